@@ -1,0 +1,29 @@
+"""PAV: a predictive verifier that chooses how much of an action chunk to execute."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pav_core.errors import PavError
+    from pav_core.horizon.rule import prefix_scores, select_horizon
+    from pav_core.policies.pooling import pool_prefix
+    from pav_core.verifier.network import Verifier
+    from pav_core.verifier.scorer import Scorer
+
+__all__ = ["PavError", "Scorer", "Verifier", "pool_prefix", "prefix_scores", "select_horizon"]
+
+# Imported on first use, so that a node or command with no network in it never loads torch.
+_HOMES = {
+    "PavError": "errors",
+    "Scorer": "verifier.scorer",
+    "Verifier": "verifier.network",
+    "pool_prefix": "policies.pooling",
+    "prefix_scores": "horizon.rule",
+    "select_horizon": "horizon.rule",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pav_core' has no attribute {name!r}")
+    return getattr(import_module(f"pav_core.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""Paired runs, statistics, diagnostics and the report."""

@@ -1,0 +1,53 @@
+"""Joint names and limits of the supported arms (franka_description 1.0.1, libfranka's rate limits)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pav_core.arrays import Floats
+
+ARM_JOINTS = 7
+CONTROL_RATE = 15.0
+"""Hz."""
+GRIPPER_WIDTH = 0.08
+"""m, fully open."""
+HOME = np.array([0, -1, 0, -3, 0, 2, 1]) * np.pi / 4
+
+
+@dataclass(frozen=True, eq=False)
+class Robot:
+    """Limits are (7,), in rad and s."""
+
+    name: str
+    lower: Floats
+    upper: Floats
+    velocity: Floats
+    acceleration: Floats
+    jerk: Floats
+
+    @property
+    def joint_names(self) -> list[str]:
+        return [f"{self.name}_joint{index}" for index in range(1, ARM_JOINTS + 1)]
+
+    @property
+    def finger_joint(self) -> str:
+        return f"{self.name}_finger_joint1"
+
+
+PANDA = Robot(
+    name="panda",
+    lower=np.array([-2.8973, -1.7628, -2.8973, -3.0718, -2.8973, -0.0175, -2.8973]),
+    upper=np.array([2.8973, 1.7628, 2.8973, -0.0698, 2.8973, 3.7525, 2.8973]),
+    velocity=np.array([2.175, 2.175, 2.175, 2.175, 2.61, 2.61, 2.61]),
+    acceleration=np.array([15, 7.5, 10, 12.5, 15, 20, 20]),
+    jerk=np.array([7500.0, 3750, 5000, 6250, 7500, 10000, 10000]),
+)
+FR3 = Robot(
+    name="fr3",
+    lower=np.array([-2.7437, -1.7837, -2.9007, -3.0421, -2.8065, 0.5445, -3.0159]),
+    upper=np.array([2.7437, 1.7837, 2.9007, -0.1518, 2.8065, 4.5169, 3.0159]),
+    velocity=np.array([2.62, 2.62, 2.62, 2.62, 5.26, 4.18, 5.26]),
+    acceleration=np.full(ARM_JOINTS, 10.0),
+    jerk=np.full(ARM_JOINTS, 5000.0),
+)
+ROBOTS = {robot.name: robot for robot in (PANDA, FR3)}

@@ -1,0 +1,1 @@
+"""Rules that choose how many actions of a chunk to execute."""

@@ -1,0 +1,1 @@
+"""Action-chunking policies, in this process or behind a websocket."""

@@ -1,0 +1,66 @@
+"""What PAV asks of a policy."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Literal
+
+from pav_core.arrays import Floats
+from pav_core.execution.observation import Observation
+
+Signal = Literal["context", "attention", "estimates", "samples"]
+"""What a policy may give beside its actions; each is the `Proposal` field of that name."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The signals wanted from a query."""
+
+    signals: frozenset[Signal] = frozenset()
+    samples: int = 0
+    """Chunks to draw beside the proposed one; each counts as an extra policy call."""
+
+
+NO_NEEDS = Needs()
+
+
+@dataclass(frozen=True)
+class PolicyInfo:
+    name: str
+    fingerprint: str
+    """Identifies the weights; empty when the policy does not say."""
+    signals: frozenset[Signal] = frozenset()
+    context_dim: int = 0
+    """0 without a context."""
+    chunk_length: int = 0
+    """0 when the policy does not say."""
+    action_space: str = "joint_positions (rad)"
+    """What the policy itself emits, before conversion to absolute joint positions."""
+
+
+@dataclass(frozen=True)
+class Proposal:
+    actions: Floats
+    """(H, 8): absolute joint targets in rad, then the gripper from 0 (open) to 1 (closed)."""
+    context: Floats | None = None
+    """(C,): the pooled prefix, as `pool_prefix` gives it."""
+    attention: Floats | None = None
+    """(H, H): attention between actions at the third denoising step, averaged over layers and heads."""
+    estimates: Floats | None = None
+    """(L, H, 8): each denoising step's estimate of the clean chunk, in the policy's normalised units."""
+    samples: Floats | None = None
+    """(N, H, 8): further chunks for the same observation, in the units of `actions`."""
+
+
+class Policy(ABC):
+    info: PolicyInfo
+
+    @abstractmethod
+    def propose(self, observation: Observation, *, seed: int | None = None, needs: Needs = NO_NEEDS) -> Proposal:
+        """One query. `seed` fixes the sampling noise, where the policy allows that."""
+
+    @abstractmethod
+    def encode(self, observation: Observation) -> Floats:
+        """The context alone, (C,), as `propose` would give it."""
+
+    def close(self) -> None:  # noqa: B027 (most policies hold nothing)
+        """Release what the policy holds."""

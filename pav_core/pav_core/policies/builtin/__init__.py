@@ -1,0 +1,1 @@
+"""A small flow-matching policy for the simulated tasks."""

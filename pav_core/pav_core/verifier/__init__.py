@@ -1,0 +1,1 @@
+"""The verifier: network, losses, recipes, training and checkpoints."""
