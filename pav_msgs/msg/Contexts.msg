@@ -1,0 +1,5 @@
+# /pav/contexts, in bags: what `pav encode` adds. The last one replaces every other context of its episode.
+string episode_id
+string policy_fingerprint   # of the policy that gave these contexts
+uint32[] steps              # the boundaries' steps
+float32[] contexts          # one row for each step

@@ -1,0 +1,15 @@
+# /pav/episode: once when an episode starts, once when it ends.
+uint8 START=0
+uint8 END=1
+
+std_msgs/Header header
+uint32 format_version       # of all the recorded messages
+uint8 event
+EpisodeInfo info
+
+# The rest is set at the end.
+string outcome              # success, failure, unlabelled or aborted
+string reason
+uint32 decisions            # messages published on each topic, so that a reader can tell when one is missing
+uint32 steps
+uint32 boundaries
