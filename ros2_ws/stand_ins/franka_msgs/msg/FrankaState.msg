@@ -1,0 +1,5 @@
+# Two fields of the Panda drivers' message. It cannot decode the real one; this constant tells franka_bridge so.
+bool STAND_IN=true
+
+std_msgs/Header header
+uint8 robot_mode
