@@ -1,5 +1,6 @@
-# Two fields of franka_ros2's message. It cannot decode the real one; this constant tells franka_bridge so.
+# Three fields of franka_ros2's message. It cannot decode the real one; this constant tells franka_bridge so.
 bool STAND_IN=true
 
 std_msgs/Header header
+float64 time
 uint8 robot_mode
