@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pav_core.arrays import Floats
-from pav_core.execution.observation import Observation
+from pav_core.execution.observation import CAMERAS, Observation
 
 Signal = Literal["context", "attention", "estimates", "samples"]
 """What a policy may give beside its actions; each is the `Proposal` field of that name."""
@@ -35,6 +35,8 @@ class PolicyInfo:
     """0 when the policy does not say."""
     action_space: str = "joint_positions (rad)"
     """What the policy itself emits, before conversion to absolute joint positions."""
+    cameras: tuple[str, ...] = CAMERAS
+    """Those that the policy looks at."""
 
 
 @dataclass(frozen=True)
@@ -55,12 +57,17 @@ class Policy(ABC):
     info: PolicyInfo
 
     @abstractmethod
-    def propose(self, observation: Observation, *, seed: int | None = None, needs: Needs = NO_NEEDS) -> Proposal:
+    def propose(
+        self, observation: Observation, *, seed: int | None = None, needs: Needs = NO_NEEDS
+    ) -> Proposal:
         """One query. `seed` fixes the sampling noise, where the policy allows that."""
 
     @abstractmethod
     def encode(self, observation: Observation) -> Floats:
         """The context alone, (C,), as `propose` would give it."""
 
+    def abandon(self) -> None:  # noqa: B027 (a policy in this process cannot be interrupted)
+        """From any thread: make a pending query raise PavError at once. Later queries work as usual."""
+
     def close(self) -> None:  # noqa: B027 (most policies hold nothing)
-        """Release what the policy holds."""
+        """From any thread: abandon a pending query, and release what the policy holds."""
