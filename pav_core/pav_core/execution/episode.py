@@ -14,6 +14,7 @@ from pav_core.arrays import Floats
 from pav_core.errors import PavError
 from pav_core.execution.motion import Motion, Trajectory, without_backtrack
 from pav_core.execution.observation import Observation
+from pav_core.execution.prefix import Prefix
 from pav_core.execution.robots import ARM_JOINTS
 from pav_core.execution.safety import Safety
 from pav_core.horizon.base import Selector
@@ -32,7 +33,7 @@ class Command:
     gripper: float
     """0 open or 1 closed."""
     executed: ExecutedStep | None
-    """None while the arm waits for a chunk."""
+    """None while the arm waits for a chunk, or is slowed and between two actions."""
 
 
 class Episode:
@@ -46,9 +47,10 @@ class Episode:
         self._policy = policy
         self._selector = selector
         self._safety = safety
-        self._motion = Motion(safety.robot, state[:ARM_JOINTS], 1 / info.control_rate)
+        self._motion = self._motion_from(state)
+        self._start = state[:ARM_JOINTS]
         self._gripper = float(state[ARM_JOINTS] > _CLOSED_AT_START)
-        self._prefix: Floats = np.zeros((0, ARM_JOINTS + 1))
+        self._prefix: Prefix | None = None
         self._query_step = 0
         self._waited_ticks = 0
         selector.reset(np.random.default_rng([info.seed, 1]))
@@ -59,12 +61,12 @@ class Episode:
 
     @property
     def needs_query(self) -> bool:
-        return len(self._prefix) == 0 and not self.out_of_steps
+        return not self._prefix and not self.out_of_steps
 
     @property
     def at_boundary(self) -> bool:
         """Whether training wants to see the scene as it is now, before the next tick."""
-        return len(self._prefix) == 0 or (self.step - self._query_step) % self.info.stride == 0
+        return not self._prefix or (self.step - self._query_step) % self.info.stride == 0
 
     def query(self, observation: Observation, clock: Callable[[], float]) -> Decision:
         """Ask the policy, check its chunk and choose a horizon. `clock` gives seconds, for the timings."""
@@ -76,11 +78,13 @@ class Episode:
         answered = clock()
         self._safety.check_chunk(proposal.actions, observation.state)
         for signal in sorted(needs.signals):
-            if getattr(proposal, signal) is None:
+            if (values := getattr(proposal, signal)) is None:
                 raise PavError(
                     f"The policy's reply has no {signal}, which selector {self.info.selector} needs",
                     "Serve the policy with `pav serve`, or choose another selector",
                 )
+            if not np.isfinite(values).all():
+                raise PavError(f"The policy's {signal} is not finite", "Check the policy's weights")
         choice = self._selector.select(proposal, observation.state)
         return Decision(
             step=step,
@@ -95,27 +99,40 @@ class Episode:
 
     def begin(self, decision: Decision) -> None:
         """Execute the chosen prefix from the next tick on."""
+        if self._safety.dry_run:
+            self._motion = self._motion_from(decision.state)
         joints = without_backtrack(
             decision.actions[:, :ARM_JOINTS], decision.state[:ARM_JOINTS], self._motion.target
         )
         chunk = np.column_stack([self._safety.inside_limits(joints), decision.actions[:, ARM_JOINTS]])
-        self._prefix = chunk[: min(decision.choice.horizon, self.info.max_steps - self.step)]
+        steps = min(decision.choice.horizon, self.info.max_steps - self.step)
+        self._prefix = Prefix(chunk[:steps], self._motion.target, self._safety.speed_scale)
         self._query_step = self.step
         self.queries += 1
 
     def tick(self, state: Floats) -> Command:
         """The command for the period that starts now, given the measured `state`, (8,)."""
         self._safety.check_tracking(state[:ARM_JOINTS], self._motion.position)
-        if len(self._prefix) == 0:
-            self._waited_ticks += 1
-            return Command(self._motion.brake(), self._gripper, None)
-        trajectory = self._motion.follow(self._prefix[:, :ARM_JOINTS])
-        wish = self._prefix[0, ARM_JOINTS]
-        if not OPEN_BELOW <= wish <= CLOSE_ABOVE:
-            self._gripper = float(wish > CLOSE_ABOVE)
+        if not self._prefix:
+            return self.hold()
+        trajectory = self._motion.follow(self._prefix.targets)
+        # Each joint is limited on its own, so the path can differ from the chunk that was checked.
+        self._safety.limits.workspace.check(trajectory.positions, self._start)
+        if (action := self._prefix.advance()) is None:
+            return Command(trajectory, self._gripper, None)
+        if not OPEN_BELOW <= action[ARM_JOINTS] <= CLOSE_ABOVE:
+            self._gripper = float(action[ARM_JOINTS] > CLOSE_ABOVE)
         target = np.append(self._motion.target, self._gripper)
         executed = ExecutedStep(self.step, target, state, self._waited_ticks)
-        self._prefix = self._prefix[1:]
         self._waited_ticks = 0
         self.step += 1
         return Command(trajectory, self._gripper, executed)
+
+    def hold(self) -> Command:
+        """A tick with no action. The arm does the same when a driver misses a tick, which must then say so."""
+        self._waited_ticks += 1
+        return Command(self._motion.brake(), self._gripper, None)
+
+    def _motion_from(self, state: Floats) -> Motion:
+        safety = self._safety
+        return Motion(safety.robot, state[:ARM_JOINTS], 1 / self.info.control_rate, safety.speed_scale)

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pav_core.arrays import Floats
-from pav_core.execution.robots import Robot
+from pav_core.execution.robots import Robot, SpeedTaper
 
 LIMIT_SHARE = 0.95
 """Of each velocity, acceleration and jerk limit; the rest is left to the controller's corrections."""
-BRAKING_TICKS = 3
-"""Speed is capped so that this many ticks of braking shed it."""
+BRAKING_TIME = 0.2
+"""s: speed is capped so that this much braking sheds it. The spline is at rest two ticks later."""
 
 
 class Trajectory(NamedTuple):
@@ -31,11 +31,16 @@ class Trajectory(NamedTuple):
 class Motion:
     """The arm's reference. Call `follow` or `brake` once a tick."""
 
-    def __init__(self, robot: Robot, start: Floats, period: float) -> None:
+    def __init__(self, robot: Robot, start: Floats, period: float, speed_scale: float = 1.0) -> None:
+        """At rest at `start`, (7,) rad, with ticks of `period` s and a share of the usual top speed."""
         self._period = period
+        self._taper = robot.taper
+        self._braking_ticks = max(1, round(BRAKING_TIME / period))
         acceleration = np.minimum(robot.acceleration, robot.jerk * period / 2)
         self._max_change = LIMIT_SHARE * acceleration * period**2
-        self._max_stride = np.minimum(LIMIT_SHARE * robot.velocity * period, BRAKING_TICKS * self._max_change)
+        self._max_stride = speed_scale * np.minimum(
+            LIMIT_SHARE * robot.velocity * period, self._braking_ticks * self._max_change
+        )
         self._points = np.tile(np.asarray(start, dtype=np.float64), (3, 1))
 
     @property
@@ -55,7 +60,7 @@ class Motion:
             -self._stride_to_stop_within(self.target - targets.min(axis=0)),
             self._stride_to_stop_within(targets.max(axis=0) - self.target),
         )
-        return self._advance(stride)
+        return self._advance(self._tapered(stride, self._taper) if self._taper else stride)
 
     def brake(self) -> Trajectory:
         """Carry on with the stop that the last trajectory ended in."""
@@ -63,16 +68,25 @@ class Motion:
 
     def _stride_to_stop_within(self, room: Floats) -> Floats:
         """The largest s with s + (s - c) + (s - 2c) + ... <= room, where c is the largest change a tick."""
-        ticks = np.arange(1, BRAKING_TICKS + 1)[:, None]
+        ticks = np.arange(1, self._braking_ticks + 1)[:, None]
         strides = np.maximum(room, 0) / ticks + self._max_change * (ticks - 1) / 2
         return np.minimum(strides.min(axis=0), self._max_stride)
+
+    def _tapered(self, stride: Floats, taper: SpeedTaper) -> Floats:
+        """Cut `stride` to the speed allowed n such strides on; a stride shapes the spline for three ticks."""
+        ahead, time = max(3, self._braking_ticks), LIMIT_SHARE * self._period
+        distance = np.where(stride > 0, taper.ends[1] - self.target, self.target - taper.ends[0])
+        # The root of (v + offset)^2 = gain * (distance - n * v * time).
+        half = taper.offset + taper.gain * ahead * time / 2
+        speed = np.sqrt(half**2 - taper.offset**2 + taper.gain * np.maximum(distance, 0)) - half
+        return np.sign(stride) * np.clip(speed * time, 0, np.abs(stride))
 
     def _advance(self, wanted: Floats) -> Trajectory:
         previous = self._points[2] - self._points[1]
         stride = np.clip(wanted, previous - self._max_change, previous + self._max_change)
-        ticks = np.arange(BRAKING_TICKS + 2)[:, None]
+        ticks = np.arange(self._braking_ticks + 2)[:, None]
         strides = np.sign(stride) * np.maximum(np.abs(stride) - ticks * self._max_change, 0)
-        strides[BRAKING_TICKS:] = 0
+        strides[self._braking_ticks :] = 0
         points = np.concatenate([self._points, self.target + np.cumsum(strides, axis=0)])
         self._points = points[1:4]
         before, at, after = points[:-2], points[1:-1], points[2:]

@@ -1,6 +1,7 @@
 """Joint names and limits of the supported arms (franka_description 1.0.1, libfranka's rate limits)."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,15 @@ GRIPPER_WIDTH = 0.08
 HOME = np.array([0, -1, 0, -3, 0, 2, 1]) * np.pi / 4
 
 
+class SpeedTaper(NamedTuple):
+    """Towards an end at distance d, a joint's speed is limited to sqrt(gain * d) - offset. Each is (7,)."""
+
+    ends: tuple[Floats, Floats]
+    """Lower and upper, in rad; they lie just outside the position limits."""
+    gain: Floats
+    offset: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Robot:
     """Limits are (7,), in rad and s."""
@@ -24,6 +34,7 @@ class Robot:
     velocity: Floats
     acceleration: Floats
     jerk: Floats
+    taper: SpeedTaper | None = None
 
     @property
     def joint_names(self) -> list[str]:
@@ -49,5 +60,13 @@ FR3 = Robot(
     velocity=np.array([2.62, 2.62, 2.62, 2.62, 5.26, 4.18, 5.26]),
     acceleration=np.full(ARM_JOINTS, 10.0),
     jerk=np.full(ARM_JOINTS, 5000.0),
+    taper=SpeedTaper(
+        ends=(
+            np.array([-2.7501, -1.7918, -2.9065, -3.0481, -2.8101, 0.54092, -3.0196]),
+            np.array([2.7501, 1.7918, 2.9065, -0.1458, 2.8101, 4.5205, 3.0196]),
+        ),
+        gain=np.array([12, 5.17, 7, 8, 34, 11, 34]),
+        offset=np.array([0.3, 0.2, 0.2, 0.3, 0.35, 0.35, 0.35]),
+    ),
 )
 ROBOTS = {robot.name: robot for robot in (PANDA, FR3)}
