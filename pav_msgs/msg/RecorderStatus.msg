@@ -7,11 +7,15 @@ uint8 FAILED=3              # the bag is incomplete; a running episode must stop
 std_msgs/Header header
 bool ready                  # whether a new episode may start
 string reason               # why not, with the remedy
+string folder               # where the bags go; absolute
+uint64 free_bytes
+uint64 needed_bytes         # to start an episode
 
 # The running episode, or else the last one.
 string episode_id
 uint8 state
 string path                 # its bag
+string outcome              # with SAVED: its outcome now, labels included
 string fault                # with FAILED: cause and remedy
 string[] lost_topics        # topics with messages that were due for recording and are not in the bag
 uint32[] lost_counts

@@ -1,0 +1,102 @@
+"""The bags under a folder, and the episodes among them that can be trained on."""
+
+import hashlib
+import logging
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from pav_core.errors import PavError
+from pav_core.rollouts.bag import read_bag
+from pav_core.rollouts.layout import METADATA, is_storage_file
+from pav_core.rollouts.record import LABELLED, EpisodeRecord
+
+logger = logging.getLogger(__name__)
+
+
+def find_bags(folders: Iterable[Path]) -> list[Path]:
+    """Every bag at or under `folders`, once each and by name, those with a metadata.yaml first."""
+    bags: list[Path] = []
+    visited: set[Path] = set()
+    for folder in map(Path, folders):
+        if folder.is_file() and is_storage_file(folder.name):
+            # One file of a bag would be read without the labels in the others.
+            bags.append(folder.parent if _is_part_of_bag(folder) else folder)
+            continue
+        if not folder.is_dir():
+            raise PavError(f"{folder} is not a folder of bags", "Check the path")
+        walk = os.walk(folder, onerror=lambda error: bags.append(Path(error.filename)), followlinks=True)
+        for name, children, files in walk:
+            path = Path(name)
+            if path.resolve() in visited:
+                children.clear()
+                continue
+            visited.add(path.resolve())
+            children[:] = sorted(child for child in children if not child.startswith("."))
+            if METADATA in files or any(map(is_storage_file, files)):
+                bags.append(path)
+    return sorted(dict.fromkeys(bags), key=lambda bag: not os.path.exists(bag / METADATA))
+
+
+def labelled_episodes(folders: Iterable[Path]) -> Iterator[EpisodeRecord]:
+    """Each whole episode that is a success or a failure, once, without its images."""
+    folders = list(folders)
+    outcomes: Counter[str] = Counter()
+    originals: dict[bytes, tuple[Path, str]] = {}
+    policies: dict[str, Path] = {}
+    for path in find_bags(folders):
+        bag = read_bag(path)
+        if bag.damage:
+            logger.warning("%s %s: %s", "Recovered" if bag.episodes else "Skipped", path, bag.damage)
+        for episode in bag.episodes:
+            record = episode.record
+            outcomes[record.outcome] += 1
+            if episode.fault:
+                logger.warning("Skipped episode %r of %s: %s", record.info.episode_id, path, episode.fault)
+            if record.outcome in LABELLED and not _is_copy(record, path, originals):
+                if any(boundary.context is not None for boundary in record.boundaries.values()):
+                    _refuse_mixing(record.info.policy_fingerprint, path, policies)
+                yield record
+    if not originals:
+        found = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items()) or "no episode at all"
+        raise PavError(
+            f"No labelled episode in {', '.join(map(str, folders))} ({found})",
+            "Record some, or give them an outcome with `pav label`",
+        )
+    if outcomes["unlabelled"]:
+        logger.warning(
+            "Left out %d unlabelled episodes; `pav label` gives them an outcome", outcomes["unlabelled"]
+        )
+
+
+def _is_part_of_bag(file: Path) -> bool:
+    return (file.parent / METADATA).exists() or any(file.parent.glob("pav-added*.mcap"))
+
+
+def _is_copy(record: EpisodeRecord, path: Path, originals: dict[bytes, tuple[Path, str]]) -> bool:
+    """A copy would count twice, and could fall on both sides of a held-out split."""
+    digest = hashlib.sha256(repr(record.info).encode())
+    for step in record.steps:
+        digest.update(step.target.tobytes())
+    if digest.digest() not in originals:
+        originals[digest.digest()] = path, record.outcome
+        return False
+    original, outcome = originals[digest.digest()]
+    if outcome != record.outcome:
+        raise PavError(
+            f"Episode {record.info.episode_id!r} is a {outcome} in {original} and a {record.outcome} in {path}",
+            "Remove one of the two copies",
+        )
+    logger.warning("Skipped episode %r of %s: it is a copy of %s", record.info.episode_id, path, original)
+    return True
+
+
+def _refuse_mixing(fingerprint: str, path: Path, policies: dict[str, Path]) -> None:
+    policies.setdefault(fingerprint, path)
+    if len(policies) > 1:
+        sources = " and ".join(f"{name!r} in {bag}" for name, bag in policies.items())
+        raise PavError(
+            f"The contexts come from two policies: {sources}",
+            "Use one policy's episodes, or run `pav encode --replace` with one policy on all of them",
+        )

@@ -1,0 +1,51 @@
+"""Giving a recorded episode its outcome."""
+
+from pathlib import Path
+
+from pav_core.errors import PavError
+from pav_core.rollouts import messages
+from pav_core.rollouts.assembly import StoredEpisode
+from pav_core.rollouts.bag import Bag, read_bag
+from pav_core.rollouts.record import LABELLED, Outcome
+
+OUTCOME_OF_LABEL: dict[str, Outcome] = {
+    "success": "success",
+    "failure": "failure",
+    "discard": "aborted",
+    "unlabelled": "unlabelled",
+}
+
+
+def parse_label(label: str) -> Outcome:
+    outcome = OUTCOME_OF_LABEL.get(label.strip().lower())
+    if outcome is None:
+        raise PavError(f"Unknown label {label!r:.60}", f"Use one of {', '.join(OUTCOME_OF_LABEL)}")
+    return outcome
+
+
+def set_label(path: Path, label: str, episode_id: str | None = None) -> Outcome:
+    """Label a bag's episode in one atomic step, and return its outcome. A discarded one is `aborted`."""
+    outcome = parse_label(label)
+    bag = read_bag(Path(path))
+    episode = bag.episode(episode_id)
+    if needs_label(bag, episode, outcome):
+        write_label(bag, episode, outcome)
+    return episode.record.outcome if episode.fault else outcome
+
+
+def needs_label(bag: Bag, episode: StoredEpisode, outcome: Outcome) -> bool:
+    """Whether `outcome` changes the episode. Refuses one that it cannot have."""
+    if episode.fault and outcome in LABELLED:
+        raise PavError(
+            f"Episode {episode.record.info.episode_id!r} of {bag.path} is not whole: {episode.fault}",
+            "Discard it and record another",
+        )
+    changes = not episode.fault and outcome != episode.record.outcome
+    if changes:
+        bag.check_writable()
+    return changes
+
+
+def write_label(bag: Bag, episode: StoredEpisode, outcome: Outcome) -> None:
+    reason = "discarded" if outcome == "aborted" else f"set by label; was {episode.record.outcome}"
+    bag.add(messages.LABELS_TOPIC, messages.pack_label(episode.record.info.episode_id, outcome, reason))

@@ -1,0 +1,218 @@
+"""Serialized messages out of rosbag2 storage files, whole or damaged. Nothing here writes to a bag.
+
+The readers of `rosbags` refuse a file that was not closed, and bound no size, so this uses the storage
+libraries themselves.
+"""
+
+import shutil
+import sqlite3
+import struct
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from io import SEEK_END
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import BinaryIO, NamedTuple
+
+import lz4.frame
+import zstandard
+from mcap.exceptions import EndOfFile, RecordLengthLimitExceeded
+from mcap.reader import SeekingReader
+from mcap.records import Channel, Chunk, McapRecord, Message, Schema
+from mcap.stream_reader import StreamReader, breakup_chunk
+from mcap.summary import Summary
+from mcap.writer import MCAP0_MAGIC
+from ruamel.yaml import YAML, YAMLError
+
+from pav_core.rollouts.layout import (
+    MAX_MESSAGE_BYTES,
+    MAX_METADATA_BYTES,
+    METADATA,
+    addition_name,
+    addition_number,
+    in_writing_order,
+    is_storage_file,
+)
+
+_MAX_CHUNK_BYTES = 2 * MAX_MESSAGE_BYTES
+_MAX_EXPANSION = 1000
+_TOO_LARGE = f"holds a message larger than {MAX_MESSAGE_BYTES >> 20} MiB"
+_FOOTER = struct.Struct("<QQI8s")  # summary start, summary offset start, checksum, magic
+
+
+class RawMessage(NamedTuple):
+    topic: str
+    type_name: str
+    time: int
+    """ns: when it was recorded."""
+    data: bytes
+
+
+class Damage(Exception):
+    """A file cannot be read to its end. The text names the file and the fault."""
+
+
+class _Fault(Exception):
+    """What is wrong with the file at hand, to follow its name."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    files: list[Path]
+    """In writing order, with those that should be there and are not."""
+    fault: str = ""
+    """What is wrong with metadata.yaml, which is not needed for reading."""
+
+
+def list_files(bag: Path) -> Listing:
+    """`bag` is a bag's folder, or a single storage file."""
+    if not bag.is_dir():
+        return Listing([bag])
+    names = {path.name for path in bag.iterdir() if is_storage_file(path.name)}
+    fault = ""
+    try:
+        with (bag / METADATA).open("rb") as file:
+            metadata = YAML(typ="safe").load(file.read(MAX_METADATA_BYTES))
+        listed = {Path(name).name for name in metadata["rosbag2_bagfile_information"]["relative_file_paths"]}
+        names |= {name for name in listed if name.removesuffix(".zstd") not in names}
+    except FileNotFoundError:
+        fault = f"{METADATA} is missing"
+    except (OSError, YAMLError, LookupError, TypeError, ValueError, RecursionError):
+        fault = f"{METADATA} is unreadable"
+    # `ros2 bag play` leaves an unpacked copy beside a compressed file.
+    names -= {name.removesuffix(".zstd") for name in names if name.endswith(".zstd")}
+    numbers = {addition_number(name) for name in names}
+    gaps = set(range(1, max(numbers, default=0))) - numbers
+    names |= {addition_name(number, part_of_bag=True) for number in gaps}
+    return Listing([bag / name for name in in_writing_order(names)], fault)
+
+
+def read_file(path: Path, topics: Collection[str]) -> Iterator[RawMessage]:
+    """The messages on `topics`, in writing order. After the last sound one of a damaged file: `Damage`."""
+    try:
+        yield from _read(path, topics)
+    except FileNotFoundError:
+        raise Damage(f"{path.name} is missing") from None
+    except (EndOfFile, struct.error):
+        raise Damage(f"{path.name} is cut short") from None
+    except RecordLengthLimitExceeded:
+        raise Damage(f"{path.name} {_TOO_LARGE}, or is corrupt") from None
+    except _Fault as fault:
+        raise Damage(f"{path.name} {fault}") from None
+    except Exception as error:  # Corrupt bytes raise errors of any kind in the decoders.
+        raise Damage(f"{path.name} is unreadable ({error!s:.100})") from None
+
+
+def read_summary(file: BinaryIO) -> Summary | None:
+    """The index of an MCAP file; None unless it was closed with one that is intact."""
+    size = file.seek(0, SEEK_END)
+    if size < _FOOTER.size:
+        return None
+    file.seek(-_FOOTER.size, SEEK_END)
+    start, _, checksum, magic = _FOOTER.unpack(file.read())
+    if magic != MCAP0_MAGIC or not max(0, size - _MAX_CHUNK_BYTES) < start < size:
+        return None
+    file.seek(start)
+    if checksum and checksum != zlib.crc32(file.read()[: -len(MCAP0_MAGIC) - 4]):
+        return None
+    file.seek(0)
+    return SeekingReader(file, record_size_limit=_MAX_CHUNK_BYTES).get_summary()
+
+
+def _read(path: Path, topics: Collection[str]) -> Iterator[RawMessage]:
+    path.stat()  # SQLite has no error of its own for a missing file.
+    if path.suffix == ".zstd":
+        with TemporaryDirectory() as scratch:
+            unpacked = Path(scratch, path.stem)
+            _unpack_file(path, unpacked)
+            yield from _read(unpacked, topics)
+    elif path.suffix == ".db3":
+        yield from _read_sqlite(path, topics)
+    else:
+        with path.open("rb") as file:
+            yield from _read_mcap(file, topics)
+
+
+def _unpack_file(path: Path, unpacked: Path) -> None:
+    limit = min(_MAX_EXPANSION * path.stat().st_size + 2**30, shutil.disk_usage(unpacked.parent).free // 2)
+    with zstandard.open(path, "rb") as source, unpacked.open("wb") as target:
+        while block := source.read(2**20):
+            if target.tell() > limit:
+                raise _Fault(f"unpacks to more than {limit / 1e9:.1f} GB in TMPDIR; unpack it with zstd")
+            target.write(block)
+
+
+def _read_sqlite(path: Path, topics: Collection[str]) -> Iterator[RawMessage]:
+    query = (
+        "SELECT name, type, timestamp, CASE WHEN length(data) <= ? THEN data END "
+        "FROM messages CROSS JOIN topics ON topics.id = topic_id "
+        f"WHERE name IN ({','.join('?' * len(topics))}) ORDER BY messages.id"
+    )
+    with closing(sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True)) as database:
+        database.execute("PRAGMA writable_schema = ON")  # Lets a cut file be read as far as it goes.
+        for topic, type_name, time, data in database.execute(query, (MAX_MESSAGE_BYTES, *topics)):
+            if data and data.startswith(zstandard.FRAME_HEADER):
+                data = _decompress("zstd", data, MAX_MESSAGE_BYTES + 1)
+            if data is None or len(data) > MAX_MESSAGE_BYTES:
+                raise _Fault(_TOO_LARGE)
+            yield RawMessage(topic, type_name, time, data)
+    log = path.with_name(f"{path.name}-wal")
+    if log.exists() and log.stat().st_size:
+        raise _Fault("was not closed: `ros2 bag reindex` brings in the rest from its write-ahead log")
+
+
+def _read_mcap(file: BinaryIO, topics: Collection[str]) -> Iterator[RawMessage]:
+    summary = read_summary(file)
+    schemas, channels = (summary.schemas, summary.channels) if summary else ({}, {})
+    for outer in _mcap_records(file, summary, topics):
+        for record in _open_chunk(outer) if isinstance(outer, Chunk) else [outer]:
+            if isinstance(record, Schema):
+                schemas[record.id] = record
+            elif isinstance(record, Channel):
+                channels[record.id] = record
+            elif isinstance(record, Message) and (channel := channels[record.channel_id]).topic in topics:
+                if len(record.data) > MAX_MESSAGE_BYTES:
+                    raise _Fault(_TOO_LARGE)
+                yield RawMessage(channel.topic, schemas[channel.schema_id].name, record.log_time, record.data)
+
+
+def _mcap_records(file: BinaryIO, summary: Summary | None, topics: Collection[str]) -> Iterator[McapRecord]:
+    """With an index, only the chunks that hold one of `topics`: camera streams cost nothing to pass."""
+
+    def records_from(offset: int) -> Iterator[McapRecord]:
+        file.seek(offset)
+        return StreamReader(file, offset > 0, emit_chunks=True, record_size_limit=_MAX_CHUNK_BYTES).records
+
+    if not (summary and summary.chunk_indexes and summary.channels):
+        file.seek(0)
+        if not MCAP0_MAGIC.startswith(file.read(len(MCAP0_MAGIC))):
+            raise _Fault("is not an MCAP file")
+        yield from records_from(0)
+        return
+    wanted = {key for key, channel in summary.channels.items() if channel.topic in topics}
+    for index in summary.chunk_indexes:
+        if not index.message_index_offsets or wanted & index.message_index_offsets.keys():
+            chunk = next(records_from(index.chunk_start_offset))
+            if not isinstance(chunk, Chunk):
+                raise _Fault("is corrupt")
+            yield chunk
+
+
+def _open_chunk(chunk: Chunk) -> list[McapRecord]:
+    if chunk.uncompressed_size > _MAX_CHUNK_BYTES:
+        raise _Fault(_TOO_LARGE)
+    data = _decompress(chunk.compression, chunk.data, chunk.uncompressed_size)
+    if len(data) != chunk.uncompressed_size or chunk.uncompressed_crc not in (0, zlib.crc32(data)):
+        raise _Fault("is corrupt: a checksum fails")
+    return breakup_chunk(replace(chunk, compression="", data=data))
+
+
+def _decompress(compression: str, data: bytes, limit: int) -> bytes:
+    """At most `limit` bytes, whatever size the data claims."""
+    if compression == "zstd":
+        return zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True).read(limit)
+    if compression == "lz4":
+        return bytes(lz4.frame.LZ4FrameDecompressor().decompress(data, max_length=limit))
+    return data
