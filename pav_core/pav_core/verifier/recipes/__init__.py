@@ -1,0 +1,1 @@
+"""Ways to train a verifier and to choose a horizon with it."""

@@ -1,0 +1,22 @@
+"""Recipes by name."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pav_core.errors import PavError
+from pav_core.settings import parse_settings
+from pav_core.verifier.recipes.base import Recipe
+from pav_core.verifier.recipes.paper import PaperRecipe
+
+RECIPES: dict[str, type[Recipe[Any, Any]]] = {"paper": PaperRecipe}
+DEFAULT_RECIPE = "paper"
+
+
+def make_recipe(
+    name: str = DEFAULT_RECIPE, settings: Mapping[str, Any] | None = None, source: str = "Settings"
+) -> Recipe[Any, Any]:
+    """The recipe with `settings` over its defaults. `source` says where they came from, for messages."""
+    if name not in RECIPES:
+        raise PavError(f"{source}: unknown recipe {name!r}", f"Choose from {', '.join(RECIPES)}")
+    kind = RECIPES[name]
+    return kind(parse_settings(kind.settings_type, settings or {}, source))
