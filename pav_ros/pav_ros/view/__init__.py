@@ -1,0 +1,1 @@
+"""What an operator sees of an episode: the scene, its markers and the video."""
