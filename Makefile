@@ -1,0 +1,31 @@
+SHELL := bash
+IN_WORKSPACE := . ros2_ws/activate &&
+# Debian packages that only the tests need.
+TEST_PACKAGES := chromium
+
+.PHONY: help setup demo test lint check-install lock clean
+
+help: ## list the targets
+	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 22
+
+setup: ## install everything into .venv and build the ROS workspace
+	@ros2_ws/setup.sh
+
+demo: setup ## watch a simulated Panda place a cube over ROS 2
+	@$(IN_WORKSPACE) python -m pav_ros.demo
+
+lint: setup ## ruff and mypy
+	$(IN_WORKSPACE) ruff check && ruff format --check && mypy
+
+test: lint ## lint, then all the tests
+	@ros2_ws/system_packages.sh $(TEST_PACKAGES)
+	$(IN_WORKSPACE) pytest
+
+check-install: ## install pav_core from a wheel and from git, without ROS, and run it
+	@pav_core/tests/check_install.sh
+
+lock: ## refresh ros2_ws/locks; needs uv
+	@ros2_ws/locks/refresh.sh
+
+clean: ## remove what `make setup` made; recordings stay
+	rm -rf .venv ros2_ws/{activate,build,install,log}
