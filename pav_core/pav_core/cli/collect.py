@@ -1,0 +1,54 @@
+"""`pav collect`."""
+
+import argparse
+import logging
+from collections import Counter
+from pathlib import Path
+
+from tqdm import tqdm
+
+from pav_core.cli.simulation import (
+    add_simulation_arguments,
+    check_not_all_aborted,
+    chosen_seeds,
+    chosen_tasks,
+    open_runner,
+)
+from pav_core.envs.seeds import TRAINING
+from pav_core.evaluation.collection import collect
+from pav_core.evaluation.results import abort_lines
+
+_log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="folder for the bags")
+    add_simulation_arguments(parser, seeds=TRAINING, episodes=50)
+    parser.add_argument("--selector", default="random", metavar="S", help="default: %(default)s")
+    parser.add_argument("--verifier", type=Path, metavar="V", help="for --selector pav")
+    parser.add_argument(
+        "--no-images",
+        dest="images",
+        action="store_false",
+        help="keep contexts only: smaller and quicker, but `pav encode` cannot encode such bags again",
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    tasks, seeds = chosen_tasks(arguments), chosen_seeds(arguments)
+    with open_runner(arguments) as runner:
+        episodes = collect(runner, arguments.out, tasks, arguments.selector, seeds, images=arguments.images)
+        results = [
+            result for result in tqdm(episodes, total=len(tasks) * len(seeds), unit="episode") if result
+        ]
+        has_contexts = "context" in runner.policy_info.signals
+    outcomes = Counter(result.outcome for result in results)
+    tally = ", ".join(f"{outcomes[outcome]} {outcome}" for outcome in ("success", "failure", "aborted"))
+    print(f"Wrote {len(results)} episodes to {arguments.out}: {tally}.")
+    if present := len(tasks) * len(seeds) - len(results):
+        print(f"{present} were there already. For more, raise --episodes or use --seed {seeds.stop}.")
+    check_not_all_aborted(results)
+    for line in abort_lines(results):
+        _log.warning("%s", line)
+    if not has_contexts:
+        print("The policy gives no context: run `pav encode` on the folder before training.")

@@ -1,0 +1,66 @@
+"""`pav eval`."""
+
+import argparse
+from pathlib import Path
+
+from pav_core.cli.simulation import (
+    add_progress_argument,
+    add_simulation_arguments,
+    check_not_all_aborted,
+    chosen_seeds,
+    chosen_tasks,
+    open_runner,
+    prepare_output,
+    progress_file,
+)
+from pav_core.envs.seeds import REPORTING
+from pav_core.evaluation.analysis import analyse, write_json
+from pav_core.evaluation.paired import evaluate
+from pav_core.evaluation.wording import as_text
+from pav_core.horizon.registry import SELECTORS
+
+_DEFAULT_SELECTORS = ("pav", "fixed:5", "fixed:10", "fixed:25", "fixed:50")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--selector",
+        action="extend",
+        nargs="+",
+        metavar="S",
+        help=f"{', '.join(SELECTORS)}; settings follow a colon, as in fixed:10 or pav:verifier=DIR; "
+        f"repeats (default: {' '.join(_DEFAULT_SELECTORS)})",
+    )
+    add_simulation_arguments(parser, seeds=REPORTING, episodes=50)
+    parser.add_argument("--verifier", type=Path, metavar="V", help="default: the built-in policy's own")
+    parser.add_argument(
+        "--json", type=Path, metavar="F", help="write the statistics and every episode's result"
+    )
+    parser.add_argument("--report", type=Path, metavar="F", help="write a self-contained HTML page")
+    add_progress_argument(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    tasks, seeds = chosen_tasks(arguments), chosen_seeds(arguments)
+    selectors = arguments.selector or _DEFAULT_SELECTORS
+    prepare_output(arguments.json)
+    prepare_output(arguments.report)
+    with open_runner(arguments) as runner, progress_file(arguments) as progress:
+        analysis = analyse(evaluate(runner, tasks, selectors, seeds, progress_file=progress))
+        print(as_text(analysis))
+        about = {
+            "source": "lock-step simulation",
+            "policy": runner.policy_info.name,
+            "policy_fingerprint": runner.policy_info.fingerprint,
+            "verifier": str(arguments.verifier or ""),
+            "first_seed": seeds.start,
+            "last_seed": seeds[-1],
+        }
+        if arguments.json:
+            write_json(arguments.json, analysis, about)
+        if arguments.report:
+            from pav_core.evaluation.report import write_report
+            from pav_core.evaluation.timelines import replay_examples
+
+            write_report(arguments.report, analysis, about, replay_examples(runner, analysis))
+    check_not_all_aborted(analysis.episodes)

@@ -1,0 +1,50 @@
+"""AutoHorizon (arXiv 2602.21445): execute as far as the attention between actions keeps advancing."""
+
+import numpy as np
+from pydantic import Field
+from scipy.special import entr
+
+from pav_core.arrays import Floats
+from pav_core.horizon.base import Choice
+from pav_core.horizon.rival import Rival
+from pav_core.policies.base import Needs, Proposal
+from pav_core.settings import Settings
+
+_TINY = 1e-12
+_LARGEST_QUANTILE = 0.999
+
+
+class AutoHorizonSettings(Settings):
+    hold: float = Field(0.3, ge=0, description="steps: a pointer that advances less has stopped")
+    quantile: float = Field(0.9, ge=0, le=1, description="rows of higher entropy than this are ignored")
+    run: int = Field(1, ge=1, description="rows in succession on which the pointer must stop")
+    max_horizon: int | None = Field(None, ge=1, description="steps; the chunk's length by default")
+
+
+class AutoHorizon(Rival[AutoHorizonSettings]):
+    settings_type = AutoHorizonSettings
+    needs = Needs(frozenset({"attention"}))
+    grid = tuple(f"autohorizon:{hold}" for hold in (0.05, 0.1, 0.2, 0.3, 0.5, 0.8))
+
+    def select(self, proposal: Proposal, state: Floats) -> Choice:
+        assert proposal.attention is not None
+        attention = proposal.attention / (proposal.attention.sum(axis=1, keepdims=True) + _TINY)
+        length = len(attention)
+        forward, forward_stop = self._pointer(attention)
+        mirrored, mirrored_stop = self._pointer(attention[::-1, ::-1])
+        # As in the authors' code: both reaches count from the chunk's start, and the pointers must meet.
+        backward = length - 1 - mirrored
+        forward_reach, backward_reach = int(forward[forward_stop]) + 1, int(backward[mirrored_stop]) + 1
+        covered = forward_reach + backward_reach >= length and (backward[::-1] - forward <= 1).any()
+        horizon = length if covered else forward_reach
+        return Choice(min(horizon, len(proposal.actions[: self.settings.max_horizon])))
+
+    def _pointer(self, attention: Floats) -> tuple[Floats, int]:
+        """The expected key of each row, (H,), never falling; and the row at which it stops."""
+        pointer = np.maximum.accumulate(attention @ np.arange(len(attention), dtype=attention.dtype))
+        entropy = entr(attention).sum(axis=1)
+        reliable = entropy <= np.quantile(entropy, min(self.settings.quantile, _LARGEST_QUANTILE))
+        holds = reliable & (np.diff(pointer, prepend=0) < self.settings.hold)
+        run = self.settings.run
+        stops = (row for row in range(len(holds) - run + 1) if holds[row : row + run].all())
+        return pointer, next(stops, len(holds) - 1)

@@ -1,0 +1,39 @@
+"""DVAC (arXiv 2606.03847): stop before the first action on which the denoising steps disagree."""
+
+from collections import deque
+
+import numpy as np
+from pydantic import Field
+
+from pav_core.arrays import Floats
+from pav_core.horizon.base import Choice
+from pav_core.horizon.rival import Rival
+from pav_core.policies.base import Needs, Proposal
+from pav_core.settings import Settings
+
+
+class DvacSettings(Settings):
+    alpha: float = Field(2, description="standard deviations above the recent mean variance")
+    min_horizon: int = Field(1, ge=1, description="steps")
+    max_horizon: int = Field(40, ge=1, description="steps")
+    tail: int = Field(5, ge=2, description="last denoising steps that are compared")
+    history: int = Field(5, ge=1, le=1000, description="earlier queries that set the threshold")
+
+
+class Dvac(Rival[DvacSettings]):
+    settings_type = DvacSettings
+    needs = Needs(frozenset({"estimates"}))
+    grid = tuple(f"dvac:{alpha}" for alpha in (-0.5, 0, 0.5, 1, 2, 3))
+
+    def reset(self, rng: np.random.Generator) -> None:
+        self._history: deque[Floats] = deque(maxlen=self.settings.history)
+
+    def select(self, proposal: Proposal, state: Floats) -> Choice:
+        assert proposal.estimates is not None
+        variance = proposal.estimates[-self.settings.tail :].var(axis=0).sum(axis=-1)
+        # The first query has no history. Judging it by its own variances costs no extra query.
+        recent = np.concatenate(self._history or [variance])
+        self._history.append(variance)
+        stable = variance <= recent.mean() + self.settings.alpha * recent.std()
+        horizon = max(int(np.logical_and.accumulate(stable).sum()), self.settings.min_horizon)
+        return Choice(min(horizon, self.settings.max_horizon, len(proposal.actions)))

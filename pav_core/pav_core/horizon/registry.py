@@ -1,0 +1,131 @@
+"""Selectors by name. Each is imported only when it is used: `pav` loads torch, and `pace` SciPy."""
+
+import os
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pav_core.errors import PavError
+from pav_core.horizon.base import Selector
+from pav_core.horizon.blind import Shuffled
+from pav_core.horizon.rival import Rival
+from pav_core.horizon.spec import Spec
+from pav_core.policies.base import PolicyInfo
+from pav_core.settings import parse_settings
+
+if TYPE_CHECKING:
+    from pav_core.verifier.checkpoint import TrainedVerifier
+
+_RIVALS = {
+    "fixed": ("blind", "Fixed"),
+    "random": ("blind", "Random"),
+    "pace": ("pace", "Pace"),
+    "dvac": ("dvac", "Dvac"),
+    "aac": ("aac", "Aac"),
+    "gripper": ("gripper", "GripperEvent"),
+    "autohorizon": ("autohorizon", "AutoHorizon"),
+}
+SELECTORS = ("pav", *_RIVALS, "shuffled")
+
+
+def parse_spec(text: str) -> Spec:
+    """Refuses an unknown selector, and bad settings as far as they show without a policy or verifier."""
+    spec = Spec.parse(text)
+    if spec.name not in SELECTORS:
+        choices = ", ".join("fixed:N" if name == "fixed" else name for name in SELECTORS)
+        raise PavError(f"Unknown selector {text!r:.80}", f"Choose from {choices}")
+    if spec.name in _RIVALS:
+        _make_rival(spec)
+    return spec
+
+
+def make_selector(
+    spec: str, policy: PolicyInfo, verifier: Path | None = None, *, horizons: Sequence[int] = ()
+) -> Selector:
+    """The selector that `spec` names, refused if it does not fit `policy`.
+
+    `verifier` serves a `pav` spec that names none, and `horizons` are those that `shuffled` draws from.
+    """
+    parsed = parse_spec(spec)
+    if parsed.name == "pav":
+        from pav_core.horizon.pav import PavSelector
+
+        trained, operating_point = open_verifier(parsed, policy, verifier)
+        return PavSelector(trained, policy, operating_point)
+    if parsed.name == "shuffled":
+        if not horizons:
+            raise PavError("Selector shuffled has no horizons of PAV's to draw from", "Use it in `pav eval`")
+        return Shuffled(horizons)
+    rival = _make_rival(parsed)
+    if missing := sorted(rival.needs.signals - policy.signals):
+        raise PavError(
+            f"Selector {parsed.name} needs {missing[0]}, which policy {policy.name} does not give",
+            "Serve a policy that gives it with `pav serve`, or choose another selector",
+        )
+    if policy.chunk_length:
+        rival.check_chunk_length(policy.chunk_length)
+    return rival
+
+
+def candidates(spec: str, policy: PolicyInfo, verifier: Path | None = None) -> list[str]:
+    """The six specs that tuning tries. Settings that `spec` gives stay as they are."""
+    parsed = parse_spec(spec)
+    if parsed.name == "shuffled":
+        raise PavError("Selector shuffled has nothing to tune", "Tune the verifier that it shuffles")
+    if parsed.name == "pav":
+        recipe = open_verifier(parsed, policy, verifier)[0].recipe
+        main_key = recipe.operating_point_name
+        grid: list[dict[str, object]] = [{main_key: point} for point in recipe.candidates]
+    else:
+        rival = _make_rival(parsed)
+        main_key = rival.main_key()
+        grid = [Spec.parse(text).keyed(main_key) for text in rival.grid]
+        if parsed.name == "fixed" and policy.chunk_length:
+            grid = [{main_key: min(int(str(values[main_key])), policy.chunk_length)} for values in grid]
+    settings = [values | parsed.keyed(main_key) for values in grid]
+    specs = [Spec(parsed.name, {"": one[main_key]} if parsed.name == "fixed" else one) for one in settings]
+    return list(dict.fromkeys(map(str, specs)))
+
+
+def verifier_folder(spec: Spec, policy: PolicyInfo, verifier: Path | None) -> Path:
+    """The one in a `pav` spec, else `verifier`, else the shipped one if it was made for `policy`."""
+    if named := spec.values.get("verifier") or verifier:
+        return Path(os.path.expanduser(str(named)))
+    if "context" not in policy.signals:
+        raise PavError(
+            f"Selector pav needs a context, which policy {policy.name} does not give",
+            "Serve the policy with `pav serve`, or choose another selector",
+        )
+    from pav_core.policies.builtin import SHIPPED_VERIFIER
+    from pav_core.verifier.checkpoint import read_card
+
+    if read_card(SHIPPED_VERIFIER).policy_fingerprint != policy.fingerprint:
+        raise PavError(
+            f"Selector pav needs a verifier, and the shipped one is for another policy than {policy.name}",
+            "Name the folder that `pav train` wrote as the verifier",
+        )
+    return SHIPPED_VERIFIER
+
+
+def open_verifier(spec: Spec, policy: PolicyInfo, verifier: Path | None) -> tuple["TrainedVerifier", float]:
+    """The verifier and the operating point that a `pav` spec stands for."""
+    folder = verifier_folder(spec, policy, verifier)
+    from pav_core.verifier.checkpoint import load_verifier
+
+    trained = load_verifier(folder)
+    name = trained.recipe.operating_point_name
+    values = {name: trained.card.operating_point} | spec.keyed(name)
+    if unknown := sorted(values.keys() - {name, "verifier"}):
+        raise PavError(
+            f"Selector pav has no setting {unknown[0]!r} with a verifier of recipe {trained.card.recipe}",
+            f"Write pav:{name}=NUMBER,verifier=FOLDER, or leave either out",
+        )
+    settings = parse_settings(trained.recipe.settings_type, {name: values[name]}, "Selector pav")
+    return trained, getattr(settings, name)
+
+
+def _make_rival(spec: Spec) -> Rival[Any]:
+    module, name = _RIVALS[spec.name]
+    kind: type[Rival[Any]] = getattr(import_module(f"pav_core.horizon.{module}"), name)
+    return kind(parse_settings(kind.settings_type, spec.keyed(kind.main_key()), f"Selector {spec.name}"))

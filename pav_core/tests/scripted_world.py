@@ -1,0 +1,83 @@
+"""A task, a policy and a verifier small enough to run hundreds of episodes in a test.
+
+Joint 1 must stop at a goal that the scene's seed sets. The policy reads the goal from a pixel and misjudges it
+in proportion to the distance, so short horizons succeed more often than long ones.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pav_core.evaluation.worker import Setup
+from pav_core.execution.observation import CAMERAS
+from pav_core.execution.robots import HOME, PANDA
+from pav_core.policies.base import NO_NEEDS, Policy, PolicyInfo, Proposal
+
+INFO = PolicyInfo("scripted", "scripted-1", frozenset({"context", "samples"}), context_dim=4, chunk_length=50)
+
+
+class Slider:
+    robot = PANDA
+
+    def __init__(self, task):
+        self.reset(0)
+
+    def reset(self, seed):
+        self.goal = int(np.random.default_rng(seed).integers(60, 90)) / 100
+        self.joints = HOME.copy()
+
+    def state(self):
+        return np.append(self.joints, 0.0)
+
+    def render(self):
+        return dict.fromkeys(CAMERAS, np.full((8, 8, 3), round(100 * self.goal), dtype=np.uint8))
+
+    def follow(self, trajectory, gripper):
+        self.joints, self.closed = trajectory.positions[1], gripper
+
+    def verdict(self):
+        if self.joints[0] > 0.1 and self.closed:
+            return (
+                ("success", "on the goal")
+                if abs(self.joints[0] - self.goal) < 0.05
+                else ("failure", "missed")
+            )
+        return None
+
+
+class SliderPolicy(Policy):
+    def __init__(self, **changes):
+        self.info = replace(INFO, **changes)
+
+    def propose(self, observation, *, seed=None, needs=NO_NEEDS):
+        rng = np.random.default_rng(seed)
+        chunks = np.array([self._chunk(observation, rng) for _ in range(1 + needs.samples)])
+        return Proposal(chunks[0], self.encode(observation), samples=chunks[1:])
+
+    def encode(self, observation):
+        goal = observation.images["front"][0, 0, 0] / 100
+        return np.array([goal, observation.state[0], goal - observation.state[0], 1], dtype=np.float32)
+
+    def _chunk(self, observation, rng):
+        distance = self.encode(observation)[2] * rng.normal(1, 0.15)
+        travelled = np.minimum(0.02 * np.arange(1, 51), abs(distance))
+        chunk = np.tile(observation.state, (50, 1))
+        chunk[:, 0] += np.sign(distance) * travelled
+        chunk[:, 7] = 0.02 * np.arange(50) > abs(distance) + 0.03
+        return chunk
+
+
+SETUP = Setup(SliderPolicy, open_env=Slider)
+
+
+def train_verifier(folder, seeds=range(12), **settings):
+    from pav_core.evaluation.runner import Runner
+    from pav_core.evaluation.worker import Job
+    from pav_core.verifier.recipes.registry import make_recipe
+    from pav_core.verifier.rollout_set import RolloutSet
+    from pav_core.verifier.training import train
+
+    with Runner(SETUP) as runner:
+        records = list(runner.run(Job("place_cube", "random", seed, contexts=True) for seed in seeds))
+    train(RolloutSet(records), make_recipe("paper", {"epochs": 1} | settings), folder)
+    return folder
