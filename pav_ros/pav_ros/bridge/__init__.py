@@ -1,0 +1,1 @@
+"""The parts of `franka_bridge`."""

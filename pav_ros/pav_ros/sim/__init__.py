@@ -1,0 +1,1 @@
+"""The parts of `franka_sim`: stand-ins for the Franka drivers, which follow their sources."""
