@@ -1,5 +1,6 @@
 """What every node's `main` does: spin on one thread, stop on a signal, and tell a fault in one line."""
 
+import gc
 import logging
 import signal
 import sys
@@ -48,6 +49,7 @@ def run_node(make_node: Callable[[], Node]) -> int:
     try:
         with ros_session() as interrupted:
             node = make_node()
+            gc.freeze()  # A full collection over all that was imported would outlast a control tick.
             executor = SingleThreadedExecutor()
             executor.add_node(node)
             try:

@@ -129,7 +129,7 @@ class Episode:
         return Command(trajectory, self._gripper, executed)
 
     def hold(self) -> Command:
-        """A tick with no action. The arm does the same when a driver misses a tick, which must then say so."""
+        """A tick with no action. A driver that misses a tick calls this for it: the arm has braked."""
         self._waited_ticks += 1
         return Command(self._motion.brake(), self._gripper, None)
 

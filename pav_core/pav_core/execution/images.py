@@ -57,7 +57,7 @@ def decode(message: Any) -> Image:
 
 
 def resize_with_pad(image: Image, size: int = IMAGE_SIZE) -> Image:
-    """Fit into a square and centre on black. Pillow's bilinear filter gives the pixels that openpi's gives."""
+    """Fit into a square and centre on black. Pillow's bilinear filter gives openpi's very pixels."""
     height, width = image.shape[:2]
     ratio = max(width, height) / size
     new_width, new_height = max(1, int(width / ratio)), max(1, int(height / ratio))

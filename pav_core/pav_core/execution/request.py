@@ -1,0 +1,51 @@
+"""What a goal asks for, with the defaults filled in."""
+
+from dataclasses import dataclass
+
+from pav_core.envs.tasks import TASKS
+from pav_core.errors import PavError
+
+MAX_EPISODE_STEPS = 9000
+"""Ten minutes at 15 Hz."""
+MAX_TEXT_LENGTH = 1000
+OWN_TASK_STEPS = 600
+"""The default for a task that is none of PAV's."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """An empty text or 0 means the default."""
+
+    task: str = ""
+    instruction: str = ""
+    selector: str = ""
+    max_steps: int = 0
+
+    def completed(self, defaults: "Request") -> "Request":
+        """The default instruction and step limit go with the default task only."""
+        task = self.task.strip() or defaults.task
+        instruction, max_steps = self.instruction.strip(), self.max_steps
+        if task == defaults.task:
+            instruction, max_steps = instruction or defaults.instruction, max_steps or defaults.max_steps
+        if task in TASKS:
+            instruction, max_steps = (
+                instruction or TASKS[task].instruction,
+                max_steps or TASKS[task].max_steps,
+            )
+        selector = self.selector.strip() or defaults.selector
+        for name, text in (("task", task), ("instruction", instruction), ("selector", selector)):
+            check_length(name, text)
+        if not instruction:
+            raise PavError(
+                f"Task {task!r} has no instruction", f"Give one, or choose from {', '.join(TASKS)}"
+            )
+        if not 0 <= max_steps <= MAX_EPISODE_STEPS:
+            raise PavError(
+                f"max_steps is {max_steps}", f"Give 1 to {MAX_EPISODE_STEPS}, or 0 for the default"
+            )
+        return Request(task, instruction, selector, max_steps or OWN_TASK_STEPS)
+
+
+def check_length(name: str, text: str) -> None:
+    if len(text) > MAX_TEXT_LENGTH:
+        raise PavError(f"The {name} has {len(text)} characters", f"Give at most {MAX_TEXT_LENGTH}")
