@@ -26,6 +26,8 @@ _RESUME_TIMEOUT = 5.0
 
 
 class BridgeSettings(GripperSettings, DriverSettings):
+    """Drives the gripper, reports whether the robot is ready, and recovers it on request."""
+
     max_state_age: float = Field(
         0.3, ge=0.1, le=10, description="s: how long the robot's state may stand still before that is a fault"
     )

@@ -39,6 +39,8 @@ _OVERVIEW_SIZE = (640, 480)
 
 
 class SimSettings(DriverSettings):
+    """Simulates the arm, its driver and its cameras. `robot` says which driver it plays."""
+
     task: str = Field("place_cube", description="The scene: place_cube, stack_cubes or press_button")
     seed: int = Field(0, ge=0, lt=2**31, description="The first scene's seed")
     judge: bool = Field(True, description="Whether to tell success and failure on /pav/verdict")
@@ -125,6 +127,8 @@ class FrankaSim(Node):
         if self._ticks % 2 == 0:
             self._fingers.publish(JointState(header=header, name=self._finger_names, position=fingers))
             self._publish_scene(header)
+        if self._overview.get_subscription_count():
+            _publish_image(self._overview, header, self._env.render_overview(*_OVERVIEW_SIZE))
 
     def _publish_scene(self, header: Header) -> None:
         if self._verdicts is not None:
@@ -135,8 +139,6 @@ class FrankaSim(Node):
         if any(camera.get_subscription_count() for camera in self._cameras.values()):
             for name, pixels in self._env.render().items():
                 _publish_image(self._cameras[name], header, pixels)
-        if self._overview.get_subscription_count():
-            _publish_image(self._overview, header, self._env.render_overview(*_OVERVIEW_SIZE))
 
     def _on_reset(self, request: ResetScene.Request, response: ResetScene.Response) -> ResetScene.Response:
         response.stamp = self._reset(request.seed)

@@ -1,0 +1,18 @@
+# A rig's settings, to copy and edit: ros2 launch pav_ros franka_place_cube.launch.py params:=fr3.yaml
+
+# Launch arguments. One on the command line outranks the one here.
+robot: fr3
+policy: ws://localhost:8000
+front_camera: /camera/front/image_raw
+wrist_camera: /camera/wrist/image_raw
+side_camera: /camera/side/image_raw
+selector: fixed:10
+speed_scale: 0.25
+
+# Each node's parameters, as docs/parameters.md lists them.
+executor:
+  safety:
+    max_tracking_error: 0.2
+
+franka_bridge:
+  grasp_force: 40
