@@ -29,6 +29,7 @@ def launch_description(task: str) -> LaunchDescription:
             Node(
                 package=program["package"],
                 executable=program["name"],
+                exec_name=program["name"],
                 arguments=program["arguments"],
                 prefix=" ".join(graph["prefix"]),
                 additional_env=graph["environment"],
