@@ -13,7 +13,7 @@ from pav_core.verifier.scorer import Scorer
 
 
 class PavSelector(Selector):
-    """Executes whole blocks only, so the last actions of a chunk that is no multiple of the stride never run."""
+    """Executes whole blocks only, so actions left over at the end of a chunk never run."""
 
     needs = Needs(frozenset({"context"}))
 

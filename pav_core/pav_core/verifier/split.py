@@ -31,8 +31,8 @@ def split_episodes(
     rng = np.random.default_rng(seed)
     parts = {}
     for task, states in states_by_task(infos).items():
-        # Both shares are under a half, so at least one state is left to train on.
-        validation, test = round(validation_share * len(states)), round(test_share * len(states))
+        validation = round(validation_share * len(states))
+        test = min(round(test_share * len(states)), len(states) - validation - 1)
         sizes = [len(states) - validation - test, validation, test]
         for state, part in zip(states, rng.permutation(np.repeat(range(3), sizes)), strict=True):
             parts[task, state] = part

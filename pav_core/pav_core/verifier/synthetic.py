@@ -8,7 +8,7 @@ from pav_core.horizon.base import Choice
 from pav_core.rollouts.record import Boundary, Decision, EpisodeInfo, EpisodeRecord
 
 FINGERPRINT = "toy-world"
-HAZARD = 1.2
+HAZARD = 0.5
 
 
 def synthetic_episodes(

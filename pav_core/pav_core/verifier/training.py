@@ -173,13 +173,13 @@ def _warn_of_weak_data(rollouts: RolloutSet, split: Split, settings: TrainingSet
     success = rollouts.success[split.training]
     if success.all():
         _log.warning(
-            "The training episodes are only successes, so the verifier cannot learn what leads to failure and "
-            "will act as a fixed horizon. Add failures: longer horizons and harder scenes bring them out."
+            "The training episodes are only successes, so the verifier cannot learn what leads to failure "
+            "and will act as a fixed horizon. Add failures: longer horizons and harder scenes bring them out."
         )
     elif not success.any():
         _log.warning(
-            "The training episodes are only failures, so the verifier cannot learn what leads to success and "
-            "its horizons will mean nothing. Add successes: check the labels, and try shorter horizons."
+            "The training episodes are only failures, so the verifier cannot learn what leads to success "
+            "and its horizons will mean nothing. Add successes: check the labels, and try shorter horizons."
         )
     elif settings.keep == "best" and len(set(rollouts.success[split.validation])) < 2:
         _log.warning(

@@ -1,0 +1,52 @@
+"""`pav diagnose`."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+from pav_core.rollouts.folder import labelled_episodes
+from pav_core.verifier.checkpoint import TrainedVerifier, load_verifier
+from pav_core.verifier.diagnosis import Diagnosis, diagnose
+from pav_core.verifier.rollout_set import RolloutSet
+
+FORMAT_VERSION = 1
+_BAR_WIDTH = 50
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("verifier", type=Path, metavar="VERIFIER")
+    parser.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="labelled, encoded episodes")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures there")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    verifier = load_verifier(arguments.verifier)
+    diagnosis = diagnose(verifier, RolloutSet(labelled_episodes(arguments.folders)))
+    print("\n".join(_lines(verifier, diagnosis)))
+    if arguments.json:
+        arguments.json.write_text(
+            json.dumps({"format_version": FORMAT_VERSION} | asdict(diagnosis), indent=1)
+        )
+
+
+def _lines(verifier: TrainedVerifier, diagnosis: Diagnosis) -> Iterator[str]:
+    yield f"{diagnosis.episodes} episodes, recipe {verifier.recipe.name}."
+    if diagnosis.left_out:
+        yield f"{diagnosis.left_out} more are left out: the verifier was trained on their initial states."
+    if diagnosis.cosines:
+        yield "\nPrediction: cosine with the observed latent, by the actions given"
+        yield from (f"  {name:<9} {cosine:6.3f}" for name, cosine in diagnosis.cosines.items())
+    yield "\nCalibration: success after the executed prefix"
+    yield "  estimated  observed  queries"
+    yield from (
+        f"  {row.estimate:9.3f}  {row.observed:8.3f}  {row.queries:7}" for row in diagnosis.calibration
+    )
+    queries = sum(diagnosis.horizons.values())
+    mean = sum(horizon * count for horizon, count in diagnosis.horizons.items()) / queries
+    point = f"{verifier.recipe.operating_point_name} {verifier.card.operating_point:g}"
+    yield f"\nHorizons that {point} would choose at {queries} recorded queries: mean {mean:.1f} steps"
+    for horizon, count in diagnosis.horizons.items():
+        yield f"  {horizon:4}  {count / queries:6.1%}  {'#' * round(_BAR_WIDTH * count / queries)}".rstrip()
+    yield from (f"\nWARNING: {warning}" for warning in diagnosis.warnings)

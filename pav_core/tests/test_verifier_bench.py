@@ -1,0 +1,15 @@
+"""The benchmarks run, at a small size. Their times are not judged here."""
+
+from pav_core.bench import scorer, training
+
+
+def test_scorer_benchmark_gives_both_baselines():
+    figures = scorer.measure(rounds=1)
+    assert [figure.baseline_name for figure in figures] == ["eager torch", "bare matrix-vector products"]
+    assert all(figure.value > 0 < figure.baseline for figure in figures)
+
+
+def test_both_training_loops_give_equal_losses():
+    _, losses = training.epoch_speed(episodes=8, context_dim=16, rounds=1)
+    assert losses.value > 0
+    assert losses.met
