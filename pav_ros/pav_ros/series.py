@@ -28,9 +28,10 @@ def run_series(rig: Rig, settings: SeriesSettings) -> int:
         if result.outcome == "aborted" and not result.steps:  # The next would fare no better.
             raise PavError(f"Episode {number} did not start", result.reason)
         outcomes[result.outcome] += 1
+        bag = rig.saved_bag(result.episode_id)
         print(
             f"Episode {number} of {settings.episodes}, scene {seed}: {result.outcome} "
-            f"after {result.steps} steps and {result.queries} queries. Bag: {rig.saved_bag(result.episode_id)}",
+            f"after {result.steps} steps and {result.queries} queries. Bag: {bag}",
             flush=True,
         )
     print("Outcomes:", ", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common()))

@@ -80,6 +80,9 @@ class Gripper:
         if not self.found:
             self._wish = self._sent = self._pending = None  # A gripper that comes back must not move unasked.
             return
+        if self._wish and monotonic() - self._heard_at > _STREAM_GAP:
+            self._wish = None  # The episode that wanted to close has ended.
+            return
         if self._pending:
             self._sent = None  # Once cancelled, the fingers may be anywhere.
             if self._pending.superseded_at is None:
