@@ -28,7 +28,7 @@ class BadMessage(Exception):
 @dataclass(frozen=True)
 class StoredEpisode:
     record: EpisodeRecord
-    """Aborted, with `fault` as its reason, when it is not whole."""
+    """Aborted, with `fault` in its reason, when it is not whole."""
     fault: str
     """Why it is not whole; empty when it is."""
     lost: dict[str, int]
@@ -36,6 +36,11 @@ class StoredEpisode:
     has_images: bool
     last_time: int
     """ns: when its last message was recorded."""
+
+    @property
+    def has_contexts(self) -> bool:
+        boundaries = self.record.boundaries.values()
+        return bool(boundaries) and all(boundary.context is not None for boundary in boundaries)
 
 
 @dataclass
@@ -65,20 +70,18 @@ class Assembler:
         """Take one message on one of `messages.TOPIC_TYPES`; those of different topics in any order."""
         if raw.type_name != messages.TOPIC_TYPES[raw.topic]:
             raise BadMessage(f"{raw.topic} has the type {raw.type_name!r:.80}")
-        if (
-            raw.topic == messages.EPISODE_TOPIC
-            and (version := _format_version(raw)) != messages.FORMAT_VERSION
-        ):
-            raise BadMessage(f"it has format version {version}, which needs a newer PAV")
         try:
+            if raw.topic == messages.EPISODE_TOPIC:
+                _check_version(messages.format_version(raw.data))
             message = messages.deserialize(raw.data, raw.type_name)
-            episode_id = (message.info if raw.topic == messages.EPISODE_TOPIC else message).episode_id
-            parts = self._episodes.setdefault(episode_id, _Parts())
+            parts = self._episodes.setdefault(messages.episode_id_of(message), _Parts())
             parts.last_time = max(parts.last_time, raw.time)
             if getattr(message, "step", 0) > MAX_EPISODE_STEPS:
                 parts.fault = f"it is longer than {MAX_EPISODE_STEPS} steps"
             else:
                 self._place(parts, raw.topic, message)
+        except BadMessage:
+            raise
         except Exception as error:  # Corrupt bytes raise errors of any kind in the generated decoders.
             raise BadMessage(f"a message on {raw.topic} is malformed ({error!s:.100})") from None
 
@@ -117,17 +120,13 @@ class Assembler:
                 parts.outcome, parts.reason = message.outcome, message.reason
             case messages.CONTEXTS_TOPIC:
                 parts.encoded = message.policy_fingerprint, messages.unpack_contexts(message)
-            case messages.STATUS_TOPIC:
-                parts.lost = dict(zip(message.lost_topics, message.lost_counts.tolist(), strict=True))
+            case messages.LOSSES_TOPIC:
+                parts.lost = dict(zip(message.topics, message.counts.tolist(), strict=True))
 
 
-def _format_version(raw: RawMessage) -> int:
-    """Every version of Episode starts alike, so this much of a later one can be read."""
-    try:
-        header_end = 16 + int.from_bytes(raw.data[12:16], "little")
-        return int(np.frombuffer(raw.data, "<u4", 1, header_end + -header_end % 4)[0])
-    except ValueError:
-        raise BadMessage(f"a message on {raw.topic} is malformed") from None
+def _check_version(version: int) -> None:
+    if version != messages.FORMAT_VERSION:
+        raise BadMessage(f"it has format version {version}, which needs a newer PAV")
 
 
 def _finish(info: EpisodeInfo, parts: _Parts) -> StoredEpisode:
@@ -142,7 +141,8 @@ def _finish(info: EpisodeInfo, parts: _Parts) -> StoredEpisode:
             step: replace(each, context=contexts.get(step)) for step, each in boundaries.items()
         }
     if fault := parts.fault or _missing(parts) or _invalid(record):
-        record.outcome, record.reason = "aborted", fault
+        record.reason = f"{record.reason.rstrip('.')}; {fault}" if record.outcome == "aborted" else fault
+        record.outcome = "aborted"
     has_images = bool(boundaries) and parts.pictured == boundaries.keys()
     return StoredEpisode(record, fault, parts.lost, has_images, parts.last_time)
 
@@ -151,11 +151,7 @@ def _missing(parts: _Parts) -> str:
     if parts.counts is None:
         return f"its recording stops after {len(parts.steps)} steps, before its end"
     found = messages.Counts(len(parts.decisions), len(parts.steps), parts.received_boundaries)
-    return ", ".join(
-        f"it has {have} of its {sent} {name}"
-        for name, have, sent in zip(found._fields, found, parts.counts, strict=True)
-        if have != sent
-    )
+    return found.shortfall(parts.counts)
 
 
 def _invalid(record: EpisodeRecord) -> str:

@@ -2,10 +2,12 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from time import time_ns
+from typing import Literal
 
 from pav_core.errors import PavError
 from pav_core.rollouts import messages
@@ -25,6 +27,18 @@ class Bag:
     damage: str
     """What is wrong with its files; empty when nothing is. Never empty without episodes."""
 
+    @property
+    def status(self) -> Literal["read", "recovered", "skipped"]:
+        if not self.episodes:
+            return "skipped"
+        return "recovered" if self.damage or any(episode.fault for episode in self.episodes) else "read"
+
+    def messages(self, topics: Collection[str]) -> Iterator[RawMessage]:
+        """Read the sound messages on `topics` again, one at a time."""
+        for file in list_files(self.path).files:
+            with suppress(Damage):
+                yield from read_file(file, topics)
+
     def episode(self, episode_id: str | None = None) -> StoredEpisode:
         """The episode of that id, or else the only one."""
         if not self.episodes:
@@ -43,7 +57,7 @@ class Bag:
         """Add one message, after all the others, in one atomic step."""
         self.check_writable()
         time = max(episode.last_time for episode in self.episodes) + 1
-        add_to_bag(self.path, RawMessage(topic, messages.TOPIC_TYPES[topic], time, data))
+        add_to_bag(self.path, RawMessage.of_pav(topic, time, data))
 
 
 def write_episode(folder: Path, record: EpisodeRecord) -> Path:
@@ -75,7 +89,7 @@ def episode_messages(record: EpisodeRecord, start: int) -> Iterator[RawMessage]:
     steps = {step.step: step for step in record.steps}
 
     def on(topic: str, data: bytes) -> RawMessage:
-        return RawMessage(topic, messages.TOPIC_TYPES[topic], time, data)
+        return RawMessage.of_pav(topic, time, data)
 
     yield on(messages.EPISODE_TOPIC, messages.pack_start(info, time))
     for index in sorted({*record.boundaries, *decisions, *steps}):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from pav_core.errors import PavError
-from pav_core.rollouts.bag import read_bag
+from pav_core.rollouts.bag import Bag, read_bag
 from pav_core.rollouts.layout import METADATA, is_storage_file
 from pav_core.rollouts.record import LABELLED, EpisodeRecord
 
@@ -39,6 +39,19 @@ def find_bags(folders: Iterable[Path]) -> list[Path]:
     return sorted(dict.fromkeys(bags), key=lambda bag: not os.path.exists(bag / METADATA))
 
 
+def read_and_report(path: Path) -> Bag:
+    """Read a bag, and log whatever of it is recovered or skipped."""
+    bag = read_bag(path)
+    if bag.damage:
+        logger.warning("%s %s: %s", bag.status.capitalize(), path, bag.damage)
+    for episode in bag.episodes:
+        if episode.fault:
+            logger.warning(
+                "Skipped episode %r of %s: %s", episode.record.info.episode_id, path, episode.fault
+            )
+    return bag
+
+
 def labelled_episodes(folders: Iterable[Path]) -> Iterator[EpisodeRecord]:
     """Each whole episode that is a success or a failure, once, without its images."""
     folders = list(folders)
@@ -46,14 +59,9 @@ def labelled_episodes(folders: Iterable[Path]) -> Iterator[EpisodeRecord]:
     originals: dict[bytes, tuple[Path, str]] = {}
     policies: dict[str, Path] = {}
     for path in find_bags(folders):
-        bag = read_bag(path)
-        if bag.damage:
-            logger.warning("%s %s: %s", "Recovered" if bag.episodes else "Skipped", path, bag.damage)
-        for episode in bag.episodes:
+        for episode in read_and_report(path).episodes:
             record = episode.record
             outcomes[record.outcome] += 1
-            if episode.fault:
-                logger.warning("Skipped episode %r of %s: %s", record.info.episode_id, path, episode.fault)
             if record.outcome in LABELLED and not _is_copy(record, path, originals):
                 if any(boundary.context is not None for boundary in record.boundaries.values()):
                     _refuse_mixing(record.info.policy_fingerprint, path, policies)
@@ -85,7 +93,7 @@ def _is_copy(record: EpisodeRecord, path: Path, originals: dict[bytes, tuple[Pat
     original, outcome = originals[digest.digest()]
     if outcome != record.outcome:
         raise PavError(
-            f"Episode {record.info.episode_id!r} is a {outcome} in {original} and a {record.outcome} in {path}",
+            f"The same episode is a {outcome} in {original} and a {record.outcome} in {path}",
             "Remove one of the two copies",
         )
     logger.warning("Skipped episode %r of %s: it is a copy of %s", record.info.episode_id, path, original)

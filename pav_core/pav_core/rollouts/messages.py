@@ -4,6 +4,7 @@ Each `pack_*` gives CDR bytes, which go into a bag or straight to an rclpy publi
 `unpack_*` takes a message from rclpy or from `deserialize`. Stamps are in nanoseconds.
 """
 
+import struct
 from collections.abc import Mapping
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -24,6 +25,7 @@ STEP_TOPIC = "/pav/step"
 BOUNDARY_TOPIC = "/pav/boundary"
 LABELS_TOPIC = "/pav/labels"
 CONTEXTS_TOPIC = "/pav/contexts"
+LOSSES_TOPIC = "/pav/losses"
 STATUS_TOPIC = "/pav/recorder_status"
 TOPIC_TYPES = {
     EPISODE_TOPIC: "pav_msgs/msg/Episode",
@@ -32,8 +34,9 @@ TOPIC_TYPES = {
     BOUNDARY_TOPIC: "pav_msgs/msg/Boundary",
     LABELS_TOPIC: "pav_msgs/msg/Label",
     CONTEXTS_TOPIC: "pav_msgs/msg/Contexts",
-    STATUS_TOPIC: "pav_msgs/msg/RecorderStatus",
+    LOSSES_TOPIC: "pav_msgs/msg/Losses",
 }
+"""The topics that an episode is read from."""
 
 TYPES = get_typestore(Stores.ROS2_JAZZY)
 # `msg` links to pav_msgs/msg; a wheel holds copies.
@@ -48,9 +51,30 @@ class Counts(NamedTuple):
     steps: int = 0
     boundaries: int = 0
 
+    def shortfall(self, published: "Counts") -> str:
+        """In words; empty when none is missing."""
+        pairs = zip(self._fields, self, published, strict=True)
+        return ", ".join(f"it has {have} of its {sent} {name}" for name, have, sent in pairs if have != sent)
+
 
 def deserialize(data: bytes, type_name: str) -> Any:
     return TYPES.deserialize_cdr(data, type_name)
+
+
+def header_stamp(data: bytes) -> int:
+    """Of any serialized message that starts with a header, without decoding the rest."""
+    seconds, nanoseconds = struct.unpack_from("<iI", data, 4)
+    return int(seconds * 10**9 + nanoseconds)
+
+
+def format_version(data: bytes) -> int:
+    """Of a serialized Episode message. Every version starts with the header and this number."""
+    header_end = 16 + struct.unpack_from("<I", data, 12)[0]
+    return int(struct.unpack_from("<I", data, header_end + -header_end % 4)[0])
+
+
+def episode_id_of(message: Any) -> str:
+    return str(getattr(message, "info", message).episode_id)
 
 
 def pack_start(info: EpisodeInfo, stamp: int) -> bytes:
@@ -155,6 +179,15 @@ def pack_contexts(episode_id: str, policy_fingerprint: str, contexts: Mapping[in
 def unpack_contexts(message: Any) -> dict[int, Floats]:
     rows = np.array(message.contexts).reshape(len(message.steps), -1)
     return dict(zip(message.steps.tolist(), rows, strict=True))
+
+
+def pack_losses(episode_id: str, lost: Mapping[str, int]) -> bytes:
+    counts = np.array(list(lost.values()), dtype=np.uint32)
+    return _pack(LOSSES_TOPIC, episode_id=episode_id, topics=list(lost), counts=counts)
+
+
+def tell_losses(lost: Mapping[str, int]) -> str:
+    return ", ".join(f"{count} messages on {topic}" for topic, count in sorted(lost.items()))
 
 
 def _pack_episode(

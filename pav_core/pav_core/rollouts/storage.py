@@ -35,6 +35,7 @@ from pav_core.rollouts.layout import (
     in_writing_order,
     is_storage_file,
 )
+from pav_core.rollouts.messages import TOPIC_TYPES
 
 _MAX_CHUNK_BYTES = 2 * MAX_MESSAGE_BYTES
 _MAX_EXPANSION = 1000
@@ -48,6 +49,10 @@ class RawMessage(NamedTuple):
     time: int
     """ns: when it was recorded."""
     data: bytes
+
+    @classmethod
+    def of_pav(cls, topic: str, time: int, data: bytes) -> "RawMessage":
+        return cls(topic, TOPIC_TYPES[topic], time, data)
 
 
 class Damage(Exception):

@@ -52,7 +52,7 @@ class McapFile:
         if len(data) > _CHUNK_BYTES // 2:
             self.flush()  # Keeps camera frames out of the chunks that training reads.
         if type_name not in self._schemas:
-            self._schemas[type_name] = self._writer.register_schema(type_name, "ros2msg", _schema(type_name))
+            self._schemas[type_name] = self._writer.register_schema(type_name, *_schema(type_name))
         if topic not in self._channels:
             qos = {"offered_qos_profiles": _LATCHED_QOS if topic in LATCHED_TOPICS else ""}
             self._channels[topic] = self._writer.register_channel(topic, "cdr", self._schemas[type_name], qos)
@@ -123,17 +123,24 @@ def add_to_bag(bag: Path, message: RawMessage) -> None:
     In a bag of PAV's the new file is one more part of the bag. In another's, which may use SQLite or file
     compression, it lies beside the parts, and only PAV reads it.
     """
-    with _locked(bag) as descriptor:
+    with _opened(bag) as descriptor:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
         files = list_files(bag).files
         own = _is_own(files[0])
         path = bag / addition_name(addition_number(files[-1].name) + 1, part_of_bag=own)
         with _replacing(path) as draft, McapFile(draft) as file:
             file.write(message)
             file.finish(sync=True)
-        os.fsync(descriptor)
+        sync_folder(bag)
         if own:
             with suppress(OSError):  # The addition holds without it; the next one brings it up to date.
                 write_metadata(bag, [*filter(Path.exists, files), path])
+
+
+def sync_folder(folder: Path) -> None:
+    """Return only once the names in `folder` are on the disk."""
+    with _opened(folder) as descriptor:
+        os.fsync(descriptor)
 
 
 def _is_own(recording: Path) -> bool:
@@ -145,10 +152,9 @@ def _is_own(recording: Path) -> bool:
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[int]:
+def _opened(folder: Path) -> Iterator[int]:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield descriptor
     finally:
         os.close(descriptor)
@@ -175,5 +181,8 @@ def _extent(start: int, end: int, count: int) -> dict[str, Any]:
 
 
 @cache
-def _schema(type_name: str) -> bytes:
-    return TYPES.generate_msgdef(type_name, ros_version=2)[0].encode()
+def _schema(type_name: str) -> tuple[str, bytes]:
+    """Encoding and definition. Both are empty for a type from outside ROS and PAV, as on Humble."""
+    if type_name not in TYPES.fielddefs:
+        return "", b""
+    return "ros2msg", TYPES.generate_msgdef(type_name, ros_version=2)[0].encode()

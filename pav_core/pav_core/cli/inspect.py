@@ -1,0 +1,97 @@
+"""`pav inspect`."""
+
+import argparse
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from pav_core.rollouts.assembly import StoredEpisode
+from pav_core.rollouts.bag import Bag, read_bag
+from pav_core.rollouts.folder import find_bags
+from pav_core.rollouts.messages import tell_losses
+
+FORMAT_VERSION = 1
+_COLUMNS = ("path", "episode_id", "task", "outcome", "steps", "queries", "trainable")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="bags, or folders of bags")
+    parser.add_argument("--json", type=Path, metavar="F", help="write everything to this file too")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    episodes: list[dict[str, Any]] = []
+    skipped = []
+    bags: Counter[str] = Counter()
+    for path in sorted(find_bags(arguments.folders)):
+        bag = read_bag(path)
+        bags[bag.status] += 1
+        episodes += [_describe(bag, episode) for episode in bag.episodes]
+        if not bag.episodes:
+            skipped.append({"path": str(path), "reason": bag.damage})
+    if arguments.json:
+        report = {"format_version": FORMAT_VERSION, "episodes": episodes, "skipped": skipped}
+        arguments.json.parent.mkdir(parents=True, exist_ok=True)
+        arguments.json.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+    for line in [*_table(episodes), *_notes(episodes, skipped)]:
+        # A bag's text must not reach the terminal as control codes.
+        print("".join(letter if letter.isprintable() else "?" for letter in line))
+    outcomes = Counter(episode["outcome"] for episode in episodes)
+    print(f"{bags.total()} bags{_shares(bags)}. {len(episodes)} episodes{_shares(outcomes)}.")
+
+
+def _describe(bag: Bag, episode: StoredEpisode) -> dict[str, Any]:
+    record, info = episode.record, episode.record.info
+    return {
+        "path": str(bag.path),
+        "episode_id": info.episode_id,
+        "status": bag.status,
+        "damage": "; ".join(filter(None, [bag.damage, episode.fault])),
+        "outcome": record.outcome,
+        "reason": record.reason,
+        "task": info.task,
+        "instruction": info.instruction,
+        "selector": info.selector,
+        "initial_state_id": info.initial_state_id,
+        "policy_fingerprint": info.policy_fingerprint,
+        "action_space": info.action_space,
+        "steps": len(record.steps),
+        "queries": len(record.decisions),
+        "horizons": [decision.choice.horizon for decision in record.decisions],
+        "has_images": episode.has_images,
+        "has_contexts": episode.has_contexts,
+        "trainable": _trainable(episode),
+        "lost": episode.lost,
+    }
+
+
+def _trainable(episode: StoredEpisode) -> str:
+    if episode.record.outcome == "aborted" or not (episode.has_contexts or episode.has_images):
+        return "no"
+    steps = {"label": episode.record.outcome == "unlabelled", "encode": not episode.has_contexts}
+    needed = " and ".join(step for step, missing in steps.items() if missing)
+    return f"after {needed}" if needed else "yes"
+
+
+def _table(episodes: list[dict[str, Any]]) -> list[str]:
+    if not episodes:
+        return []
+    named_by_bag = all(Path(episode["path"]).name == episode["episode_id"] for episode in episodes)
+    columns = [column for column in _COLUMNS if not (named_by_bag and column == "episode_id")]
+    rows = [columns, *([f"{episode[column]!s:.200}" for column in columns] for episode in episodes)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _notes(episodes: list[dict[str, Any]], skipped: list[dict[str, str]]) -> list[str]:
+    notes = [f"Recovered {each['path']}: {each['damage']}" for each in episodes if each["damage"]]
+    notes += [f"Skipped {each['path']}: {each['reason']}" for each in skipped]
+    notes += [
+        f"The replay of {each['path']} lacks {tell_losses(each['lost'])}" for each in episodes if each["lost"]
+    ]
+    return list(dict.fromkeys(notes))
+
+
+def _shares(counts: Counter[str]) -> str:
+    return ": " + ", ".join(f"{count} {name}" for name, count in counts.most_common()) if counts else ""

@@ -1,0 +1,179 @@
+"""One live episode on its way to the disk. The caller never waits for the disk: a thread does the writing."""
+
+import threading
+from collections import Counter, deque
+from enum import IntEnum
+from pathlib import Path
+from time import monotonic
+from typing import NamedTuple
+
+from pav_core.errors import PavError
+from pav_core.rollouts import messages
+from pav_core.rollouts.layout import MAX_MESSAGE_BYTES
+from pav_core.rollouts.storage import RawMessage
+from pav_core.rollouts.writer import McapFile, sync_folder, write_metadata
+
+FLUSH_PERIOD = 0.25
+"""s: the longest that a written message stays in this process alone."""
+MAX_VIEW_DELAY = 1.0
+"""s that a message for the view may wait for the disk before it is dropped and counted."""
+MAX_STALL = 30.0
+"""s that one of the episode's own messages may wait before the recording fails."""
+MAX_BACKLOG_BYTES = 256 * 2**20
+"""For the episode's own messages, and again for the view's."""
+_FASTER_DISK = "Record to a faster disk, or lower the recorder's camera_rate"
+
+
+class State(IntEnum):
+    """As in RecorderStatus.msg."""
+
+    IDLE = 0
+    RECORDING = 1
+    SAVED = 2
+    FAILED = 3
+
+
+class _Waiting(NamedTuple):
+    message: RawMessage
+    since: float
+
+
+class _Backlog:
+    def __init__(self) -> None:
+        self._items: deque[_Waiting] = deque()
+        self._bytes = 0
+
+    def __bool__(self) -> bool:
+        return bool(self._items)
+
+    @property
+    def delay(self) -> float:
+        """s that the oldest message has waited."""
+        return monotonic() - self._items[0].since if self._items else 0.0
+
+    def offer(self, message: RawMessage) -> bool:
+        fits = self._bytes + len(message.data) <= MAX_BACKLOG_BYTES
+        if fits:
+            self._items.append(_Waiting(message, monotonic()))
+            self._bytes += len(message.data)
+        return fits
+
+    def take(self) -> RawMessage:
+        message = self._items.popleft().message
+        self._bytes -= len(message.data)
+        return message
+
+
+class Recording:
+    """The episode's own messages go first, and none is dropped. Those for the view give way, counted."""
+
+    def __init__(self, path: Path, episode_id: str, refusal: PavError | None = None) -> None:
+        """With a `refusal`, nothing is written."""
+        self.path = path
+        self.episode_id = episode_id
+        self.fault = refusal
+        self.finished = threading.Event()
+        """Set once nothing more will be written."""
+        self._lost: Counter[str] = Counter()
+        self._own, self._view = _Backlog(), _Backlog()
+        self._closing = False
+        self._changed = threading.Condition()
+        if refusal:
+            self.finished.set()
+        else:
+            threading.Thread(target=self._run, name="recording", daemon=True).start()
+
+    @property
+    def state(self) -> State:
+        finished = self.finished.is_set()  # Read first: the writer sets the fault before it.
+        return State.FAILED if self.fault else State.SAVED if finished else State.RECORDING
+
+    @property
+    def lost(self) -> dict[str, int]:
+        with self._changed:
+            return dict(self._lost)
+
+    def put(self, message: RawMessage) -> None:
+        """One of the episode's own messages."""
+        with self._changed:
+            if self._closing or self.fault:
+                return
+            if len(message.data) > MAX_MESSAGE_BYTES:
+                cause = f"A message on {message.topic} is larger than {MAX_MESSAGE_BYTES >> 20} MiB"
+                self.close(PavError(cause, "Check what publishes there"))
+            elif self._own.delay > MAX_STALL or not self._own.offer(message):
+                self.close(PavError(f"Writing to {self.path} falls too far behind", _FASTER_DISK))
+            self._changed.notify()
+
+    def put_view(self, message: RawMessage) -> None:
+        """A message that only a replay needs, such as a camera's frame."""
+        with self._changed:
+            if self._closing or self.fault:
+                return
+            if len(message.data) > MAX_MESSAGE_BYTES or not self._view.offer(message):
+                self._lost[message.topic] += 1
+            self._changed.notify()
+
+    def count_lost(self, topic: str, count: int) -> None:
+        """Messages that never arrived."""
+        with self._changed:
+            self._lost[topic] += count
+
+    def close(self, fault: PavError | None = None) -> None:
+        """Write what is waiting, then close the bag. A `fault` says why the episode is not whole."""
+        with self._changed:
+            if not self._closing:
+                self._closing, self.fault = True, self.fault or fault
+            self._changed.notify()
+
+    def _run(self) -> None:
+        try:
+            self._write()
+        except FileExistsError:
+            self.fault = PavError(f"{self.path} exists already", "Give each episode an id of its own")
+        except OSError as error:
+            self.fault = PavError(
+                f"Cannot write {self.path}: {error.strerror}", "Free some space, or record to another disk"
+            )
+        except Exception as error:
+            self.fault = PavError(f"Cannot write {self.path}: {error!r}", "Report this as a bug")
+            raise
+        finally:
+            with self._changed:
+                self._own, self._view = _Backlog(), _Backlog()
+            self.finished.set()
+
+    def _write(self) -> None:
+        self.path.mkdir(parents=True)
+        recording = self.path / f"{self.path.name}_0.mcap"
+        with McapFile(recording) as file:
+            time, flushed = 0, 0.0
+            while (message := self._next()) or not self._drained():
+                if message:
+                    file.write(message)
+                    time = max(time, message.time)
+                if monotonic() - flushed > FLUSH_PERIOD / 2:
+                    file.flush()
+                    flushed = monotonic()
+            if self.fault:
+                label = messages.pack_label(self.episode_id, "aborted", self.fault.cause)
+                file.write(RawMessage.of_pav(messages.LABELS_TOPIC, time, label))
+            if lost := self.lost:
+                losses = messages.pack_losses(self.episode_id, lost)
+                file.write(RawMessage.of_pav(messages.LOSSES_TOPIC, time, losses))
+            file.finish(sync=True)
+        write_metadata(self.path, [recording])
+        sync_folder(self.path)
+        sync_folder(self.path.parent)
+
+    def _drained(self) -> bool:
+        with self._changed:
+            return self._closing and not self._own and not self._view
+
+    def _next(self) -> RawMessage | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._own or self._view or self._closing, FLUSH_PERIOD / 2)
+            while self._view.delay > MAX_VIEW_DELAY:
+                self._lost[self._view.take().topic] += 1
+            backlog = self._own or self._view
+            return backlog.take() if backlog else None
