@@ -211,5 +211,4 @@ def _host_and_port(address: str) -> str:
             "The policy's address holds a password, which would be logged",
             f"Leave it out, and put the key into {wire.API_KEY_VARIABLE}",
         )
-    host = f"[{uri.host}]" if ":" in uri.host else uri.host
-    return f"{'wss' if uri.secure else 'ws'}://{host}:{uri.port}"
+    return wire.address(uri.host, uri.port, secure=uri.secure)

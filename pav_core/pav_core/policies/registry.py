@@ -1,28 +1,69 @@
 """Policies by name. Each kind is imported only when it is used, since each needs other packages."""
 
+import os
 from pathlib import Path
 
 from pav_core.errors import PavError
+from pav_core.policies.backend import Backend
 from pav_core.policies.base import Policy
 from pav_core.policies.client import RemoteBackend
-from pav_core.policies.profile import load_profile
+from pav_core.policies.profile import Profile, load_profile
 from pav_core.policies.profiled import ProfiledPolicy
+
+_INSTALL = {
+    "lerobot": "Run `pip install 'lerobot[pi,smolvla]'` in an environment of its own, and serve from there",
+    "openpi": "Install pav_core into openpi's environment, and serve from there",
+}
 
 
 def open_policy(spec: str, profile: str | Path | None = None) -> Policy:
-    """Open `builtin`, `builtin:FOLDER` or `ws://HOST:PORT`.
+    """Open `builtin`, `builtin:FOLDER`, `ws://HOST:PORT`, `lerobot:PATH` or `openpi:CONFIG:PATH`.
 
     `profile` is the name of a shipped profile or the path of a file; empty means none.
     """
-    kind, _, argument = spec.strip().partition(":")
+    kind, argument = _split(spec)
     chosen = load_profile(profile) if profile else None
-    if kind.lower() == "builtin":
-        if chosen and chosen.digest:
-            raise PavError("The built-in policy takes no profile", "Leave the profile out")
-        from pav_core.policies.builtin.policy import BuiltinPolicy
-
-        return BuiltinPolicy.load(argument or None)
-    if kind.lower() in ("ws", "wss"):
-        remote = RemoteBackend(spec.strip(), chosen)
+    if kind == "builtin":
+        return _open_builtin(argument, chosen)
+    if kind in ("ws", "wss"):
+        remote = RemoteBackend(f"{kind}:{argument}", chosen)
         return ProfiledPolicy(remote, remote.profile)
-    raise PavError(f"Unknown kind of policy {kind!r}", "Use builtin or ws://HOST:PORT")
+    return ProfiledPolicy(open_backend(spec, chosen), chosen or Profile())
+
+
+def open_backend(spec: str, profile: Profile | None = None) -> Backend:
+    """A model in this process, as `pav serve` needs it."""
+    kind, argument = _split(spec)
+    config, _, checkpoint = argument.partition(":")
+    if kind == "builtin":
+        from pav_core.policies.serving.local import LocalBackend
+
+        return LocalBackend(_open_builtin(argument, profile))
+    try:
+        if kind == "lerobot" and argument:
+            from pav_core.policies.serving.lerobot import LeRobotBackend
+
+            return LeRobotBackend(Path(argument).expanduser())
+        if kind == "openpi" and config and checkpoint:
+            from pav_core.policies.serving.openpi import OpenpiBackend
+
+            return OpenpiBackend(config, os.path.expanduser(checkpoint))
+    except ImportError as error:
+        raise PavError(f"Cannot import {kind}: {error}", _INSTALL[kind]) from None
+    raise PavError(
+        f"{kind + ':...' if argument else kind!r} names no policy that can be loaded",
+        "Use builtin, lerobot:PATH or openpi:CONFIG:PATH, or as a client ws://HOST:PORT",
+    )
+
+
+def _split(spec: str) -> tuple[str, str]:
+    kind, _, argument = spec.strip().partition(":")
+    return kind.lower(), argument
+
+
+def _open_builtin(folder: str, profile: Profile | None) -> Policy:
+    if profile and profile.digest:
+        raise PavError("The built-in policy works with the default profile only", "Leave the profile out")
+    from pav_core.policies.builtin.policy import BuiltinPolicy
+
+    return BuiltinPolicy.load(folder or None)

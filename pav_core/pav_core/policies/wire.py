@@ -30,6 +30,10 @@ def api_key() -> str:
     return key
 
 
+def address(host: str, port: int, *, secure: bool = False) -> str:
+    return f"{'wss' if secure else 'ws'}://{f'[{host}]' if ':' in host else host}:{port}"
+
+
 def pack(message: Message) -> bytes:
     packed: bytes = msgpack.packb(message, default=_pack_numpy)
     return packed

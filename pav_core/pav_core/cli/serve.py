@@ -1,0 +1,55 @@
+"""`pav serve`: a policy behind openpi's websocket protocol."""
+
+import argparse
+import asyncio
+import logging
+import signal
+
+from pav_core.policies import wire
+from pav_core.policies.profile import SHIPPED_PROFILES, load_profile
+from pav_core.policies.registry import open_backend
+from pav_core.policies.serving.server import PolicyServer
+
+logger = logging.getLogger(__name__)
+
+_LOOPBACK = ("127.0.0.1", "::1", "localhost")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--policy", default="builtin", help="builtin (the default), lerobot:PATH or openpi:CONFIG:PATH"
+    )
+    parser.add_argument("--port", type=_port, default=8000, help="default 8000; 0 takes a free one")
+    parser.add_argument(
+        "--host", default=_LOOPBACK[0], help="the address to listen on; 0.0.0.0 lets other machines in"
+    )
+    parser.add_argument(
+        "--profile",
+        help=f"the profile for clients that name none: a YAML file or one of {', '.join(SHIPPED_PROFILES)}",
+    )
+    parser.add_argument("--verbose", action="store_true", help="log the traceback of each failed request")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.verbose:
+        logging.getLogger("pav_core").setLevel(logging.DEBUG)
+    if not wire.api_key() and arguments.host not in _LOOPBACK:
+        logger.warning("Anyone who reaches this port can query the policy. Set %s", wire.API_KEY_VARIABLE)
+    profile = load_profile(arguments.profile) if arguments.profile else None
+    backend = open_backend(arguments.policy, profile)
+    asyncio.run(_serve(PolicyServer(backend, profile), backend.card.name, arguments.host, arguments.port))
+
+
+async def _serve(server: PolicyServer, name: str, host: str, port: int) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with server.listening(host, port) as port:
+        print(f"Serving {name} at {wire.address(host, port)}", flush=True)
+        await stop.wait()
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to 65535")
+    return int(text)

@@ -1,0 +1,1 @@
+"""The server side: policies as backends, and the websocket server around them."""

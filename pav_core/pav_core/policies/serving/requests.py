@@ -1,0 +1,40 @@
+"""The parts of a request, checked before a model sees them."""
+
+from typing import Any
+
+import numpy as np
+
+from pav_core.arrays import Floats, Image
+from pav_core.errors import PavError
+from pav_core.policies.wire import Message
+
+_REMEDY = "Correct the client's profile"
+
+
+def read_image(request: Message, key: str) -> Image:
+    image = np.asarray(_entry(request, key))
+    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
+        raise PavError(f"{key!r} is {image.dtype} {image.shape}, not uint8 (height, width, 3)", _REMEDY)
+    return image
+
+
+def read_state(request: Message, size: int, *keys: str) -> Floats:
+    state = np.asarray(_entry(request, *keys))
+    if state.shape != (size,) or state.dtype.kind not in "iuf" or not np.isfinite(state).all():
+        raise PavError(f"The state is {state.dtype} {state.shape}, not {size} finite numbers", _REMEDY)
+    return state.astype(np.float64)
+
+
+def read_prompt(request: Message, *keys: str) -> str:
+    prompt = _entry(request, *keys)
+    if not isinstance(prompt, str):
+        raise PavError(f"The prompt is of type {type(prompt).__name__}, not text", _REMEDY)
+    return prompt
+
+
+def _entry(request: Message, *keys: str) -> Any:
+    """The value under the first of `keys` that the request has."""
+    for key in keys:
+        if key in request:
+            return request[key]
+    raise PavError(f"The request has no {keys[0]!r}, only {list(request)!s:.300}", _REMEDY)

@@ -1,0 +1,289 @@
+"""LeRobot's real policy classes, processors and checkpoints, at a tiny size with random weights."""
+
+import json
+import shutil
+from contextlib import closing
+from importlib import import_module
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import safetensors.torch
+import tokenizers
+import torch
+import transformers
+from lerobot.configs.types import FeatureType, PolicyFeature
+from lerobot.policies.factory import get_policy_class, make_policy_config, make_pre_post_processors
+from policy_samples import observation, pooled_by_hand, serving
+
+from pav_core.errors import PavError
+from pav_core.policies.backend import Options
+from pav_core.policies.base import Needs
+from pav_core.policies.profile import Profile
+from pav_core.policies.registry import open_backend, open_policy
+
+WIDTH = 32
+CAMERAS = {name: f"observation.images.{name}_cam" for name in ("front", "wrist", "side")}
+MEAN = np.linspace(-1, 1, 8, dtype=np.float32)
+SPREAD = 4.0
+SEED = 5
+
+
+@pytest.fixture(scope="module", autouse=True)
+def tiny_offline_models():
+    """Shrink the sizes that LeRobot hard-codes, and stand in for what it would download."""
+    vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    words = ["<pad>", "<unk>", "place", "press", "the", "cube", *map(str, range(256))]
+    splitter = tokenizers.Tokenizer(tokenizers.models.WordLevel({w: i for i, w in enumerate(words)}, "<unk>"))
+    splitter.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=splitter, pad_token="<pad>")
+    special_tokens = SimpleNamespace(fake_image_token_id=1, global_image_token_id=1)
+    smolvlm = {
+        "vision_config": vision | {"image_size": 64, "patch_size": 8},
+        "text_config": {
+            "model_type": "llama",
+            "vocab_size": 300,
+            "hidden_size": WIDTH,
+            "intermediate_size": 32,
+            "num_hidden_layers": 2,
+            "num_attention_heads": 4,
+            "num_key_value_heads": 2,
+            "head_dim": 8,
+        },
+        "pad_token_id": 0,
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        for kind in ("pi0", "pi05"):
+            module = import_module(f"lerobot.policies.{kind}.modeling_{kind}")
+
+            def paligemma(config, build=module.PaliGemmaForConditionalGenerationWithPiGemma):
+                config.vision_config.update(vision | {"projection_dim": WIDTH})
+                return build(config=config)
+
+            gemma = module.GemmaConfig(WIDTH, depth=2, mlp_dim=32, num_heads=8, num_kv_heads=1, head_dim=8)
+            patch.setattr(module, "get_gemma_config", lambda _variant, gemma=gemma: gemma)
+            patch.setattr(module, "PaliGemmaForConditionalGenerationWithPiGemma", paligemma)
+        for loader, build in [
+            (transformers.AutoTokenizer, lambda: tokenizer),
+            (transformers.AutoProcessor, lambda: SimpleNamespace(tokenizer=special_tokens)),
+            (transformers.AutoConfig, lambda: transformers.SmolVLMConfig(**json.loads(json.dumps(smolvlm)))),
+        ]:
+            patch.setattr(loader, "from_pretrained", lambda *_, build=build, **__: build())
+        yield
+
+
+@pytest.fixture(scope="module", params=["pi0", "pi05", "smolvla"])
+def trained(request, tmp_path_factory, tiny_offline_models):
+    """A policy with its processors, as training leaves them in memory and on disk."""
+    kind = request.param
+    features = {key: PolicyFeature(FeatureType.VISUAL, (3, 224, 224)) for key in CAMERAS.values()}
+    smolvla = {"resize_imgs_with_padding": (64, 64), "pad_language_to": "max_length", "empty_cameras": 1}
+    config = make_policy_config(
+        kind,
+        device="cpu",
+        input_features=features | {"observation.state": PolicyFeature(FeatureType.STATE, (8,))},
+        output_features={"action": PolicyFeature(FeatureType.ACTION, (8,))},
+        **(smolvla | {"load_vlm_weights": False} if kind == "smolvla" else {}),
+    )
+    torch.manual_seed(0)
+    policy = get_policy_class(kind)(config).eval()
+    for parameter in policy.parameters():  # Gates and norms start at 0 or 1, which would hide mistakes.
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    mean = torch.tensor(MEAN)
+    statistics = {"mean": mean, "std": torch.full((8,), SPREAD), "q01": mean - SPREAD, "q99": mean + SPREAD}
+    processors = make_pre_post_processors(
+        config, dataset_stats={"observation.state": statistics, "action": statistics}
+    )
+    folder = tmp_path_factory.mktemp(kind)
+    for part in (policy, *processors):
+        part.save_pretrained(folder)
+    return SimpleNamespace(kind=kind, folder=folder, policy=policy, pre=processors[0], post=processors[1])
+
+
+@pytest.fixture(scope="module")
+def backend(trained):
+    return open_backend(f"lerobot:{trained.folder}")
+
+
+@pytest.fixture
+def copied(trained, tmp_path):
+    return shutil.copytree(trained.folder, tmp_path / "checkpoint")
+
+
+def profile_of(cameras):
+    return Profile(cameras={name: f"observation/{name}_image" for name in cameras})
+
+
+def batch_of(trained, seen, cameras=CAMERAS):
+    frame = {CAMERAS[name]: torch.tensor(seen.images[name]).permute(2, 0, 1) / 255 for name in cameras}
+    return trained.pre(
+        frame | {"observation.state": torch.tensor(seen.state).float(), "task": seen.instruction}
+    )
+
+
+def noise_of(seed):
+    return torch.tensor(np.random.default_rng(seed).standard_normal((1, 50, 32), dtype=np.float32))
+
+
+@torch.no_grad()
+def prefix_pass(trained, batch):
+    """Hidden states, mask and cache from the model's return values, with no hook."""
+    policy, model = trained.policy, trained.policy.model
+    module = import_module(type(policy).__module__)
+    text = batch["observation.language.tokens"], batch["observation.language.attention_mask"]
+    if trained.kind == "smolvla":
+        embedded, mask, blocks = model.embed_prefix(
+            *policy.prepare_images(batch), *text, state=policy.prepare_state(batch)
+        )
+        language_model, allowed = model.vlm_with_expert, module.make_att_2d_masks(mask, blocks)
+    else:
+        embedded, mask, blocks = model.embed_prefix(*policy._preprocess_images(batch), *text)
+        language_model = model.paligemma_with_expert
+        allowed = torch.where(module.make_att_2d_masks(mask, blocks)[:, None], 0.0, -1e30)
+    (hidden, _), _ = language_model.forward(
+        attention_mask=allowed,
+        position_ids=mask.cumsum(1) - 1,
+        inputs_embeds=[embedded, None],
+        use_cache=True,
+    )
+    return hidden[0].numpy(), mask[0].numpy()
+
+
+@pytest.mark.parametrize("cameras", [("front", "wrist", "side"), ("front", "side")])
+def test_actions_are_lerobots_own_and_the_context_is_that_of_a_separate_prefix_pass(
+    trained, backend, cameras
+):
+    seen = observation()
+    with serving(backend, profile_of(cameras)) as address, closing(open_policy(address)) as policy:
+        proposal, context_alone = policy.propose(seen, seed=SEED), policy.encode(seen)
+
+    batch = batch_of(trained, seen, cameras)
+    hidden, mask = prefix_pass(trained, batch)
+    assert not batch["observation.language.attention_mask"].all(), "the prompt must be padded"
+    if len(cameras) == 2:
+        assert np.flatnonzero(mask)[-1] > mask.sum(), "the absent camera must leave a hole"
+    assert policy.info.context_dim == 3 * WIDTH + 32
+    expected = pooled_by_hand(hidden, mask, (seen.state - MEAN) / SPREAD)
+    np.testing.assert_allclose(proposal.context, expected, atol=1e-4)
+    np.testing.assert_array_equal(context_alone, proposal.context)
+    own = trained.post(trained.policy.predict_action_chunk(batch, noise=noise_of(SEED)))[0]
+    np.testing.assert_allclose(proposal.actions, own, atol=1e-4)
+
+
+def test_one_query_is_one_prefix_pass_and_a_context_needs_no_denoising(backend):
+    model, calls = backend._policy.model, []
+    request = Profile().request(observation())
+    with (
+        model.action_out_proj.register_forward_hook(lambda *_: calls.append("step")),
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        embed = model.embed_prefix
+        patch.setattr(model, "embed_prefix", lambda *a, **k: calls.append("prefix") or embed(*a, **k))
+        backend.infer(request, Options())
+        assert calls == ["prefix"] + ["step"] * 10
+        calls.clear()
+        assert list(backend.infer(request, Options(context_only=True))) == ["context"]
+        assert calls == ["prefix"]
+
+
+def test_signals(trained, backend):
+    seen = observation()
+    with serving(backend) as address, closing(open_policy(address)) as policy:
+        plain = policy.propose(seen, seed=SEED)
+        rich = policy.propose(seen, seed=SEED, needs=Needs(policy.info.signals, samples=2))
+
+    np.testing.assert_array_equal(rich.actions, plain.actions)
+    assert rich.samples.shape == (2, 50, 8)
+    assert np.abs(np.diff([rich.actions, *rich.samples], axis=0)).mean(axis=(1, 2)).min() > 0.1
+    # The last Euler step lands on its own estimate of the clean chunk, and the first starts from the noise.
+    assert rich.estimates.shape == (10, 50, 8)
+    np.testing.assert_allclose(rich.estimates[-1] * SPREAD + MEAN, rich.actions, atol=1e-3)
+    assert np.abs(rich.estimates[0] - rich.estimates[-1]).max() > 1e-3
+    if trained.kind == "smolvla":
+        assert "attention" not in policy.info.signals
+        return
+    weights = []
+    layers = trained.policy.model.paligemma_with_expert.gemma_expert.model.layers
+    hooks = [
+        layer.self_attn.register_forward_hook(lambda _, __, out: weights.append(out[1])) for layer in layers
+    ]
+    trained.policy.predict_action_chunk(batch_of(trained, seen), noise=noise_of(SEED))
+    for hook in hooks:
+        hook.remove()
+    third_step = torch.cat(weights[4:6])  # Two layers a step.
+    np.testing.assert_allclose(rich.attention, third_step[:, :, -50:, -50:].mean(dim=(0, 1)), atol=1e-6)
+
+
+def drop_tensor(weights):
+    del weights["model.action_out_proj.bias"]
+
+
+def misshape_tensor(weights):
+    weights["model.action_in_proj.bias"] = torch.zeros(3)
+
+
+def rename_all(weights):
+    for name in list(weights):
+        weights[f"module.{name}"] = weights.pop(name)
+
+
+def add_adapter(weights):
+    weights["model.action_in_proj.lora_A.weight"] = torch.ones(4, 7)
+
+
+@pytest.mark.parametrize(
+    ("damage", "named"),
+    [
+        (drop_tensor, r"only in part: 1 of \d+ tensors .* model.action_out_proj.bias"),
+        (misshape_tensor, "model.action_in_proj.bias"),
+        (rename_all, r"only in part: (\d+) of \1 tensors"),
+        (add_adapter, "no place for 1 of its tensors, such as model.action_in_proj.lora_A.weight"),
+    ],
+)
+def test_a_checkpoint_that_loads_only_in_part_is_refused(copied, damage, named):
+    weights = safetensors.torch.load((copied / "model.safetensors").read_bytes())
+    damage(weights)
+    safetensors.torch.save_file(weights, copied / "model.safetensors")
+    with pytest.raises(PavError, match=named):
+        open_backend(f"lerobot:{copied}")
+
+
+def test_a_cut_or_absent_weights_file_is_refused(copied):
+    weights = copied / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[: weights.stat().st_size // 2])
+    with pytest.raises(PavError, match=r"Cannot load .*checkpoint: SafetensorError"):
+        open_backend(f"lerobot:{copied}")
+    weights.unlink()
+    with pytest.raises(PavError, match=r"No such file .*model\.safetensors"):
+        open_backend(f"lerobot:{copied}")
+
+
+def test_a_checkpoint_without_statistics_is_refused(trained, copied):
+    for processor in make_pre_post_processors(trained.policy.config):
+        processor.save_pretrained(copied)
+    with pytest.raises(PavError, match="no statistics of the actions"):
+        open_backend(f"lerobot:{copied}")
+
+
+def test_the_fingerprint_follows_the_weights_and_not_the_folder(backend, copied):
+    assert open_policy(f"lerobot:{copied}").info.fingerprint == backend.card.fingerprint
+    weights = safetensors.torch.load((copied / "model.safetensors").read_bytes())
+    weights["model.action_out_proj.bias"][0] += 1e-3
+    safetensors.torch.save_file(weights, copied / "model.safetensors")
+    assert open_policy(f"lerobot:{copied}").info.fingerprint != backend.card.fingerprint
+
+
+def test_cameras_are_matched_by_the_training_datas_names_or_refused(backend, copied):
+    steps = json.loads((copied / "policy_preprocessor.json").read_text())
+    steps["steps"][0]["config"]["rename_map"] = {"observation.images.top": CAMERAS["front"]}
+    (copied / "policy_preprocessor.json").write_text(json.dumps(steps))
+    renamed = open_backend(f"lerobot:{copied}")
+    seen, only_context = observation(), Options(context_only=True)
+
+    with pytest.raises(PavError, match=r"observation\.images\.top.* do not match .*observation/front_image"):
+        renamed.infer(Profile().request(seen), only_context)
+    profile = Profile(cameras=CAMERAS | {"front": "observation.images.top"}, state_key="observation.state")
+    np.testing.assert_array_equal(
+        renamed.infer(profile.request(seen), only_context)["context"],
+        backend.infer(Profile().request(seen), only_context)["context"],
+    )
