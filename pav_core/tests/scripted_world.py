@@ -1,6 +1,6 @@
 """A task, a policy and a verifier small enough to run hundreds of episodes in a test.
 
-Joint 1 must stop at a goal that the scene's seed sets. The policy reads the goal from a pixel and misjudges it
+Joint 1 must stop at a goal that the seed sets. The policy reads the goal from a pixel and misjudges it
 in proportion to the distance, so short horizons succeed more often than long ones.
 """
 
@@ -8,7 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from pav_core.evaluation.worker import Setup
+from pav_core.cli.main import main
+from pav_core.evaluation.results import EpisodeResult
+from pav_core.evaluation.runner import Runner
+from pav_core.evaluation.worker import Job, Setup
 from pav_core.execution.observation import CAMERAS
 from pav_core.execution.robots import HOME, PANDA
 from pav_core.policies.base import NO_NEEDS, Policy, PolicyInfo, Proposal
@@ -71,8 +74,6 @@ SETUP = Setup(SliderPolicy, open_env=Slider)
 
 
 def train_verifier(folder, seeds=range(12), **settings):
-    from pav_core.evaluation.runner import Runner
-    from pav_core.evaluation.worker import Job
     from pav_core.verifier.recipes.registry import make_recipe
     from pav_core.verifier.rollout_set import RolloutSet
     from pav_core.verifier.training import train
@@ -81,3 +82,24 @@ def train_verifier(folder, seeds=range(12), **settings):
         records = list(runner.run(Job("place_cube", "random", seed, contexts=True) for seed in seeds))
     train(RolloutSet(records), make_recipe("paper", {"epochs": 1} | settings), folder)
     return folder
+
+
+def results(selector, outcomes, *, queries=4, horizon=10, first_scene=0, task="place_cube"):
+    """One made-up result for each letter of `outcomes`: s, f or a."""
+    names = {"s": "success", "f": "failure", "a": "aborted"}
+    return [
+        EpisodeResult(task, selector, str(scene), names[letter], (horizon,) * queries, reason="made up")
+        for scene, letter in enumerate(outcomes, first_scene)
+    ]
+
+
+def use_in_commands(monkeypatch, tmp_path, policy=SliderPolicy):
+    """Have `pav collect`, `eval` and `tune` run this world, and keep their progress under `tmp_path`."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(
+        "pav_core.cli.simulation.Setup", lambda _, verifier, __: Setup(policy, verifier, None, Slider)
+    )
+
+
+def pav(*words):
+    return main([str(word) for word in words])

@@ -60,7 +60,9 @@ def evaluate(
         if kept := len(jobs) - len(missing):
             bar.write(f"Resuming: {kept} episodes are taken from {progress_file}.", sys.stderr)
             bar.update(kept)
-        for (job, key), result in zip(missing, runner.map(_result, (job for job, _ in missing)), strict=True):
+        for (job, key), result in zip(
+            missing, runner.map(episode_result, (job for job, _ in missing)), strict=True
+        ):
             done[job.task, job.selector, job.seed] = result
             if not result.aborted:  # Whatever aborted it may have been mended by the next run.
                 progress.put(key, result)
@@ -96,7 +98,7 @@ def horizon_pool(results: Sequence[EpisodeResult]) -> tuple[int, ...]:
     return tuple(horizon for result in results for horizon in result.horizons)
 
 
-def _result(worker: Worker, job: Job) -> EpisodeResult:
+def episode_result(worker: Worker, job: Job) -> EpisodeResult:
     return EpisodeResult.of(worker.run(job))
 
 

@@ -28,7 +28,7 @@ class AutoHorizon(Rival[AutoHorizonSettings]):
 
     def select(self, proposal: Proposal, state: Floats) -> Choice:
         assert proposal.attention is not None
-        attention = proposal.attention / (proposal.attention.sum(axis=1, keepdims=True) + _TINY)
+        attention = proposal.attention / np.maximum(proposal.attention.sum(axis=1, keepdims=True), _TINY)
         length = len(attention)
         forward, forward_stop = self._pointer(attention)
         mirrored, mirrored_stop = self._pointer(attention[::-1, ::-1])
@@ -36,7 +36,7 @@ class AutoHorizon(Rival[AutoHorizonSettings]):
         backward = length - 1 - mirrored
         forward_reach, backward_reach = int(forward[forward_stop]) + 1, int(backward[mirrored_stop]) + 1
         covered = forward_reach + backward_reach >= length and (backward[::-1] - forward <= 1).any()
-        horizon = length if covered else forward_reach
+        horizon = length if covered else max(forward_reach, 1)
         return Choice(min(horizon, len(proposal.actions[: self.settings.max_horizon])))
 
     def _pointer(self, attention: Floats) -> tuple[Floats, int]:
