@@ -3,7 +3,7 @@ IN_WORKSPACE := . ros2_ws/activate &&
 # Debian packages that only the tests need.
 TEST_PACKAGES := chromium
 
-.PHONY: help setup demo test lint check-install lock clean
+.PHONY: help setup demo test test-framework lint check-install lock clean
 
 help: ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 22
@@ -20,6 +20,10 @@ lint: setup ## ruff and mypy
 test: lint ## lint, then all the tests
 	@ros2_ws/system_packages.sh $(TEST_PACKAGES)
 	$(IN_WORKSPACE) pytest
+
+test-framework: ## FRAMEWORK=lerobot|openpi|libero PYTHON=its environment's interpreter
+	HF_HUB_OFFLINE=1 PYTHONPATH=pav_core $(or $(PYTHON),python) -m pytest --confcutdir pav_core/tests/frameworks \
+		pav_core/tests/frameworks/test_$(FRAMEWORK)*.py
 
 check-install: ## install pav_core from a wheel and from git, without ROS, and run it
 	@pav_core/tests/check_install.sh

@@ -71,6 +71,7 @@ def test_a_file_as_users_type_it_reads_like_a_clean_one(load, text, encoding):
 @pytest.mark.parametrize(
     ("text", "named"),
     [
+        ("# nothing yet", "is empty"),
         ("version: 2\nnew_key: 1", "version 2 profile.*Upgrade PAV"),
         ("action_space: end_effector", "action_space: Input should be 'joint_positions', .*'end_effector'"),
         ("griper_open: 1", "nearest: 'gripper_open'"),

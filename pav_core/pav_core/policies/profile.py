@@ -151,6 +151,8 @@ def load_profile(name: str | Path) -> Profile:
             f"Give the path of a YAML file, or choose from {', '.join(SHIPPED_PROFILES)}",
         )
     values = read_mapping(path)
+    if not values:
+        raise PavError(f"The policy profile {path} is empty", "Write its settings, or leave the profile out")
     version = values.get("version")
     if isinstance(version, int) and version > PROFILE_VERSION:
         raise PavError(

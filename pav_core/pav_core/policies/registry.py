@@ -19,9 +19,15 @@ _INSTALL = {
 def open_policy(spec: str, profile: str | Path | None = None) -> Policy:
     """Open `builtin`, `builtin:FOLDER`, `ws://HOST:PORT`, `lerobot:PATH` or `openpi:CONFIG:PATH`.
 
+    `dinov2:` or `dinov2-cuda:` before any of them replaces its context with DINOv2's features.
     `profile` is the name of a shipped profile or the path of a file; empty means none.
     """
     kind, argument = _split(spec)
+    if kind in ("dinov2", "dinov2-cuda"):
+        from pav_core.policies.dinov2 import Dinov2Policy
+
+        device = "cpu" if kind == "dinov2" else "cuda"
+        return Dinov2Policy(open_policy(argument or "builtin", profile), device=device)
     chosen = load_profile(profile) if profile else None
     if kind == "builtin":
         return _open_builtin(argument, chosen)
@@ -52,7 +58,7 @@ def open_backend(spec: str, profile: Profile | None = None) -> Backend:
         raise PavError(f"Cannot import {kind}: {error}", _INSTALL[kind]) from None
     raise PavError(
         f"{kind + ':...' if argument else kind!r} names no policy that can be loaded",
-        "Use builtin, lerobot:PATH or openpi:CONFIG:PATH, or as a client ws://HOST:PORT",
+        "Use builtin, lerobot:PATH, openpi:CONFIG:PATH or, outside `pav serve`, ws://HOST:PORT",
     )
 
 
