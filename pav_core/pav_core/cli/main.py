@@ -18,6 +18,9 @@ COMMANDS = {
     "diagnose": "check that a verifier predicts, and is more than a fixed horizon",
     "inspect": "list episodes, outcomes and damage",
     "label": "set an episode's outcome",
+    "export-labels": "write the episodes' labels to a CSV file",
+    "import-labels": "set the episodes' labels from a CSV file",
+    "import-bags": "make episodes of bags that hold only cameras, joints and commands",
     "serve": "serve a policy over openpi's websocket protocol",
     "bench": "measure speed",
     "rebuild": "train the built-in policy and its verifier from nothing",
@@ -38,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         for name, summary in COMMANDS.items():
             command = commands.add_parser(name, help=summary, description=summary)
             if words[:1] == [name]:  # Only the chosen command pays for its imports.
-                module = import_module(f"pav_core.cli.{name}")
+                module = import_module(f"pav_core.cli.{name.replace('-', '_')}")
                 module.add_arguments(command)
                 command.set_defaults(run=module.run)
         arguments = parser.parse_args(words)

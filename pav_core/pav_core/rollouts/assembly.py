@@ -1,5 +1,6 @@
 """From a bag's messages to episodes. An episode keeps its outcome only if all of it is there."""
 
+import struct
 from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
@@ -9,6 +10,7 @@ from pav_core.arrays import Floats
 from pav_core.execution.safety import MAX_CHUNK_LENGTH
 from pav_core.rollouts import messages
 from pav_core.rollouts.layout import MAX_EPISODE_STEPS
+from pav_core.rollouts.messages import BadMessage
 from pav_core.rollouts.record import (
     LABELLED,
     Boundary,
@@ -19,10 +21,6 @@ from pav_core.rollouts.record import (
     Outcome,
 )
 from pav_core.rollouts.storage import RawMessage
-
-
-class BadMessage(Exception):
-    """A message that cannot be part of an episode. The text says why."""
 
 
 @dataclass(frozen=True)
@@ -80,9 +78,7 @@ class Assembler:
                 parts.fault = f"it is longer than {MAX_EPISODE_STEPS} steps"
             else:
                 self._place(parts, raw.topic, message)
-        except BadMessage:
-            raise
-        except Exception as error:  # Corrupt bytes raise errors of any kind in the generated decoders.
+        except (ValueError, struct.error) as error:
             raise BadMessage(f"a message on {raw.topic} is malformed ({error!s:.100})") from None
 
     def forget_labels(self, why: str) -> None:

@@ -11,7 +11,7 @@ from typing import Literal
 
 from pav_core.errors import PavError
 from pav_core.rollouts import messages
-from pav_core.rollouts.assembly import Assembler, BadMessage, StoredEpisode
+from pav_core.rollouts.assembly import Assembler, StoredEpisode
 from pav_core.rollouts.layout import MAX_EPISODE_STEPS, addition_number, episode_path
 from pav_core.rollouts.record import EpisodeRecord
 from pav_core.rollouts.storage import Damage, RawMessage, list_files, read_file
@@ -117,7 +117,7 @@ def read_bag(path: Path, *, images: bool = False) -> Bag:
         try:
             for message in read_file(file, messages.TOPIC_TYPES):
                 assembler.add(message)
-        except (Damage, BadMessage) as error:
+        except (Damage, messages.BadMessage) as error:
             damage.append(str(error))
             if addition_number(file.name):
                 assembler.forget_labels(str(error))
@@ -125,7 +125,7 @@ def read_bag(path: Path, *, images: bool = False) -> Bag:
     if not episodes and not listing.files:
         damage = ["it has no .mcap or .db3 file"]
     elif not episodes and damage in ([], [listing.fault]):
-        damage = [f"it has no message on {messages.EPISODE_TOPIC}; `pav import` takes other topics"]
+        damage = [f"it has no message on {messages.EPISODE_TOPIC}; `pav import-bags` takes other topics"]
     return Bag(path, episodes, "; ".join(damage))
 
 

@@ -44,6 +44,10 @@ for _path in sorted((Path(__file__).parent / "msg").glob("*.msg")):
     TYPES.register(get_types_from_msg(_path.read_text(encoding="utf-8"), f"pav_msgs/msg/{_path.stem}"))
 
 
+class BadMessage(Exception):
+    """A message that cannot be part of an episode. The text says why."""
+
+
 class Counts(NamedTuple):
     """How many messages an episode published on each topic."""
 
@@ -58,7 +62,10 @@ class Counts(NamedTuple):
 
 
 def deserialize(data: bytes, type_name: str) -> Any:
-    return TYPES.deserialize_cdr(data, type_name)
+    try:
+        return TYPES.deserialize_cdr(data, type_name)
+    except Exception:  # Corrupt bytes raise errors of any kind in the generated decoders.
+        raise BadMessage(f"a {type_name} message is malformed") from None
 
 
 def header_stamp(data: bytes) -> int:

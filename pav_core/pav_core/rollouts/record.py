@@ -11,6 +11,8 @@ from pav_core.horizon.rule import STRIDE
 
 Outcome = Literal["success", "failure", "unlabelled", "aborted"]
 LABELLED: tuple[Outcome, ...] = ("success", "failure")
+HINDSIGHT = "hindsight"
+"""The selector of an imported episode, whose chunks are what was commanded next and not what was proposed."""
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,11 @@ class Recorder:
 
     def put(self, raw: RawMessage) -> None:
         """A message on one of the executor's four topics. A time of 0 stands for the message's own stamp."""
-        message = messages.deserialize(raw.data, raw.type_name)
+        try:
+            message = messages.deserialize(raw.data, raw.type_name)
+        except messages.BadMessage as error:
+            logger.error("Left out a message on %s: %s. Build all nodes from one release.", raw.topic, error)
+            return
         episode_id = messages.episode_id_of(message)
         if episode_id in self._closed:
             logger.warning("Left out a message of episode %r, whose bag is closed", episode_id)

@@ -1,0 +1,57 @@
+"""Where a bag that PAV did not record keeps its cameras, joints and commands."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from pav_core.execution.robots import CONTROL_RATE
+from pav_core.execution.safety import MAX_CHUNK_LENGTH
+from pav_core.execution.sensors import AgeLimits
+from pav_core.horizon.rule import STRIDE
+
+Topic = Annotated[
+    str,
+    BeforeValidator(lambda name: name or ""),
+    AfterValidator(lambda name: name.strip() and "/" + name.strip().strip("/")),
+]
+
+
+class TopicMap(AgeLimits):
+    task: str = Field("", description="The task's name")
+    instruction: str = Field("", description="What the policy was told; the three known tasks have a default")
+    robot: Annotated[Literal["panda", "fr3"], BeforeValidator(lambda name: str(name).strip().lower())] = (
+        Field("panda", description="Gives the joints' names")
+    )
+    front_camera: Topic = Field("/camera/front/image_raw", description="Raw or compressed; empty for none")
+    wrist_camera: Topic = Field("/camera/wrist/image_raw", description="Raw or compressed; empty for none")
+    side_camera: Topic = Field("/camera/side/image_raw", description="Raw or compressed; empty for none")
+    joint_states: Topic = Field("/joint_states", description="JointState of the arm")
+    finger_states: Topic = Field("", description="JointState of the fingers, if on a topic of their own")
+    joint_commands: Topic = Field(
+        "/pav/joint_targets", description="rad: JointTrajectory, JointState or Float64MultiArray"
+    )
+    gripper_commands: Topic = Field(
+        "/pav/gripper_target",
+        description="A number, the last value of an array, or the finger of a JointState or JointTrajectory",
+    )
+    gripper_open: float = Field(0, description="The command that opens the gripper")
+    gripper_closed: float = Field(1, description="The command that closes it")
+    control_rate: float = Field(CONTROL_RATE, ge=1, le=100, description="Hz: the policy's actions a second")
+    chunk_length: int = Field(50, ge=STRIDE, le=MAX_CHUNK_LENGTH, description="Actions in the policy's chunk")
+    episode_gap: float | None = Field(
+        None, ge=1, description="s: a longer pause in the commands starts a new episode; default: never"
+    )
+
+    @property
+    def cameras(self) -> dict[str, str]:
+        """Each camera's topic."""
+        topics = {"front": self.front_camera, "wrist": self.wrist_camera, "side": self.side_camera}
+        return {camera: topic for camera, topic in topics.items() if topic}
+
+    @model_validator(mode="after")
+    def _check(self) -> "TopicMap":
+        if self.gripper_open == self.gripper_closed:
+            raise ValueError("gripper_open and gripper_closed are equal")
+        if not (self.cameras and self.joint_states and self.joint_commands and self.gripper_commands):
+            raise ValueError("a camera, joint_states, joint_commands and gripper_commands are all needed")
+        return self
