@@ -62,11 +62,11 @@ class Rig:
     def has_executor(self) -> bool:
         return bool(self._execute.server_is_ready())
 
-    def spin(self) -> None:
+    def spin(self, seconds: float = _POLL) -> None:
         """Handle one message, or wait a moment for one."""
         if self._interrupted.is_set():
             raise KeyboardInterrupt
-        self._spinner.spin_once(timeout_sec=_POLL)
+        self._spinner.spin_once(timeout_sec=seconds)
 
     def spin_until(self, condition: Callable[[], T | None], seconds: float) -> T | None:
         """The condition's first true value, or its last at the deadline."""
@@ -74,6 +74,11 @@ class Rig:
         while not (value := condition()) and time.monotonic() < deadline:
             self.spin()
         return value
+
+    def pause(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            self.spin(min(left, _POLL))
 
     def wait(self, condition: Callable[[], T | None], what: str, seconds: float = REPLY_DEADLINE) -> T:
         if not (value := self.spin_until(condition, seconds)):

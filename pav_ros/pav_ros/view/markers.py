@@ -9,7 +9,7 @@ from pav_core.execution.kinematics import fingertip_position
 from pav_core.execution.robots import ARM_JOINTS, HOME
 from pav_core.rollouts.record import Decision
 from pav_ros.view.arm import arm_markers
-from pav_ros.view.scene import NEUTRAL, Scene, score_colours
+from pav_ros.view.scene import NEUTRAL, Scene, action_colours, score_colours
 from pav_ros.view.shapes import GREY, WHITE, beads, label, nothing, path, segments
 
 # The charts stand upright beyond the arm's reach, facing the layout's camera. Corners and sizes are in m.
@@ -47,8 +47,7 @@ def _proposed(decision: Decision, stride: int) -> list[Marker]:
     """The fingertips' path: thick up to the cut and thin after it, with a bead where each block ends."""
     points = fingertip_position(decision.actions[:, :ARM_JOINTS])
     choice = decision.choice
-    palette = score_colours(choice.scores, choice.threshold) if len(choice.scores) else np.array([NEUTRAL])
-    colours = palette[np.minimum(np.arange(len(points)) // stride, len(palette) - 1)]
+    colours = action_colours(decision, stride)
     kept, dropped, ends = (
         slice(choice.horizon),
         slice(choice.horizon - 1, None),
@@ -114,5 +113,5 @@ def _status(scene: Scene) -> str:
     if scene.info is None:
         return "waiting for an episode"
     instruction = "".join(c if c.isprintable() else " " for c in scene.info.instruction[:_MAX_INSTRUCTION])
-    selector = "selector hidden" if scene.blind else scene.info.selector[:_MAX_INSTRUCTION]
+    selector = "selector hidden" if scene.hidden else scene.info.selector[:_MAX_INSTRUCTION]
     return f"{instruction}\n{selector}, step {scene.steps}, {scene.outcome or 'running'}"

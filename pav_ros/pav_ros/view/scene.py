@@ -11,6 +11,8 @@ from pav_core.execution.safety import MAX_CHUNK_LENGTH
 from pav_core.horizon.rule import STRIDE
 from pav_core.rollouts.record import Decision, EpisodeInfo, ExecutedStep, Outcome
 
+BLIND_TOPIC = "/pav/blind"
+"""Carries nothing. The view is blind while it has a publisher, so that none stays blind after a crash."""
 TRAIL_STEPS = 450
 HISTORY_QUERIES = 40
 SCORE_SPAN = 0.1
@@ -23,11 +25,13 @@ class Scene:
     def __init__(self) -> None:
         self.state: Floats | None = None
         """(8,): the arm's newest pose."""
-        self.blind = False
+        self._blind = False
         self._clear("")
 
     def _clear(self, episode_id: str) -> None:
         self._episode_id = episode_id
+        self.hidden = self._blind
+        """Whether the episode is part of a blind comparison. It stays so when that pauses."""
         self.info: EpisodeInfo | None = None
         self.outcome: Outcome | None = None
         self.steps = 0
@@ -47,8 +51,9 @@ class Scene:
 
     def set_blind(self, blind: bool) -> None:
         """Decisions give the selector away, so a blind scene keeps none."""
-        self.blind = blind
+        self._blind = blind
         if blind:
+            self.hidden = True
             self.decision = None
             self.horizons.clear()
 
@@ -60,7 +65,7 @@ class Scene:
 
     def decide(self, episode_id: str, decision: Decision) -> None:
         self._follow(episode_id)
-        self.decision = decision if _drawable(decision) and not self.blind else None
+        self.decision = decision if _drawable(decision) and not self.hidden else None
         if self.decision:
             self.horizons.append(decision.choice.horizon)
 
@@ -86,6 +91,13 @@ def score_colours(scores: Floats, threshold: float) -> Floats:
     """(K,) -> (K, 3) RGB in [0, 1]: red below the threshold, amber at it, teal above."""
     margins = (-SCORE_SPAN, 0, SCORE_SPAN)
     return np.column_stack([np.interp(scores - threshold, margins, part) for part in _BELOW_AT_ABOVE.T])
+
+
+def action_colours(decision: Decision, stride: int) -> Floats:
+    """(H, 3): each action has the colour of its block's score."""
+    choice = decision.choice
+    palette = score_colours(choice.scores, choice.threshold) if len(choice.scores) else np.array([NEUTRAL])
+    return palette[np.minimum(np.arange(len(decision.actions)) // stride, len(palette) - 1)]
 
 
 def _drawable(decision: Decision) -> bool:

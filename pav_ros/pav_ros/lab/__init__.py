@@ -1,0 +1,1 @@
+"""The parts of the operator's tools, `doctor` and `trials`."""

@@ -1,0 +1,33 @@
+"""What the running executor is set to, so that no setting has to be typed a second time."""
+
+from typing import Any
+
+from rcl_interfaces.srv import GetParameters
+from rclpy.parameter import parameter_value_to_python
+
+from pav_core.settings import parse_settings
+from pav_ros.executor_settings import ExecutorSettings
+from pav_ros.parameters import parameter_fields
+from pav_ros.rig import Rig
+
+EXECUTOR = "executor"
+
+
+def executor_parameters(rig: Rig, names: list[str]) -> dict[str, Any]:
+    client = rig.node.create_client(GetParameters, f"/{EXECUTOR}/get_parameters")
+    values = rig.call(client, GetParameters.Request(names=names)).values
+    rig.node.destroy_client(client)
+    return dict(zip(names, map(parameter_value_to_python, values), strict=True))
+
+
+def executor_settings(rig: Rig) -> ExecutorSettings:
+    nested: dict[str, Any] = {}
+    for name, value in executor_parameters(
+        rig, [name for name, _ in parameter_fields(ExecutorSettings)]
+    ).items():
+        *groups, key = name.split(".")
+        values = nested
+        for group in groups:
+            values = values.setdefault(group, {})
+        values[key] = value
+    return parse_settings(ExecutorSettings, nested, "The executor's parameter")
