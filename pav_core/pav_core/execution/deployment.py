@@ -53,7 +53,10 @@ class Deployment:
                 raise
             return error
         if self._verifier:
-            self._verifier.check_policy(policy.info)
+            try:
+                self._verifier.check_policy(policy.info)
+            except PavError as error:
+                raise PavError(f"{self._folder}: {error.cause}", error.remedy) from None
         try:
             self.selector(selector)
         except PavError as error:

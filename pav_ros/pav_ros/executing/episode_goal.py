@@ -36,6 +36,7 @@ class EpisodeGoal(Goal):
                 raise PavError(f"The seed is {asked.seed}", f"Give 0 to {2**32 - 1}, or -1 for a new one")
             request = Request(asked.task, asked.instruction, asked.selector, asked.max_steps)
             self._request = request.completed(parts.settings.default_request)
+            parts.deployment.abandon()  # The last episode's query may have started only after its end.
             self._selector = parts.worker.submit(partial(parts.deployment.selector, self._request.selector))
         if not self._selector.done():  # Connecting has a deadline of its own.
             self._restart_deadline()
