@@ -34,13 +34,24 @@ def add_simulation_arguments(parser: argparse.ArgumentParser, *, seeds: range, e
         metavar="S",
         help="of the first scene; the others follow it (default: %(default)s)",
     )
+    add_runner_arguments(parser)
+
+
+def add_runner_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--policy", default="builtin", metavar="P", help="builtin (default), ws://HOST:PORT, ..."
+        "--policy",
+        action="append",
+        metavar="P",
+        help="builtin (default), ws://HOST:PORT, ...; repeat it to share the work among one policy's servers",
     )
     parser.add_argument("--profile", metavar="NAME", help="the policy's profile, by name or file")
     parser.add_argument(
-        "--workers", type=options.positive_int, default=1, metavar="N", help="processes (default: 1)"
+        "--workers",
+        type=options.positive_int,
+        metavar="N",
+        help="processes (default: 1, or a cluster's CPUs)",
     )
+    parser.add_argument("--cluster", metavar="HOST:PORT", help="run on this Ray cluster")
 
 
 def chosen_tasks(arguments: argparse.Namespace) -> list[str]:
@@ -54,8 +65,10 @@ def chosen_seeds(arguments: argparse.Namespace) -> range:
 
 
 def open_runner(arguments: argparse.Namespace) -> Runner:
-    verifier = Path(arguments.verifier).resolve() if arguments.verifier else None
-    return Runner(Setup(arguments.policy, verifier, arguments.profile), arguments.workers)
+    setup = Setup(
+        tuple(arguments.policy or ["builtin"]), getattr(arguments, "verifier", None), arguments.profile
+    )
+    return Runner(setup, arguments.workers, arguments.cluster)
 
 
 def prepare_output(path: Path | None) -> None:

@@ -8,7 +8,7 @@ from pav_core.envs.tasks import find_task
 from pav_core.errors import PavError
 from pav_core.evaluation.results import EpisodeResult
 from pav_core.evaluation.runner import Runner
-from pav_core.evaluation.worker import Job, Worker
+from pav_core.evaluation.worker import Job, Worker, check_shared
 from pav_core.horizon.registry import parse_spec
 from pav_core.rollouts.bag import episode_path, write_episode
 
@@ -31,6 +31,7 @@ def collect(
 
 
 def _record(folder: Path, worker: Worker, job: Job) -> EpisodeResult | None:
+    check_shared(folder)
     if episode_path(folder, worker.episode_id(job)).exists():
         return None
     record = worker.run(job)

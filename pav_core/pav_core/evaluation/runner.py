@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection
 from typing import Protocol, TypeVar
 
 from pav_core.errors import PavError
+from pav_core.evaluation.cluster import Cluster
 from pav_core.evaluation.worker import Job, Setup, Worker
 from pav_core.policies.base import PolicyInfo
 from pav_core.rollouts.record import EpisodeRecord
@@ -37,10 +38,15 @@ class Pool(Protocol):
 class Runner:
     """Use it in a `with` block; with several workers, a script also needs `if __name__ == "__main__":`."""
 
-    def __init__(self, setup: Setup | None = None, workers: int = 1) -> None:
-        """One worker is this process itself."""
+    def __init__(
+        self, setup: Setup | None = None, workers: int | None = None, cluster: str | None = None
+    ) -> None:
+        """`cluster` is the address of a Ray cluster. Without it, one worker is this process itself."""
         self.setup = setup or Setup()
-        self._pool: Pool = _Here(self.setup) if workers == 1 else _Processes(self.setup, workers)
+        if cluster is not None:
+            self._pool: Pool = Cluster(self.setup, cluster, workers)
+        else:
+            self._pool = _Processes(self.setup, workers) if workers and workers > 1 else _Here(self.setup)
 
     @cached_property
     def policy_info(self) -> PolicyInfo:
@@ -91,7 +97,7 @@ class _Processes:
     def map(self, function: Callable[[Worker, Item], T], items: Iterable[Item]) -> Iterator[T]:
         futures = (self._executor.submit(_call_worker, function, item) for item in items)
         try:
-            yield from in_order(futures, self._workers)
+            yield from _in_order(futures, self._workers)
         except BrokenProcessPool:
             raise PavError(
                 "A worker process died, perhaps for lack of memory",
@@ -118,7 +124,7 @@ def _settings_to_inherit() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
 
-def in_order(futures: Iterable[Future[T]], workers: int) -> Iterator[T]:
+def _in_order(futures: Iterable[Future[T]], workers: int) -> Iterator[T]:
     """The results, drawing on the lazy `futures` only far enough ahead to keep `workers` busy."""
     pending: deque[Future[T]] = deque()
     for future in futures:

@@ -1,10 +1,11 @@
 """What one process holds in order to run simulated episodes: a policy, environments and selectors."""
 
 import hashlib
+import socket
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -25,7 +26,8 @@ from pav_core.rollouts.record import EpisodeInfo, EpisodeRecord
 class Setup:
     """What every worker opens. Functions must be importable by name, to reach another process."""
 
-    policy: str | Callable[[], Policy] = "builtin"
+    policy: str | tuple[str, ...] | Callable[[], Policy] = "builtin"
+    """Several specs name servers of one policy, which then take turns."""
     verifier: Path | None = None
     """For `pav` specs that name none."""
     profile: str | None = None
@@ -58,6 +60,14 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
+def check_shared(path: Path) -> None:
+    """In a worker, for a path that the command itself has seen."""
+    if not path.exists():
+        raise PavError(
+            f"{path} is missing on {socket.gethostname()}", "Use a folder that every worker's machine shares"
+        )
+
+
 class Worker:
     """Opens each part when it is first needed, and keeps it until `close`."""
 
@@ -69,16 +79,34 @@ class Worker:
         self._opened = ExitStack()
 
     @cached_property
-    def policy(self) -> Policy:
-        if isinstance(self.setup.policy, str):
+    def policies(self) -> list[Policy]:
+        """One policy, opened once for each of its servers."""
+        source = self.setup.policy
+        if callable(source):
+            policies = [self._opened.enter_context(closing(source()))]
+        else:
             from pav_core.policies.registry import open_policy
 
-            policy = open_policy(self.setup.policy, self.setup.profile)
-        else:
-            policy = self.setup.policy()
-        self._opened.callback(policy.close)
+            specs = [source] if isinstance(source, str) else source
+            policies = [
+                self._opened.enter_context(closing(open_policy(spec, self.setup.profile))) for spec in specs
+            ]
+        first = policies[0].info
+        for other in policies[1:]:
+            if replace(other.info, name=first.name) != first:
+                raise PavError(
+                    f"{first.name} and {other.info.name} are not the same policy",
+                    "Serve the same weights and profile at every address",
+                )
         self._use_one_thread()
-        return policy
+        return policies
+
+    @property
+    def policy(self) -> Policy:
+        return self.policies[0]
+
+    def policy_for(self, turn: int) -> Policy:
+        return self.policies[turn % len(self.policies)]
 
     def facts(self, spec: str) -> SelectorFacts:
         """Refuses a selector that does not fit the policy."""
@@ -89,7 +117,7 @@ class Worker:
     def run(self, job: Job) -> EpisodeRecord:
         """A bad chunk aborts the episode. A policy that fails to answer raises, since that is no result."""
         task, selector = find_task(job.task), self._selector(job.selector, job.horizons)
-        env, policy = self._env(job.task), _Watched(self.policy)
+        env, policy = self._env(job.task), _Watched(self.policy_for(job.seed))
         info = EpisodeInfo(
             episode_id=self.episode_id(job),
             task=task.name,
