@@ -10,6 +10,7 @@ from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import JointState
 
 from pav_core.execution.robots import ARM_JOINTS, GRIPPER_WIDTH, ROBOTS
+from pav_core.rollouts.messages import BOUNDARY_TOPIC
 from pav_core.settings import Settings
 from pav_ros.parameters import read_parameters
 from pav_ros.running import run_node
@@ -33,7 +34,7 @@ class Monitor(Node):
         self._joints = dict.fromkeys([*robot.joint_names, robot.finger_joint], np.nan)
         self.create_subscription(JointState, "/joint_states", self._on_joints, qos_profile_sensor_data)
         for topic, (kind, take) in self._display.inputs.items():
-            self.create_subscription(kind, topic, take, 10)
+            self.create_subscription(kind, topic, take, 2 if topic == BOUNDARY_TOPIC else 100)
         self.create_timer(1 / settings.rate, self._draw)
 
     def _draw(self) -> None:
