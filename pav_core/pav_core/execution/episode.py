@@ -5,7 +5,8 @@ observation, runs `query` (on another thread if it likes) and hands the result t
 bring the arm to rest and count as no step.
 """
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sized
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,23 +37,20 @@ class Command:
     """None while the arm waits for a chunk, or is slowed and between two actions."""
 
 
-class Episode:
-    def __init__(
-        self, info: EpisodeInfo, policy: Policy, selector: Selector, safety: Safety, state: Floats
-    ) -> None:
-        """Start at rest at the measured `state`, (8,)."""
+class EpisodeLoop(ABC):
+    """Querying, selecting and counting, which are the same whatever executes the actions."""
+
+    _prefix: Sized | None
+    """What is left to execute."""
+
+    def __init__(self, info: EpisodeInfo, policy: Policy, selector: Selector) -> None:
         self.info = info
         self.step = 0
         self.queries = 0
         self._policy = policy
         self._selector = selector
-        self._safety = safety
-        self._motion = self._motion_from(state)
-        self._start = state[:ARM_JOINTS]
-        self._gripper = float(state[ARM_JOINTS] > _CLOSED_AT_START)
-        self._prefix: Prefix | None = None
+        self._prefix = None
         self._query_step = 0
-        self._waited_ticks = 0
         selector.reset(np.random.default_rng([info.seed, 1]))
 
     @property
@@ -76,7 +74,7 @@ class Episode:
         asked = clock()
         proposal = self._policy.propose(observation, seed=seed, needs=needs)
         answered = clock()
-        self._safety.check_chunk(proposal.actions, observation.state)
+        self._check_chunk(proposal.actions, observation.state)
         for signal in sorted(needs.signals):
             if (values := getattr(proposal, signal)) is None:
                 raise PavError(
@@ -99,16 +97,34 @@ class Episode:
 
     def begin(self, decision: Decision) -> None:
         """Execute the chosen prefix from the next tick on."""
-        if self._safety.dry_run:
-            self._motion = self._motion_from(decision.state)
-        joints = without_backtrack(
-            decision.actions[:, :ARM_JOINTS], decision.state[:ARM_JOINTS], self._motion.target
-        )
-        chunk = np.column_stack([self._safety.inside_limits(joints), decision.actions[:, ARM_JOINTS]])
-        steps = min(decision.choice.horizon, self.info.max_steps - self.step)
-        self._prefix = Prefix(chunk[:steps], self._motion.target, self._safety.speed_scale)
+        self._prefix = self._lay_out(decision, min(decision.choice.horizon, self.info.max_steps - self.step))
         self._query_step = self.step
         self.queries += 1
+
+    @abstractmethod
+    def _check_chunk(self, actions: Floats, state: Floats) -> None:
+        """Raise UnsafeMotion for a chunk that must not be executed."""
+
+    @abstractmethod
+    def _lay_out(self, decision: Decision, steps: int) -> Sized:
+        """The chunk's first `steps` actions, ready to execute."""
+
+
+class Episode(EpisodeLoop):
+    """The loop on a Franka arm: within its limits, and at rest whenever there is no action."""
+
+    _prefix: Prefix | None
+
+    def __init__(
+        self, info: EpisodeInfo, policy: Policy, selector: Selector, safety: Safety, state: Floats
+    ) -> None:
+        """Start at rest at the measured `state`, (8,)."""
+        super().__init__(info, policy, selector)
+        self._safety = safety
+        self._motion = self._motion_from(state)
+        self._start = state[:ARM_JOINTS]
+        self._gripper = float(state[ARM_JOINTS] > _CLOSED_AT_START)
+        self._waited_ticks = 0
 
     def tick(self, state: Floats) -> Command:
         """The command for the period that starts now, given the measured `state`, (8,)."""
@@ -132,6 +148,18 @@ class Episode:
         """A tick with no action. A driver that misses a tick calls this for it: the arm has braked."""
         self._waited_ticks += 1
         return Command(self._motion.brake(), self._gripper, None)
+
+    def _check_chunk(self, actions: Floats, state: Floats) -> None:
+        self._safety.check_chunk(actions, state)
+
+    def _lay_out(self, decision: Decision, steps: int) -> Prefix:
+        if self._safety.dry_run:
+            self._motion = self._motion_from(decision.state)
+        joints = without_backtrack(
+            decision.actions[:, :ARM_JOINTS], decision.state[:ARM_JOINTS], self._motion.target
+        )
+        chunk = np.column_stack([self._safety.inside_limits(joints), decision.actions[:, ARM_JOINTS]])
+        return Prefix(chunk[:steps], self._motion.target, self._safety.speed_scale)
 
     def _motion_from(self, state: Floats) -> Motion:
         safety = self._safety

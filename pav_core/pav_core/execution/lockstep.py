@@ -6,14 +6,15 @@ from typing import Protocol
 
 from pav_core.arrays import Floats, Image
 from pav_core.errors import PavError
-from pav_core.execution.episode import Episode
+from pav_core.execution.episode import Episode, EpisodeLoop
 from pav_core.execution.motion import Trajectory
+from pav_core.execution.native import NativeEnvironment, NativeEpisode
 from pav_core.execution.observation import Observation
 from pav_core.execution.robots import Robot
 from pav_core.execution.safety import Safety
 from pav_core.horizon.base import Selector
 from pav_core.policies.base import Policy
-from pav_core.rollouts.record import Boundary, EpisodeInfo, EpisodeRecord, Outcome
+from pav_core.rollouts.record import Boundary, EpisodeInfo, EpisodeRecord, ExecutedStep, Outcome
 
 
 class Environment(Protocol):
@@ -34,7 +35,7 @@ class Environment(Protocol):
 
 
 def run_episode(
-    env: Environment,
+    env: Environment | NativeEnvironment,
     policy: Policy,
     selector: Selector,
     info: EpisodeInfo,
@@ -48,7 +49,7 @@ def run_episode(
     `contexts` and `images` say what to keep of each boundary; with neither, none is kept.
     """
     env.reset(info.seed)
-    episode = Episode(info, policy, selector, Safety(env.robot), env.state())
+    episode, advance = _start(env, policy, selector, info)
     record = EpisodeRecord(info)
 
     def observe() -> Observation:
@@ -62,10 +63,8 @@ def run_episode(
         )
 
     def tick() -> None:
-        command = episode.tick(env.state())
-        env.follow(command.trajectory, command.gripper)
-        if command.executed:
-            record.steps.append(command.executed)
+        if executed := advance():
+            record.steps.append(executed)
         if on_tick:
             on_tick(record)
 
@@ -88,3 +87,20 @@ def run_episode(
     except PavError as error:
         record.outcome, record.reason = "aborted", str(error)
     return record
+
+
+def _start(
+    env: Environment | NativeEnvironment, policy: Policy, selector: Selector, info: EpisodeInfo
+) -> tuple[EpisodeLoop, Callable[[], ExecutedStep | None]]:
+    """The loop for this kind of environment, and the function that advances both by a tick."""
+    if isinstance(env, NativeEnvironment):
+        native = NativeEpisode(info, policy, selector, env)
+        return native, native.act
+    episode = Episode(info, policy, selector, Safety(env.robot), env.state())
+
+    def advance() -> ExecutedStep | None:
+        command = episode.tick(env.state())
+        env.follow(command.trajectory, command.gripper)
+        return command.executed
+
+    return episode, advance

@@ -38,6 +38,11 @@ class PolicyInfo:
     cameras: tuple[str, ...] = CAMERAS
     """Those that the policy looks at."""
 
+    @property
+    def is_native(self) -> bool:
+        """Whether its actions are a benchmark's own, and not the Franka's joint targets."""
+        return self.action_space.startswith("native")
+
 
 @dataclass(frozen=True)
 class Proposal:
