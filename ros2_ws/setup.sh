@@ -114,7 +114,7 @@ build() (
 
 build_workspace() {
   echo "Building pav_msgs and pav_ros"
-  rm -rf build/pav_ros  # Its links to files that have since been removed would stop the build.
+  rm -rf build/{pav_ros,launch} install/share/pav_ros # Links to files that have since been removed would stop the build.
   build install --symlink-install --base-paths src
 }
 
@@ -146,8 +146,8 @@ END
     cat <<END
 # Last on every path, so that a driver's real packages come first whenever they are sourced.
 export AMENT_PREFIX_PATH="\$AMENT_PREFIX_PATH":${stand_ins@Q}/install
-export LD_LIBRARY_PATH="\$LD_LIBRARY_PATH":${stand_ins@Q}/install/lib
-export PYTHONPATH="\$PYTHONPATH":${stand_ins@Q}/install${site#"$venv"}
+export LD_LIBRARY_PATH="\${LD_LIBRARY_PATH%:}":${stand_ins@Q}/install/lib
+export PYTHONPATH="\${PYTHONPATH%:}":${stand_ins@Q}/install${site#"$venv"}
 END
   fi
   echo 'case $_pav_options in *u*) set -u ;; esac; unset _pav_options'

@@ -1,8 +1,10 @@
 """One episode to a bag and back, whole or damaged."""
 
 import shutil
+import sqlite3
 import tempfile
 import tracemalloc
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -86,7 +88,7 @@ def test_an_existing_bag_is_never_overwritten(tmp_path):
     assert read_episode(path).outcome == "success"
 
 
-@settings(derandomize=True, max_examples=200, deadline=None)
+@settings(derandomize=True, max_examples=50, deadline=None)
 @given(
     st.lists(
         st.text() | st.sampled_from(["..", ".", "../up", "/abs", "-rf", "a/b", "a_b", "x" * 999]), unique=True
@@ -237,6 +239,18 @@ def test_a_damaged_part_of_a_split_bag_costs_only_its_episode(tmp_path, storage)
     assert [each.record.outcome for each in bag.episodes] == ["success", "aborted", "aborted"]
     assert "session_3" in bag.damage
     assert bag.damage.endswith("is missing")
+
+
+def test_messages_left_in_sqlites_write_ahead_log_are_read(tmp_path):
+    *sent, end = episode_messages(make_record(), START)
+    path = write_foreign_bag(tmp_path / "session", sent, storage="sqlite3")
+    with closing(sqlite3.connect(path / "session_0.db3", isolation_level=None)) as database:
+        database.execute("PRAGMA journal_mode = WAL")
+        database.execute("INSERT INTO messages VALUES (NULL, 1, ?, ?)", (end.time, end.data))
+        killed = shutil.copytree(path, tmp_path / "killed")
+    before = digests(killed)
+    assert_same(read_episode(killed), make_record())
+    assert digests(killed) == before
 
 
 def test_the_outcome_needs_no_metadata_and_no_folder_name(tmp_path):

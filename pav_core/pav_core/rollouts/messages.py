@@ -63,7 +63,10 @@ class Counts(NamedTuple):
 
 def deserialize(data: bytes, type_name: str) -> Any:
     try:
-        return TYPES.deserialize_cdr(data, type_name)
+        # Not `deserialize_cdr`, which refuses the spare bytes that rclpy leaves after an empty float64[].
+        definition = TYPES.get_msgdef(type_name)
+        decode = definition.deserialize_cdr_le if data[1] else definition.deserialize_cdr_be
+        return decode(memoryview(data)[4:], 0, definition.cls, TYPES)[0]
     except Exception:  # Corrupt bytes raise errors of any kind in the generated decoders.
         raise BadMessage(f"a {type_name} message is malformed") from None
 

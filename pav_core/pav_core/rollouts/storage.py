@@ -133,8 +133,13 @@ def _read(path: Path, topics: Collection[str]) -> Iterator[RawMessage]:
             unpacked = Path(scratch, path.stem)
             _unpack_file(path, unpacked)
             yield from _read(unpacked, topics)
+    elif (log := Path(f"{path}-wal")).exists():
+        # The newest messages of an unclosed database are in its log, and reading that changes both files.
+        with TemporaryDirectory() as scratch:
+            shutil.copy(log, scratch)
+            yield from _read_sqlite(Path(shutil.copy(path, scratch)).as_uri(), topics)
     elif path.suffix == ".db3":
-        yield from _read_sqlite(path, topics)
+        yield from _read_sqlite(f"{path.resolve().as_uri()}?immutable=1", topics)
     else:
         with path.open("rb") as file:
             yield from _read_mcap(file, topics)
@@ -149,13 +154,13 @@ def _unpack_file(path: Path, unpacked: Path) -> None:
             target.write(block)
 
 
-def _read_sqlite(path: Path, topics: Collection[str]) -> Iterator[RawMessage]:
+def _read_sqlite(uri: str, topics: Collection[str]) -> Iterator[RawMessage]:
     query = (
         "SELECT name, type, timestamp, CASE WHEN length(data) <= ? THEN data END "
         "FROM messages CROSS JOIN topics ON topics.id = topic_id "
         f"WHERE name IN ({','.join('?' * len(topics))}) ORDER BY messages.id"
     )
-    with closing(sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True)) as database:
+    with closing(sqlite3.connect(uri, uri=True)) as database:
         database.execute("PRAGMA writable_schema = ON")  # Lets a cut file be read as far as it goes.
         for topic, type_name, time, data in database.execute(query, (MAX_MESSAGE_BYTES, *topics)):
             if data and data.startswith(zstandard.FRAME_HEADER):
@@ -163,9 +168,6 @@ def _read_sqlite(path: Path, topics: Collection[str]) -> Iterator[RawMessage]:
             if data is None or len(data) > MAX_MESSAGE_BYTES:
                 raise _Fault(_TOO_LARGE)
             yield RawMessage(topic, type_name, time, data)
-    log = path.with_name(f"{path.name}-wal")
-    if log.exists() and log.stat().st_size:
-        raise _Fault("was not closed: `ros2 bag reindex` brings in the rest from its write-ahead log")
 
 
 def _read_mcap(file: BinaryIO, topics: Collection[str]) -> Iterator[RawMessage]:
