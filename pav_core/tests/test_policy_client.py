@@ -3,6 +3,7 @@
 import logging
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from http import HTTPStatus
@@ -90,6 +91,14 @@ def test_the_first_reply_may_take_long_but_a_later_one_may_not(server, connect):
         policy.propose(SEEN)
 
 
+def test_each_extra_sample_extends_the_deadline(server, connect):
+    policy = connect("deadlines: {reply: 0.1}")
+    policy.propose(SEEN)
+    server.script = lambda _: server.sleep(FOREVER)
+    with pytest.raises(PavError, match=r"within 0\.3 s"):
+        policy.propose(SEEN, needs=Needs(frozenset({"samples"}), 2))
+
+
 def test_a_late_reply_never_answers_a_newer_observation(server, connect):
     policy = connect("deadlines: {reply: 0.2}")
     policy.propose(SEEN)
@@ -132,6 +141,24 @@ def test_a_server_that_dies_in_its_third_request_is_a_fault_and_is_found_again(s
     server.start()
     assert policy.propose(SEEN).actions.shape == (50, 8)
     assert len(server.requests) == 4, "a failed request must not be repeated"
+
+
+def test_a_server_that_dies_between_requests_shows_without_one(server, connect):
+    policy = connect()
+    policy.propose(SEEN)
+    policy.check_link()
+    server.stop()
+
+    def watch():
+        for _ in range(100 * PATIENCE):
+            policy.check_link()
+            time.sleep(0.01)
+
+    with pytest.raises(PavError, match="closed the connection"):
+        watch()
+    server.start()
+    policy.propose(SEEN)
+    policy.check_link()
 
 
 def test_a_server_that_comes_back_with_other_weights_is_refused(server, connect):

@@ -42,6 +42,9 @@ class Backend(ABC):
     def infer(self, request: Message, options: Options) -> Message:
         """`actions` in the policy's own space, `context`, and the signals asked for that it has."""
 
+    def check_link(self) -> None:  # noqa: B027 (a model in this process has no link)
+        """See `Policy.check_link`."""
+
     def abandon(self) -> None:  # noqa: B027 (a model in this process cannot be interrupted)
         """See `Policy.abandon`."""
 

@@ -71,6 +71,9 @@ class Policy(ABC):
     def encode(self, observation: Observation) -> Floats:
         """The context alone, (C,), as `propose` would give it."""
 
+    def check_link(self) -> None:  # noqa: B027 (a policy in this process has no link)
+        """From any thread, without waiting: raise PavError if the policy's server has hung up."""
+
     def abandon(self) -> None:  # noqa: B027 (a policy in this process cannot be interrupted)
         """From any thread: make a pending query raise PavError at once. Later queries work as usual."""
 

@@ -27,6 +27,7 @@ from pav_core.settings import parse_settings
 T = TypeVar("T")
 
 _START_IT = "Start `pav serve` or openpi's server there, and check the address"
+_START_IT_AGAIN = "See its log and start it again"
 
 
 class RequestAbandoned(PavError):
@@ -69,7 +70,12 @@ class RemoteBackend(Backend):
     def infer(self, request: Message, options: Options) -> Message:
         if self._announced:  # A stock server hands every key to its model, which may choke on ours.
             request = request | {wire.EXTENSION_KEY: options.model_dump(exclude_defaults=True)}
-        return self._wait(self._exchange(wire.pack(request)))
+        return self._wait(self._exchange(wire.pack(request), chunks=1 + options.samples))
+
+    def check_link(self) -> None:
+        connection = self._connection
+        if connection and connection.state is not State.OPEN:
+            raise PavError(f"{self._server} closed the connection", _START_IT_AGAIN)
 
     def abandon(self) -> None:
         with self._pending_lock:
@@ -103,8 +109,8 @@ class RemoteBackend(Backend):
             with self._pending_lock:
                 self._pending.discard(future)
 
-    async def _exchange(self, frame: bytes) -> Message:
-        deadlines = self.profile.deadlines
+    async def _exchange(self, frame: bytes, chunks: int) -> Message:
+        deadlines = self.profile.deadlines.model_copy(update={"reply": chunks * self.profile.deadlines.reply})
         async with self._turn:
             try:
                 is_open = self._connection and self._connection.state is State.OPEN
@@ -170,7 +176,7 @@ class RemoteBackend(Backend):
             cause = f"did not answer within {seconds:g} s"
             remedy = f"Check the server and the network, or raise `deadlines.{name}` in the policy's profile"
         except ConnectionClosed as error:
-            cause, remedy = "closed the connection", "See its log and start it again"
+            cause, remedy = "closed the connection", _START_IT_AGAIN
             if CloseCode.MESSAGE_TOO_BIG in [close.code for close in (error.sent, error.rcvd) if close]:
                 cause = f"and PAV exchange messages of at most {wire.MAX_MESSAGE_BYTES // 2**20} MiB"
                 remedy = "Send smaller pictures, and have the server return less beside the actions"

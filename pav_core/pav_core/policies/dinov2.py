@@ -64,6 +64,9 @@ class Dinov2Policy(Policy):
         features[present] = torch.cat([tokens[:, 0], tokens[:, 1:].mean(dim=1)], dim=1).cpu().numpy()
         return np.concatenate([features.ravel(), observation.state], dtype=np.float32)
 
+    def check_link(self) -> None:
+        self._policy.check_link()
+
     def abandon(self) -> None:
         self._policy.abandon()
 

@@ -40,7 +40,9 @@ class Deadlines(Settings):
     first_reply: float = Field(
         300, gt=0, le=3600, description="s: for the first reply on a connection, when a model may compile"
     )
-    reply: float = Field(10, gt=0, le=600, description="s: for each later reply")
+    reply: float = Field(
+        10, gt=0, le=600, description="s: for each later reply, and again for each extra sample"
+    )
 
 
 class Profile(Settings):

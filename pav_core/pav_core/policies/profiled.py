@@ -65,6 +65,9 @@ class ProfiledPolicy(Policy):
             self._backend.infer(self._profile.request(observation), Options(context_only=True))
         )
 
+    def check_link(self) -> None:
+        self._backend.check_link()
+
     def abandon(self) -> None:
         self._backend.abandon()
 

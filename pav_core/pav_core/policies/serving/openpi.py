@@ -52,9 +52,10 @@ class OpenpiBackend(FlowBackend):
         )
 
     def forward(self, request: Message, noise: Floats | None, signals: Collection[Signal]) -> Message:
+        start = np.zeros(self.noise_shape, np.float32) if noise is None else noise
         try:
             return self._runner.run(
-                lambda: self._policy.infer(request, noise=noise)["actions"], noise is None, signals
+                lambda: self._policy.infer(request, noise=start)["actions"], noise is None, signals
             )
         except KeyError as error:
             raise PavError(
@@ -85,6 +86,7 @@ class _JaxRunner:
         warn_without_gpu(jax.default_backend() != "cpu")
         graph, self._weights = nnx.split(policy._model)
         self._pass = jax.jit(partial(_sample_with_prefix, graph), static_argnames="context_only")
+        self._is_compiled = False
         policy._sample_actions = self._sample
 
     def run(self, infer: Callable[[], Floats], context_only: bool, _signals: Collection[Signal]) -> Message:
@@ -95,6 +97,9 @@ class _JaxRunner:
         return reply | {"context": self._context}
 
     def _sample(self, rng: Any, observation: Any, **options: Any) -> Any:
+        if not self._is_compiled:  # Both kinds of request, since only the first reply may take that long.
+            self._pass(self._weights, rng, observation, options, not self._context_only)
+            self._is_compiled = True
         actions, hidden, mask = self._pass(self._weights, rng, observation, options, self._context_only)
         self._context = pool_prefix(
             np.array(hidden[0], dtype=np.float32), np.array(mask[0]), np.array(observation.state[0])
