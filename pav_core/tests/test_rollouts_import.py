@@ -118,7 +118,7 @@ def test_a_cut_bag_is_not_taken_for_a_short_episode(tmp_path):
 def first_joint(commands, **settings):
     gripper = ("/pav/gripper_target", START, build("std_msgs/Float64", data=0.0))
     received = [gripper, *(("/pav/joint_targets", START + time, message) for time, message in commands)]
-    (actions,) = episode_actions(received, TopicMap(**settings))
+    (actions,) = episode_actions(received, TopicMap(task="place_cube", **settings))
     return [action.joints[0] for action in actions]
 
 

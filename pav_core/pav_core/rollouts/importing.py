@@ -39,8 +39,6 @@ _MAX_USUAL_DISTANCE = 0.5
 
 def imported_episodes(bag: Path, topics: TopicMap) -> Iterator[EpisodeRecord]:
     """The bag's episodes, unlabelled and with pictures. The sensors' rules are those of a live run."""
-    if not (topics.task and (topics.instruction or topics.task in TASKS)):
-        raise PavError("The task or its instruction is not known", "Give `task` and `instruction`")
     commands = _messages(bag, dict.fromkeys([topics.joint_commands, topics.gripper_commands], _COMMAND_TYPES))
     episodes = episode_actions(commands, topics)
     playback = _Playback(bag, topics)

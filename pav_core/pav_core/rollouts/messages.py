@@ -14,6 +14,7 @@ import numpy as np
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from pav_core.arrays import Floats, Image
+from pav_core.errors import PavError
 from pav_core.horizon.base import Choice
 from pav_core.rollouts.record import Boundary, Decision, EpisodeInfo, ExecutedStep, Outcome
 
@@ -42,6 +43,8 @@ TYPES = get_typestore(Stores.ROS2_JAZZY)
 # `msg` links to pav_msgs/msg; a wheel holds copies.
 for _path in sorted((Path(__file__).parent / "msg").glob("*.msg")):
     TYPES.register(get_types_from_msg(_path.read_text(encoding="utf-8"), f"pav_msgs/msg/{_path.stem}"))
+if TOPIC_TYPES[EPISODE_TOPIC] not in TYPES.types:
+    raise PavError("pav_core was built without pav_msgs beside it", "Install it from a whole checkout")
 
 
 class BadMessage(Exception):

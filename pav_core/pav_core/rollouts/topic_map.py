@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from pav_core.envs.tasks import TASKS
 from pav_core.execution.robots import CONTROL_RATE
 from pav_core.execution.safety import MAX_CHUNK_LENGTH
 from pav_core.execution.sensors import AgeLimits
@@ -17,7 +18,7 @@ Topic = Annotated[
 
 
 class TopicMap(AgeLimits):
-    task: str = Field("", description="The task's name")
+    task: str = Field(min_length=1, description="The task's name")
     instruction: str = Field("", description="What the policy was told; the three known tasks have a default")
     robot: Annotated[Literal["panda", "fr3"], BeforeValidator(lambda name: str(name).strip().lower())] = (
         Field("panda", description="Gives the joints' names")
@@ -50,6 +51,8 @@ class TopicMap(AgeLimits):
 
     @model_validator(mode="after")
     def _check(self) -> "TopicMap":
+        if not (self.instruction or self.task in TASKS):
+            raise ValueError(f"instruction is needed for a task other than {', '.join(TASKS)}")
         if self.gripper_open == self.gripper_closed:
             raise ValueError("gripper_open and gripper_closed are equal")
         if not (self.cameras and self.joint_states and self.joint_commands and self.gripper_commands):
