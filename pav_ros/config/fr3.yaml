@@ -13,6 +13,8 @@ speed_scale: 0.25
 executor:
   safety:
     max_tracking_error: 0.2
+    workspace:
+      table_height: 0.0
 
 franka_bridge:
   grasp_force: 40

@@ -14,6 +14,7 @@ from std_srvs.srv import Trigger
 
 from pav_core.errors import PavError
 from pav_msgs.msg import RobotStatus
+from pav_ros.bridge.fingers import Fingers
 from pav_ros.bridge.gripper import Gripper, GripperSettings
 from pav_ros.bridge.recovery import ForkRecovery, OfficialRecovery, wait
 from pav_ros.bridge.watch import Watch
@@ -38,7 +39,8 @@ class FrankaBridge(Node):
         super().__init__("franka_bridge")
         settings = read_parameters(self, BridgeSettings)
         self._profile = profile = find_profile(settings)
-        self._gripper = Gripper(self, profile, settings)
+        self._fingers = Fingers(self, profile)
+        self._gripper = Gripper(self, profile, settings, self._fingers)
         self._watch = Watch(self, profile, settings.max_state_age)
         self._recovery = (
             OfficialRecovery(self, profile) if profile.official else ForkRecovery(self, profile, self._watch)
@@ -58,6 +60,7 @@ class FrankaBridge(Node):
 
     def _tick(self) -> None:
         self._watch.update()
+        self._fingers.update()
         self._gripper.update()
         status, mode = self._status, self._watch.mode
         listeners = self.get_subscriptions_info_by_topic(self._profile.trajectory_topic)
@@ -91,7 +94,7 @@ class FrankaBridge(Node):
                 f"Nobody offers {self._profile.name(self._profile.gripper)}/grasp and /move",
                 "Start the driver with load_gripper:=true, or give its gripper node's name as `gripper`",
             )
-        return None
+        return self._fingers.fault()
 
     async def _on_recover(self, request: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         try:

@@ -2,9 +2,16 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
-from harness import Process, Processes
+from harness import Process, Processes, Ros, wait_for
 from plain_robot import PATIENT
+from sensor_msgs.msg import JointState
+from trajectory_msgs.msg import JointTrajectory
+
+from pav_core.policies.fake_server import FakePolicyServer
+from pav_msgs.action import ExecuteTask
+from pav_msgs.msg import RecorderStatus, RobotStatus, Step
 
 # A loaded computer is no fault of a sensor.
 _PARAMETERS = {
@@ -14,10 +21,57 @@ _PARAMETERS = {
 }
 
 
-def bring_up(processes: Processes, task: str, rollouts: Path, **arguments: object) -> Process:
+def bring_up(
+    processes: Processes, task: str, rollouts: Path, *, patient: bool = True, **arguments: object
+) -> Process:
     params = rollouts.with_suffix(".json")
-    params.write_text(json.dumps(_PARAMETERS))
+    params.write_text(json.dumps(_PARAMETERS if patient else {}))
     words = [
         f"{name}:={value}" for name, value in (arguments | {"params": params, "rollouts": rollouts}).items()
     ]
     return processes.module("pav_ros.bringup", task, *words)
+
+
+class Lab:
+    """`bringup` as on a real FR3, with franka_sim for its driver and a scripted policy server."""
+
+    def __init__(
+        self,
+        ros: Ros,
+        processes: Processes,
+        server: FakePolicyServer,
+        rollouts: Path,
+        *,
+        patient: bool = True,
+    ) -> None:
+        self.ros, self.server, self.rollouts = ros, server, rollouts
+        # Its hand never gets round to a goal within an episode.
+        self.driver = processes.node("franka_sim", robot="fr3", judge=False, gripper_delay=10.0)
+        self.launch = bring_up(
+            processes,
+            "place_cube",
+            rollouts,
+            robot="fr3",
+            policy=server.url,
+            selector="fixed:50",
+            patient=patient,
+        )
+        self.targets = ros.listen(JointTrajectory, "/fr3_arm_controller/joint_trajectory")
+        self.joints = ros.listen(JointState, "/joint_states")
+        self.steps = ros.listen(Step, "/pav/step")
+        self.statuses = ros.listen(RobotStatus, "/pav/robot_status")
+        self.guide = ros.node.create_publisher(JointState, "/franka_sim/guide", 1)
+        recorder = ros.listen(RecorderStatus, "/pav/recorder_status")
+        self.launch.wait_for_output("Ready for goals")
+        wait_for(lambda: recorder and self.statuses and self.statuses[-1].ready, "the nodes")
+
+    def start(self, max_steps: int) -> Any:
+        """The future of the goal's result, once the arm has taken five steps."""
+        self.steps.clear()
+        result = self.ros.send_goal(ExecuteTask, "/pav/execute_task", max_steps=max_steps).get_result_async()
+        wait_for(lambda: len(self.steps) >= 5, "five steps")
+        return result
+
+    def pass_time(self, seconds: float) -> None:
+        until = len(self.joints) + 30 * seconds
+        wait_for(lambda: len(self.joints) >= until, "joint states")

@@ -1,53 +1,21 @@
-"""`bringup` as on a real FR3, with franka_sim for its driver and a scripted policy server."""
+"""`bringup` starts and stops the nodes together, and together they survive a reflex stop."""
 
 import os
+import re
 import signal
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import pytest
 from harness import Process, Processes, Ros, answer, wait_for
 from sensor_msgs.msg import JointState
-from stack import bring_up
+from stack import Lab, bring_up
 from std_srvs.srv import Trigger
-from trajectory_msgs.msg import JointTrajectory
 
 from pav_core.execution.robots import HOME
 from pav_core.policies.fake_server import FakePolicyServer, ramp
 from pav_core.rollouts.bag import episode_path, read_episode
-from pav_msgs.action import ExecuteTask
-from pav_msgs.msg import RecorderStatus, RobotStatus, Step
-
-
-class Lab:
-    def __init__(self, ros: Ros, processes: Processes, server: FakePolicyServer, rollouts: Path) -> None:
-        self.ros, self.server, self.rollouts = ros, server, rollouts
-        # Its hand never gets round to a goal within an episode.
-        self.driver = processes.node("franka_sim", robot="fr3", judge=False, gripper_delay=10.0)
-        self.launch = bring_up(
-            processes, "place_cube", rollouts, robot="fr3", policy=server.url, selector="fixed:50"
-        )
-        self.targets = ros.listen(JointTrajectory, "/fr3_arm_controller/joint_trajectory")
-        self.joints = ros.listen(JointState, "/joint_states")
-        self.steps = ros.listen(Step, "/pav/step")
-        self.statuses = ros.listen(RobotStatus, "/pav/robot_status")
-        self.guide = ros.node.create_publisher(JointState, "/franka_sim/guide", 1)
-        recorder = ros.listen(RecorderStatus, "/pav/recorder_status")
-        self.launch.wait_for_output("Ready for goals")
-        wait_for(lambda: recorder and self.statuses and self.statuses[-1].ready, "the nodes")
-
-    def start(self, max_steps: int) -> Any:
-        """The future of the goal's result, once the arm has taken five steps."""
-        self.steps.clear()
-        result = self.ros.send_goal(ExecuteTask, "/pav/execute_task", max_steps=max_steps).get_result_async()
-        wait_for(lambda: len(self.steps) >= 5, "five steps")
-        return result
-
-    def pass_time(self, seconds: float) -> None:
-        until = len(self.joints) + 30 * seconds
-        wait_for(lambda: len(self.joints) >= until, "joint states")
 
 
 def children(launch: Process) -> list[Path]:
@@ -107,6 +75,12 @@ def test_nothing_moves_without_a_goal(lab: Lab) -> None:
     assert not lab.targets
     assert not lab.server.requests
     assert lab.joints[-1].position[:7] == pytest.approx(HOME, abs=1e-3)
+
+
+def test_each_node_has_shared_memory_for_large_frames(lab: Lab) -> None:
+    for node in children(lab.launch):
+        segments = re.findall(r"/dev/shm/fastrtps_[0-9a-f]+$", (node / "maps").read_text(), re.MULTILINE)
+        assert max(map(os.path.getsize, segments)) >= 32 * 2**20
 
 
 def test_a_gripper_goal_that_does_not_end_holds_up_no_step(lab: Lab) -> None:

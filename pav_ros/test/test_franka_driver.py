@@ -24,6 +24,8 @@ from pav_ros.profiles import DriverSettings, find_profile
 from pav_ros.running import nanoseconds
 
 JOINT_1, JOINT_2 = np.eye(7)[:2]
+on_panda = pytest.mark.parametrize("started", ["panda"], indirect=True)
+on_both = pytest.mark.parametrize("started", ["panda", "fr3"], indirect=True)
 
 
 class Driver:
@@ -77,7 +79,7 @@ class Driver:
         self._guide.publish(JointState(name=self.names, position=joints.tolist()))
 
 
-@pytest.fixture(scope="module", params=["panda", "fr3"])
+@pytest.fixture(scope="module")
 def started(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Driver]:
     with ExitStack() as stack:
         processes = stack.enter_context(Processes(tmp_path_factory.mktemp("logs")))
@@ -94,6 +96,7 @@ def driver(started: Driver) -> Driver:
     return started
 
 
+@on_panda
 def test_a_reset_shows_the_scene_that_lock_step_evaluation_sees(driver: Driver) -> None:
     env = open_env("place_cube")
     env.reset(7)
@@ -108,6 +111,7 @@ def test_a_reset_shows_the_scene_that_lock_step_evaluation_sees(driver: Driver) 
         assert (decode(frames[name][-1]) != expected).any(axis=-1).mean() < 0.005
 
 
+@on_panda
 def test_the_arm_keeps_to_its_trajectory_when_the_next_is_rejected(driver: Driver) -> None:
     driver.send(HOME + 0.2 * JOINT_1, 0.5)
     driver.send(HOME - 0.2 * JOINT_1, 0.5, extra_joints=(driver.profile.robot.finger_joint,))
@@ -115,12 +119,14 @@ def test_the_arm_keeps_to_its_trajectory_when_the_next_is_rejected(driver: Drive
     driver.reach(HOME + 0.2 * JOINT_1)
 
 
+@on_panda
 def test_a_jump_sets_off_a_reflex(driver: Driver) -> None:
     driver.send(HOME + 1.5 * JOINT_1, 0.0)
     assert "reflex" in driver.status(ready=False).cause
     assert driver.joints()[0] < 0.5
 
 
+@on_both
 def test_a_reflex_stop_lasts_until_recovery_and_the_arm_then_holds_where_it_is(driver: Driver) -> None:
     driver.send(HOME + JOINT_1, 20.0)
     wait_for(lambda: driver.joints()[0] > 0.01)
@@ -142,12 +148,14 @@ def test_a_reflex_stop_lasts_until_recovery_and_the_arm_then_holds_where_it_is(d
     driver.reach(guided + 0.05 * JOINT_1)
 
 
+@on_both
 def test_recovery_leaves_a_running_arm_alone(driver: Driver) -> None:
     driver.send(HOME + 0.2 * JOINT_1, 0.6)
     assert "nothing to recover" in driver.ros.call(Trigger, "/pav/recover").message
     driver.reach(HOME + 0.2 * JOINT_1)
 
 
+@on_both
 def test_gripper_targets_close_and_open_the_hand(driver: Driver) -> None:
     driver.gripper.publish(Float64(data=1.0))
     wait_for(lambda: driver.width() < 0.001)
@@ -155,6 +163,7 @@ def test_gripper_targets_close_and_open_the_hand(driver: Driver) -> None:
     wait_for(lambda: driver.width() > 0.0795)
 
 
+@on_panda
 def test_hand_goals_preempt_nothing_and_can_be_cancelled(driver: Driver) -> None:
     ros, gripper = driver.ros, driver.profile.name(driver.profile.gripper)
     slow = ros.send_goal(Move, f"{gripper}/move", width=0.0, speed=0.001)

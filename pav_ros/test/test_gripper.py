@@ -75,7 +75,7 @@ class SlowHand:
         return action.Result(success=True)
 
     def _tick(self) -> None:
-        self._fingers.publish(JointState(position=[self.width / 2] * 2))
+        self._fingers.publish(JointState(name=["fr3_finger_joint1"], position=[self.width / 2]))
         for goal, ended in list(self.pending):
             if not self.stuck or (self.stops and goal.is_cancel_requested):
                 self.pending.remove((goal, ended))

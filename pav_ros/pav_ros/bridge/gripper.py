@@ -8,14 +8,12 @@ from typing import Any
 from pydantic import Field
 from rclpy.action import ActionClient
 from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.task import Future
-from sensor_msgs.msg import JointState
 
 from pav_core.execution.episode import CLOSE_ABOVE, OPEN_BELOW
 from pav_core.execution.robots import GRIPPER_WIDTH
 from pav_core.settings import Settings
-from pav_ros.mailbox import Mailbox
+from pav_ros.bridge.fingers import Fingers
 from pav_ros.profiles import Profile, interface
 
 _OPEN_WIDTH = GRIPPER_WIDTH - 0.005
@@ -41,7 +39,7 @@ class _Goal:
 class Gripper:
     """Never waits. A goal that is still pending is cancelled before the next, and the newest wish wins."""
 
-    def __init__(self, node: Node, profile: Profile, settings: GripperSettings) -> None:
+    def __init__(self, node: Node, profile: Profile, settings: GripperSettings, fingers: Fingers) -> None:
         self._log = node.get_logger()
         grasp, move = interface("franka_msgs/action/Grasp"), interface("franka_msgs/action/Move")
         self._grasp = ActionClient(node, grasp, profile.name(profile.gripper, "grasp"))
@@ -49,8 +47,7 @@ class Gripper:
         self._opening = move.Goal(width=GRIPPER_WIDTH, speed=settings.gripper_speed)
         self._closing = grasp.Goal(width=0.0, speed=settings.gripper_speed, force=settings.grasp_force)
         self._closing.epsilon.outer = GRIPPER_WIDTH  # Whatever the object's width, the hand keeps its grip.
-        newest = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
-        self._fingers = Mailbox(node, JointState, profile.name(profile.gripper, "joint_states"), newest)
+        self._fingers = fingers
         self._wish: bool | None = None
         """Here and in `_sent`, true is closed."""
         self._sent: bool | None = None
@@ -98,9 +95,8 @@ class Gripper:
 
     def _look_at_fingers(self) -> None:
         """Keep `_sent` only where the measured width bears it out."""
-        is_open = any(sum(fingers.position) > _OPEN_WIDTH for fingers, _ in self._fingers.take())
         self._wish = None
-        if is_open:
+        if self._fingers.width > _OPEN_WIDTH:
             self._sent = None if self._sent else False
         elif self._sent is False:
             self._sent = None
