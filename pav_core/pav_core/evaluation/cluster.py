@@ -35,7 +35,7 @@ class Cluster:
             ray.shutdown()
             raise PavError(f"The Ray cluster at {address} has no CPU", "Add a machine with `ray start`")
         self._at_once = workers or 2 * cpus
-        self._task = ray.remote(num_cpus=1, max_retries=_RETRIES)(_call_worker)
+        self._task: Any = ray.remote(num_cpus=1, max_retries=_RETRIES)(_call_worker)
         self._setup = setup
 
     def map(self, function: Callable[[Worker, Item], T], items: Iterable[Item]) -> Iterator[T]:

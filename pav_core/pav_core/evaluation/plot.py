@@ -90,7 +90,8 @@ def _draw_curve(axes: Axes, fixed: Sequence[Summary]) -> Artist:
 
 def _draw_point(axes: Axes, summary: Summary, colour: str, marker: str, *, size: int, layer: int) -> Artist:
     x, y = summary.mean_queries, 100 * summary.success_rate
-    axes.vlines(x, *(100 * end for end in summary.success_interval), colour, alpha=0.45, linewidth=1)
+    low, high = summary.success_interval
+    axes.vlines(x, 100 * low, 100 * high, colour, alpha=0.45, linewidth=1)
     if summary.queries_interval and summary.queries_interval[0] > 0:
         axes.hlines(y, *summary.queries_interval, colour, alpha=0.45, linewidth=1)
     return axes.plot(x, y, marker, color=colour, markersize=size, zorder=layer)[0]
