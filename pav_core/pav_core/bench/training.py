@@ -14,8 +14,8 @@ import numpy as np
 from pav_core.bench.figure import Figure, interleaved_seconds
 from pav_core.bench.plain_verifier import PlainObjective
 from pav_core.devices import find_device
-from pav_core.verifier.recipes.base import Objective
-from pav_core.verifier.recipes.paper import PaperObjective, PaperRecipe, PaperSettings
+from pav_core.verifier.recipes.paper import PaperObjective
+from pav_core.verifier.recipes.registry import make_recipe
 from pav_core.verifier.rollout_set import RolloutSet
 from pav_core.verifier.synthetic import synthetic_episodes
 from pav_core.verifier.training import make_optimiser, torch_threads, train, train_epoch
@@ -32,14 +32,15 @@ def epoch_speed(
     device: str = "cpu", episodes: int = 32, context_dim: int = _CONTEXT_DIM, rounds: int = 5
 ) -> list[Figure]:
     """Both loops start from the same weights and see the same batches, so their losses must agree."""
-    place, settings = find_device(device), PaperSettings()
+    place, recipe = find_device(device), make_recipe("paper")
+    settings = recipe.settings
     rollouts = RolloutSet(synthetic_episodes(episodes, context_dim=context_dim, action_dim=7, steps=_STEPS))
-    network = PaperRecipe(settings).build_network(context_dim, rollouts.action_dim, rollouts.stride).to(place)
+    network = recipe.build_network(context_dim, rollouts.action_dim, rollouts.stride).to(place)
     objectives = [kind(copy.deepcopy(network), settings) for kind in (PaperObjective, PlainObjective)]
     optimisers = {objective: make_optimiser(objective, settings) for objective in objectives}
     groups = np.arange(episodes).reshape(-1, settings.batch_episodes)
 
-    def epoch(objective: Objective) -> float:
+    def epoch(objective: PaperObjective) -> float:
         batches = (rollouts.batch(group).to(place) for group in groups)
         return sum(train_epoch(objective, optimisers[objective], batches, settings).values())
 
@@ -79,6 +80,6 @@ def _train(device: str, context_dim: int, episodes: int) -> tuple[float, float]:
     started = perf_counter()
     rollouts = RolloutSet(synthetic_episodes(episodes, context_dim=context_dim, action_dim=7, steps=_STEPS))
     with tempfile.TemporaryDirectory() as out:
-        train(rollouts, PaperRecipe(PaperSettings(epochs=1)), Path(out), device=device)
+        train(rollouts, make_recipe("paper", {"epochs": 1}), Path(out), device=device)
     (peak_kib,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     return perf_counter() - started, int(peak_kib) * 1024 / 1e9

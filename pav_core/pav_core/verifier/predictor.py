@@ -46,6 +46,11 @@ def action_offsets(chunks: Tensor, states: Tensor) -> Tensor:
     return chunks - functional.pad(states[:, None, :-1], (0, 1))
 
 
+def _unit(vectors: Tensor) -> Tensor:
+    """As `functional.normalize`, in fewer steps once compiled."""
+    return vectors / torch.linalg.vector_norm(vectors, dim=-1, keepdim=True).clamp(min=1e-12)
+
+
 class Predictor(nn.Module):
     """From a context and a chunk to the latent after each block of `stride` actions.
 
@@ -69,7 +74,7 @@ class Predictor(nn.Module):
 
     def encode(self, contexts: Tensor) -> Tensor:
         """(..., C) to unit latents, (..., 128)."""
-        return functional.normalize(self.projector(self.context_scale(contexts)), dim=-1)
+        return _unit(self.projector(self.context_scale(contexts)))
 
     def blocks(self, chunks: Tensor, states: Tensor | None = None) -> Tensor:
         """(B, H, A) to standardised blocks, (B, H // stride, stride A). Leftover actions form no block."""
@@ -87,14 +92,15 @@ class Predictor(nn.Module):
         `lengths`, (B,), spares the work for all later blocks of each row, whose predictions are then zero.
         """
         if lengths is None:
-            return torch.stack(self._advance(latents, self._action_gates(blocks).unbind(1)), dim=1)
+            gates = self._action_gates(blocks.transpose(0, 1).flatten(0, 1)).split(len(latents))
+            return self._advance(latents, gates).view(-1, len(latents), LATENT_DIM).transpose(0, 1)
         # Longest first, so that the rows still running at each block are the leading ones.
         order = lengths.argsort(descending=True, stable=True)
         running = torch.arange(blocks.shape[1], device=blocks.device)[:, None] < lengths[order]
         block, rank = running.nonzero(as_tuple=True)
         counts = [count for count in running.sum(dim=1).tolist() if count] or [0]
         gates = self._action_gates(blocks[order[rank], block]).split(counts)
-        predictions = torch.cat(self._advance(latents[order], gates))
+        predictions = self._advance(latents[order], gates)
         return latents.new_zeros(*blocks.shape[:2], LATENT_DIM).index_put((order[rank], block), predictions)
 
     def forward(self, contexts: Tensor, chunks: Tensor, states: Tensor | None = None) -> Tensor:
@@ -106,7 +112,7 @@ class Predictor(nn.Module):
         cell = self.transition
         return functional.linear(self.action_encoder(blocks), cell.weight_ih[:, LATENT_DIM:], cell.bias_ih)
 
-    def _advance(self, latent: Tensor, action_gates: Sequence[Tensor]) -> list[Tensor]:
+    def _advance(self, latent: Tensor, action_gates: Sequence[Tensor]) -> Tensor:
         """`transition` on [latent, action embedding], then the residual update, block after block."""
         cell = self.transition
         latent_weight = cell.weight_ih[:, :LATENT_DIM].T
@@ -123,6 +129,6 @@ class Predictor(nn.Module):
             hidden = new + keep * (hidden - new)
             change = self.update(hidden)
             if not self.direct:
-                latent = functional.normalize(latent + change, dim=1)
+                latent = _unit(latent + change)
             outputs.append(change if self.direct else latent)
-        return outputs
+        return torch.cat(outputs)
