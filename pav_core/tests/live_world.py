@@ -9,6 +9,7 @@ import numpy as np
 from pav_core.errors import PavError
 from pav_core.execution.live import LiveEpisode
 from pav_core.execution.observation import CAMERAS
+from pav_core.execution.prefetch import SYNCHRONOUS
 from pav_core.execution.robots import HOME, PANDA
 from pav_core.execution.safety import Safety
 from pav_core.execution.sensors import AgeLimits, Sensors
@@ -47,6 +48,25 @@ class Horizon(Selector):
 
     def select(self, proposal, state):
         return Choice(min(self.horizon, len(proposal.actions)))
+
+
+class IdealEnv:
+    """For lock-step: an arm that is exactly where it is told to be."""
+
+    robot, joints = PANDA, HOME
+
+    def reset(self, seed): ...
+
+    def verdict(self): ...
+
+    def state(self):
+        return np.append(self.joints, 0)
+
+    def render(self):
+        return dict.fromkeys(CAMERAS)
+
+    def follow(self, trajectory, gripper):
+        self.joints = trajectory.positions[1]
 
 
 class World:
@@ -92,7 +112,7 @@ class World:
             except PavError as error:
                 future.set_exception(error)
 
-    def begin(self, script=rising, horizon=10, safety=None, *, selector=None, **info):
+    def begin(self, script=rising, horizon=10, safety=None, *, selector=None, prefetch=SYNCHRONOUS, **info):
         self.live = LiveEpisode(
             replace(INFO, **info),
             Scripted(script),
@@ -103,6 +123,7 @@ class World:
             report=self.events.append,
             submit=self._submit,
             now=self.now,
+            prefetch=prefetch,
         )
         return self
 

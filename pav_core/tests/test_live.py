@@ -4,13 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from live_world import INFO, TICK, Horizon, Scripted, World, rising
+from live_world import INFO, TICK, Horizon, IdealEnv, Scripted, World, rising
 
 from pav_core.envs.tasks import TASKS
 from pav_core.errors import PavError, UnsafeMotion
 from pav_core.execution.homing import HOMING_SPEED, Homing
 from pav_core.execution.lockstep import run_episode
-from pav_core.execution.observation import CAMERAS
 from pav_core.execution.request import Request
 from pav_core.execution.robots import HOME, PANDA
 from pav_core.execution.safety import Safety, SafetyLimits
@@ -61,27 +60,13 @@ def test_the_arm_holds_for_a_reply_and_never_catches_up(delay):
 
 
 def test_live_and_lock_step_command_and_record_the_same():
-    class Ideal:
-        robot, joints = PANDA, HOME
-
-        def reset(self, seed): ...
-
-        def verdict(self): ...
-
-        def state(self):
-            return np.append(self.joints, 0)
-
-        def render(self):
-            return dict.fromkeys(CAMERAS)
-
-        def follow(self, trajectory, gripper):
-            self.joints = trajectory.positions[1]
-
     def script():
         starts = iter(np.arange(10) * 0.36)
         return lambda state: rising(np.append(next(starts), START[1:]), 0.03)
 
-    record = run_episode(Ideal(), Scripted(script()), Horizon(12), replace(INFO, max_steps=40), images=True)
+    record = run_episode(
+        IdealEnv(), Scripted(script()), Horizon(12), replace(INFO, max_steps=40), images=True
+    )
     world = World().begin(script(), horizon=12, max_steps=40).run()
     assert np.array_equal(targets(world), [step.target for step in record.steps])
     assert [s.waited_ticks for s in world.of(ExecutedStep)] == [s.waited_ticks for s in record.steps]

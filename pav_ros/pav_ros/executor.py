@@ -37,6 +37,7 @@ from pav_ros.running import run_node
 
 # All in s of wall time, which passes even while a simulated clock stands still.
 _POLLING_PERIOD = 0.05
+_IDLE_READING_PERIOD = 0.1
 _DIAGNOSTICS_PERIOD = 1.0
 _DISCOVERY_TIME = 2.5
 _LONG_WAIT = 2.0
@@ -56,12 +57,13 @@ class Executor(Node):
             speed_scale=settings.speed_scale,
             dry_run=settings.dry_run,
         )
+        self._inputs = Inputs(self, settings, _IDLE_READING_PERIOD)
         self._wake = self.create_guard_condition(self._poll)
         self._parts = Parts(
             settings=settings,
             logger=self.get_logger(),
             safety=safety,
-            sensors=Inputs(self, settings).sensors,
+            sensors=self._inputs.sensors,
             deployment=deployment,
             worker=Worker(on_done=self._wake.trigger),
             arm=ArmTopics(self, safety),
@@ -180,6 +182,7 @@ class Executor(Node):
     def _drive(self, call: Callable[[int], None]) -> None:
         """Call a method of the running goal. Any fault ends the goal and leaves the node up."""
         try:
+            self._inputs.refresh()
             call(self._now())
         except PavError as error:
             self._abort(str(error))
@@ -198,6 +201,7 @@ class Executor(Node):
             goal.end("aborted", reason, self._now())
 
     def _diagnose(self) -> None:
+        self._inputs.refresh()
         now, goal = self._now(), self._goal
         states = {"goal": (OK, "Running" if goal else "Idle")}
         if self._fault:

@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
+from pav_core.execution.prefetch import SYNCHRONOUS, Prefetch
 from pav_core.execution.request import MAX_EPISODE_STEPS, OWN_TASK_STEPS, Request
 from pav_core.execution.robots import ARM_JOINTS, CONTROL_RATE, HOME, ROBOTS
 from pav_core.execution.safety import SafetyLimits
@@ -48,6 +49,7 @@ class ExecutorSettings(AgeLimits):
     home: list[float] = Field(
         HOME.tolist(), min_length=ARM_JOINTS, max_length=ARM_JOINTS, description="rad: where /pav/home goes"
     )
+    prefetch: Prefetch = Field(SYNCHRONOUS, description="Asking for the next chunk while the arm still moves")
     safety: SafetyLimits = Field(SafetyLimits(), description="What is refused as unsafe")
 
     @property

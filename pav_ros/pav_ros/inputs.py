@@ -1,13 +1,12 @@
-"""Subscriptions to the cameras and the joints, as they come."""
+"""The cameras and the joints, as they come.
 
-from functools import partial
-from typing import Any
+They are read on demand, so a tick always sees the newest messages, however long the node was held up.
+"""
 
 from rclpy.clock import Clock, ClockType
 from rclpy.exceptions import InvalidTopicNameException
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from rclpy.subscription import Subscription
 from sensor_msgs.msg import CompressedImage, Image, JointState
 
 from pav_core.errors import PavError
@@ -15,49 +14,45 @@ from pav_core.execution.observation import CAMERAS
 from pav_core.execution.robots import ROBOTS
 from pav_core.execution.sensors import Sensors
 from pav_ros.executor_settings import ExecutorSettings
+from pav_ros.mailbox import Mailbox
 from pav_ros.running import nanoseconds
 
 _MATCHING_PERIOD = 0.25
+# Deep enough that the arm's joints at 1 kHz do not crowd out the fingers' between two readings.
+_JOINT_QOS = QoSProfile(depth=200, reliability=ReliabilityPolicy.BEST_EFFORT)
+# Best effort matches a publisher of either kind, and never has it resend a frame that is already old.
+_CAMERA_QOS = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 
 class Inputs:
-    def __init__(self, node: Node, settings: ExecutorSettings) -> None:
+    def __init__(self, node: Node, settings: ExecutorSettings, period: float = 0.005) -> None:
+        """`refresh` is called every `period` s, which is thus how closely an arrival's time is known."""
         self.sensors = Sensors(ROBOTS[settings.robot], settings)
         self._node = node
         self._topics = {camera: getattr(settings, f"{camera}_camera") for camera in CAMERAS}
-        self._subscriptions: dict[str, Subscription] = {}
-        # Deep enough that a fast publisher of the arm's joints cannot crowd out a slow one of the fingers.
-        joint_qos = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)
-        node.create_subscription(JointState, "/joint_states", self._on_joints, joint_qos)
-        node.create_timer(
-            _MATCHING_PERIOD, self._match_cameras, clock=Clock(clock_type=ClockType.STEADY_TIME)
-        )
+        self._cameras: dict[str, Mailbox] = {}
+        self._joints = Mailbox(node, JointState, "/joint_states", _JOINT_QOS)
+        steady = Clock(clock_type=ClockType.STEADY_TIME)
+        node.create_timer(period, self.refresh, clock=steady)
+        node.create_timer(_MATCHING_PERIOD, self._match_cameras, clock=steady)
         try:
             self._match_cameras()
         except InvalidTopicNameException as error:
             raise PavError(str(error).partition("\n")[0], "Correct the cameras' topics") from None
 
+    def refresh(self) -> None:
+        """Hand the waiting messages to `sensors`."""
+        now = self._node.get_clock().now().nanoseconds
+        for joints, _ in self._joints.take():
+            self.sensors.measure(joints.name, joints.position, nanoseconds(joints.header.stamp), now)
+        for camera, mailbox in self._cameras.items():
+            for frame, _ in mailbox.take():
+                self.sensors.see(camera, frame, nanoseconds(frame.header.stamp), now)
+                break  # A camera that is faster than this node must not keep it here.
+
     def _match_cameras(self) -> None:
-        """Take each publisher's type and reliability: best effort matches any, but loses large frames."""
+        """Subscribe to each camera once its publisher shows whether it is compressed."""
         for camera, topic in self._topics.items():
-            if not (publishers := self._node.get_publishers_info_by_topic(topic)):
-                continue
-            kind = CompressedImage if publishers[0].topic_type.endswith("/CompressedImage") else Image
-            reliable = all(each.qos_profile.reliability == ReliabilityPolicy.RELIABLE for each in publishers)
-            reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
-            if old := self._subscriptions.get(camera):
-                if (old.msg_type, old.qos_profile.reliability) == (kind, reliability):
-                    continue
-                self._node.destroy_subscription(old)
-            self._subscriptions[camera] = self._node.create_subscription(
-                kind, topic, partial(self._on_frame, camera), QoSProfile(depth=1, reliability=reliability)
-            )
-
-    def _on_frame(self, camera: str, message: Any) -> None:
-        self.sensors.see(camera, message, nanoseconds(message.header.stamp), self._now())
-
-    def _on_joints(self, message: JointState) -> None:
-        self.sensors.measure(message.name, message.position, nanoseconds(message.header.stamp), self._now())
-
-    def _now(self) -> int:
-        return int(self._node.get_clock().now().nanoseconds)
+            if camera not in self._cameras and (publishers := self._node.get_publishers_info_by_topic(topic)):
+                kind = CompressedImage if publishers[0].topic_type.endswith("/CompressedImage") else Image
+                self._cameras[camera] = Mailbox(self._node, kind, topic, _CAMERA_QOS)

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import signal
 import sys
 import threading
@@ -15,6 +16,7 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from pav_core.errors import PavError
+from pav_ros import dds
 
 _SIGNAL_CHECK = 0.1
 """s: the longest that an idle node takes to notice a signal."""
@@ -31,6 +33,7 @@ def ros_session() -> Iterator[threading.Event]:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: interrupted.set())
     logging.basicConfig(format="%(levelname)s: %(message)s")
+    os.environ.update(dds.environment())  # Without it, pictures push small messages out of shared memory.
     try:
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     except RuntimeError as error:

@@ -36,7 +36,7 @@ class Rig:
 def running(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Rig]:
     green = cv2.imencode(".jpg", np.full((90, 160, 3), (0, 255, 0), np.uint8))[1].tobytes()
     cameras = {
-        "/camera/front/image_raw": (picture((255, 0, 0), "rgb8", 640, 480), 1),
+        "/camera/front/image_raw": (picture((255, 0, 0), "rgb8", 160, 120), 1),
         "/usb/image_raw": (picture((0, 0, 255), "bgr8"), qos_profile_sensor_data),
         "/zed/compressed": (CompressedImage(format="rgb8; jpeg compressed bgr8", data=green), 1),
     }
@@ -147,6 +147,15 @@ def test_a_dead_server_aborts_after_the_chosen_prefix_and_a_new_goal_reconnects(
     assert "closed the connection" in end_of(rig, run).reason
     rig.server.start()
     assert Run(rig.ros, selector="fixed:3", max_steps=2).result.outcome == "unlabelled"
+
+
+def test_a_server_that_dies_between_queries_stops_the_prefix(rig: Rig) -> None:
+    rig.server.script = lambda request: {"actions": ramp(request, 0, 500)}
+    run = Run(rig.ros, selector="fixed:500", max_steps=2000).reach(2)
+    rig.server.stop()
+    assert "closed the connection" in run.result.reason
+    assert run.result.steps < 500
+    rig.server.start()
 
 
 def test_a_chunk_with_nan_reaches_neither_the_arm_nor_the_viewer(rig: Rig) -> None:

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from pav_core.execution.episode import Episode
 from pav_core.execution.observation import Observation
+from pav_core.execution.prefetch import SYNCHRONOUS, Prefetch
 from pav_core.execution.safety import Safety
 from pav_core.execution.sensors import Sensors
 from pav_core.execution.stream import Stamped, TargetStream
@@ -38,12 +39,14 @@ class LiveEpisode:
         report: Callable[[Event], None],
         submit: Callable[[Callable[[], Decision]], "Future[Decision]"],
         now: int,
+        prefetch: Prefetch = SYNCHRONOUS,
     ) -> None:
         """`submit` runs a query on another thread. Whatever raises leaves the arm coming to rest."""
-        self.episode = Episode(info, policy, selector, safety, sensors.state(now))
+        self.episode = Episode(info, policy, selector, safety, sensors.state(now), prefetch)
         self.horizon = 0
         self.asked_at: int | None = None
         """When the query that is still unanswered was made."""
+        self._policy = policy
         self._cameras = policy.info.cameras
         self._sensors = sensors
         self._arm = arm
@@ -66,6 +69,8 @@ class LiveEpisode:
         if self._query and self._query.done():
             self._decision, self._query, self.asked_at = self._query.result(), None, None
             self._report(self._decision)
+        elif self.episode.queries and not self._query and not self.episode.out_of_steps:
+            self._policy.check_link()
 
     def tick(self, now: int) -> None:
         """Call once a control period."""
@@ -75,25 +80,24 @@ class LiveEpisode:
             return
         for _ in range(passed - 1):
             episode.hold()
+        step = episode.step
+        at_new_boundary = episode.at_boundary and step != self._boundary_step
         if self._decision and episode.needs_query:
             episode.begin(self._decision)
             self.horizon, self._decision = self._decision.choice.horizon, None
-        step = episode.step
-        asks = episode.needs_query and not self._query
-        looks = asks or (episode.at_boundary and step != self._boundary_step)
+        asks = episode.wants_query and not (self._query or self._decision)
         if not episode.out_of_steps:
             self._command(now)
-        if looks:  # After the command, so that decoding the frames cannot delay it.
+        if asks or at_new_boundary:  # After the command, so that decoding the frames cannot delay it.
             observation = self._observe(now)
             if asks:
-                self._query = self._submit(partial(episode.query, observation, perf_counter))
+                self._query = self._submit(partial(episode.query, observation, perf_counter, step))
                 self.asked_at = now
             self._keep(step, observation)
 
     def keep_last_look(self, now: int) -> None:
         """Report the scene at the end of the episode."""
-        if self.episode.step != self._boundary_step:
-            self._keep(self.episode.step, self._observe(now))
+        self._keep(self.episode.step, self._observe(now))
 
     def _command(self, now: int) -> None:
         command = self.episode.tick(self._sensors.state(now))
@@ -109,5 +113,6 @@ class LiveEpisode:
         return self._sensors.observe(now, self.episode.info.instruction, self._cameras)
 
     def _keep(self, step: int, observation: Observation) -> None:
-        self._boundary_step = step
-        self._report(Boundary(step, observation.state, observation.images))
+        if step != self._boundary_step:
+            self._boundary_step = step
+            self._report(Boundary(step, observation.state, observation.images))

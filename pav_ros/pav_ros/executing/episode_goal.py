@@ -68,6 +68,7 @@ class EpisodeGoal(Goal):
             report=partial(parts.record.add, self._id),
             submit=parts.worker.submit,
             now=now,
+            prefetch=parts.settings.prefetch,
         )
         parts.record.start(info)
         parts.logger.info(f"Episode {self._id} started: {info.instruction!r}")

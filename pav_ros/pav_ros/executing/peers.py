@@ -6,6 +6,7 @@ Once the bridge or the recorder has been heard, its silence is a fault.
 import time
 from typing import Any
 
+from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
@@ -14,21 +15,30 @@ from pav_core.rollouts.messages import STATUS_TOPIC
 from pav_core.rollouts.record import LABELLED, Outcome
 from pav_msgs.msg import RecorderStatus, RobotStatus, Verdict
 from pav_msgs.srv import ResetScene
+from pav_ros.mailbox import Mailbox
 from pav_ros.running import nanoseconds
 
 RECORDER_SILENCE = 5.0
 JUDGE_SILENCE = 2.0
-"""s."""
+_READING_PERIOD = 0.25
+"""All in s."""
 
 
 class _Latest:
     """A topic's newest message."""
 
     def __init__(self, node: Node, kind: type, topic: str, **qos: Any) -> None:
-        self.message: Any = None
-        self._node = node
+        self._message: Any = None
         self._heard = 0.0
-        self._topic = node.create_subscription(kind, topic, self._keep, QoSProfile(depth=1, **qos)).topic_name
+        self._node = node
+        self._topic = topic
+        self._mailbox = Mailbox(node, kind, topic, QoSProfile(depth=1, **qos))
+        node.create_timer(_READING_PERIOD, self._read, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+    @property
+    def message(self) -> Any:
+        self._read()
+        return self._message
 
     @property
     def silence(self) -> float:
@@ -37,11 +47,12 @@ class _Latest:
 
     def expect(self, sender: str) -> None:
         """Raise while a publisher is known and has not been heard, as when all nodes start together."""
-        if not self.message and self._node.count_publishers(self._topic):
+        if not self.message and self._node.get_publishers_info_by_topic(self._topic):
             raise PavError(f"The {sender} has sent nothing on {self._topic}", "See its log")
 
-    def _keep(self, message: Any) -> None:
-        self.message, self._heard = message, time.monotonic()
+    def _read(self) -> None:
+        for message, _ in self._mailbox.take():
+            self._message, self._heard = message, time.monotonic()
 
 
 class Bridge:
@@ -115,11 +126,14 @@ class Judge:
         return not 0 < nanoseconds(self._verdicts.message.header.stamp) < since
 
     def verdict(self, since: int) -> tuple[Outcome, str] | None:
-        if not self.has_looked(since) or not (said := self._verdicts.message.outcome.strip().lower()):
+        if not self.has_looked(since):
+            return None
+        message = self._verdicts.message
+        if not (said := message.outcome.strip().lower()):
             return None
         for outcome in LABELLED:
             if said == outcome:
-                return outcome, self._verdicts.message.reason
+                return outcome, message.reason
         raise PavError(f"/pav/verdict says {said[:40]!r}", "Send success, failure or an empty outcome")
 
 

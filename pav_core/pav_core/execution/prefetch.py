@@ -1,0 +1,58 @@
+"""Prefetch: ask for the next chunk while this one is still being executed. The paper does not do this.
+
+The reply then starts at a step that has passed. Its first actions are dropped, and the rest is joined to
+the running motion.
+"""
+
+import numpy as np
+from pydantic import Field
+
+from pav_core.arrays import Floats
+from pav_core.execution.robots import ARM_JOINTS
+from pav_core.horizon.base import Choice
+from pav_core.horizon.rule import STRIDE
+from pav_core.settings import Settings
+
+JOINING_STEPS = 6
+
+
+def reply_ticks(seconds: float, rate: float) -> int:
+    """Ticks from a query until its chunk can be used. Even an instant reply misses its own tick."""
+    return int(round(seconds * rate, 6)) + 1
+
+
+class Prefetch(Settings):
+    lead: float = Field(
+        0.0,
+        ge=0,
+        le=1,
+        description="s: the policy's latency, by which a query is made early; 0 is synchronous",
+    )
+    fresh_look_horizon: int = Field(
+        STRIDE,
+        ge=0,
+        le=500,
+        description="steps: after a verifier's horizon of at most this, the arm waits for a fresh look",
+    )
+
+    def ticks_after(self, choice: Choice, rate: float) -> int:
+        """How long before the end of this choice's prefix the next query is due."""
+        expects_trouble = len(choice.scores) > 0 and choice.horizon <= self.fresh_look_horizon
+        return 0 if expects_trouble or not self.lead else reply_ticks(self.lead, rate)
+
+
+SYNCHRONOUS = Prefetch()
+
+
+def joined(actions: Floats, passed: int, commanded: Floats, just_gripped: float | None) -> Floats:
+    """A chunk, (H, 8), after its first `passed` actions, bent to go on from `commanded`, (7,).
+
+    `just_gripped` is a gripper command given since the observation. A chunk that gives it a little later
+    must not undo it meanwhile.
+    """
+    rest = actions[passed:].astype(np.float64)
+    fading = np.maximum(1 - np.arange(1, len(rest) + 1) / JOINING_STEPS, 0)
+    rest[:, :ARM_JOINTS] += fading[:, None] * (commanded - actions[passed - 1, :ARM_JOINTS])
+    if just_gripped is not None:
+        rest[:JOINING_STEPS, ARM_JOINTS] = just_gripped
+    return rest
