@@ -46,10 +46,10 @@ choose_ros() {
     done <"$venv/underlays"
   fi
   if [[ -n $ROS_DISTRO ]]; then
-    python=${PYTHON:-/usr/bin/python3}
-    "$python" -c 'import rclpy' 2>/dev/null ||
-      fail "$python cannot import rclpy of ROS $ROS_DISTRO. Name the Python that can: make setup PYTHON=..."
-    return
+    for python in ${PYTHON:-/usr/bin/python3 python3}; do
+      if "$python" -c 'import rclpy' 2>/dev/null; then return; fi
+    done
+    fail "$python cannot import rclpy of ROS $ROS_DISTRO. Name the Python that can: make setup PYTHON=..."
   fi
   for python in ${PYTHON:-python3 python3.12 python3.11}; do
     if "$python" -c 'import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)])' 2>/dev/null; then

@@ -5,7 +5,8 @@ set -euo pipefail
 is_present() {
   case $1 in
     chromium) command -v chromium || command -v chromium-browser || command -v google-chrome ;;
-    cmake | g++ | git) command -v "$1" ;;
+    cmake | g++) command -v "$1" ;;
+    python3-colcon-common-extensions) command -v colcon ;;
     *) dpkg-query --show --showformat '${Status}\n' "$1" | grep 'ok installed' ;;
   esac >/dev/null 2>&1
 }

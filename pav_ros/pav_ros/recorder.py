@@ -1,5 +1,6 @@
 """Writes one bag an episode, says how the recording stands, and takes labels."""
 
+import ctypes
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -146,7 +147,17 @@ class RecorderNode(Node):
         self._status.publish(status)
 
 
+def _keep_freed_memory() -> None:
+    """By default glibc hands each frame's buffers back to the kernel, and faulting them in again takes a
+    third of the writer's time."""
+    trim_threshold, mmap_threshold = -1, -3  # From malloc.h.
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(trim_threshold, 64 * 2**20)
+    mallopt(mmap_threshold, 32 * 2**20)
+
+
 def main() -> int:
+    _keep_freed_memory()
     return run_node(RecorderNode)
 
 

@@ -142,28 +142,35 @@ def stream_cameras(ros: Ros, seconds: float, width: int, height: int) -> Streams
     frame.width, frame.height, frame.step = width, height, 3 * width
     record = make_record("streams", steps=int(15 * seconds), image_size=224)
     start, *own, end = messages_of(record)
-    performer.send(start)
-    performer.status("streams", msg.RecorderStatus.RECORDING)
-    frames, begun = int(30 * seconds), time.monotonic()
-    for number in range(frames + 1):
-        time.sleep(max(0, begun + number / 30 - time.monotonic()))
-        while own and own[0].time - start.time <= number * 1e9 / 30:
-            performer.send(own.pop(0))
-        if number == frames:
-            time.sleep(1)  # A lost frame shows only when a later one arrives.
-        frame.header.stamp.sec, frame.header.stamp.nanosec = divmod(number * 10**9 // 30, 10**9)
+
+    def show(number: int, pause: float = 0) -> None:
+        frame.header.stamp.sec, frame.header.stamp.nanosec = divmod(10**9 + number * 10**9 // 30, 10**9)
         data = serialize_message(frame)
         for publisher in publishers:
             publisher.publish(data)
-            time.sleep(0.2 * (number == frames))
-    time.sleep(1)
+            time.sleep(pause)
+
+    # DDS sees a loss only between two frames that arrive, so one comes at leisure before and one after.
+    show(-1, pause=0.3)
+    performer.send(start)
+    performer.status("streams", msg.RecorderStatus.RECORDING)
+    frames, begun = int(30 * seconds), time.monotonic()
+    for number in range(frames):
+        time.sleep(max(0, begun + number / 30 - time.monotonic()))
+        while own and own[0].time - start.time <= number * 1e9 / 30:
+            performer.send(own.pop(0))
+        show(number)
+    time.sleep(0.5)
+    show(frames, pause=0.3)
     performer.send(*own, end)
     status = performer.closed("streams")
     bag = read_bag(Path(status.path), images=True)
     assert_same(bag.episode().record, record)
     assert bag.episode().lost == dict(zip(status.lost_topics, status.lost_counts, strict=True))
     stamps = {(each.topic, messages.header_stamp(each.data)) for each in bag.messages(CAMERA_TOPICS)}
-    return Streams(frames + 1, Counter(topic for topic, _ in stamps), bag.episode().lost)
+    return Streams(
+        frames + 1, Counter(topic for topic, stamp in stamps if stamp >= 10**9), bag.episode().lost
+    )
 
 
 if __name__ == "__main__":
