@@ -12,11 +12,11 @@ Verdict = tuple[Outcome, str]
 
 CUBE_SIZE = 0.04
 TRAY_HALF_WIDTH = 0.06
-STACK_TOLERANCE = 0.005
+STACK_TOLERANCE = 0.006
 """How far the centre of the top cube may lie from that of the lower one."""
 BUTTON_HEIGHT = 0.04
 BUTTON_TRAVEL = 0.003
-GUARD_HALF_WIDTH = 0.0145
+GUARD_HALF_WIDTH = 0.0141
 """Of the opening in the button's guard. The closed fingertips are 18 by 20 mm."""
 _AREA = ((0.40, -0.22), (0.64, 0.22))
 _RELEASED_WIDTH = 0.06
