@@ -13,19 +13,16 @@ from pav_core.policies.fake_server import FakePolicyServer
 from pav_msgs.action import ExecuteTask
 from pav_msgs.msg import RecorderStatus, RobotStatus, Step
 
-# A loaded computer is no fault of a sensor.
-_PARAMETERS = {
-    "executor": PATIENT,
-    "franka_bridge": {"max_state_age": 1},
-    "recorder": {"min_free_gb": 0.1},
-}
-
 
 def bring_up(
     processes: Processes, task: str, rollouts: Path, *, patient: bool = True, **arguments: object
 ) -> Process:
+    """`patient` widens the age limits, since a loaded computer is no fault of a sensor."""
     params = rollouts.with_suffix(".json")
-    params.write_text(json.dumps(_PARAMETERS if patient else {}))
+    # Only by its age does the bridge notice an FR3's reflex, so that wait has to stay short.
+    bridge = {"max_state_age": 2 if arguments.get("robot") == "fr3" else 10}
+    ages = {"executor": PATIENT, "franka_bridge": bridge} if patient else {}
+    params.write_text(json.dumps(ages | {"recorder": {"min_free_gb": 0.1}}))
     words = [
         f"{name}:={value}" for name, value in (arguments | {"params": params, "rollouts": rollouts}).items()
     ]
