@@ -45,7 +45,7 @@ def paper_sized_verifier(folder: Path) -> Path:
     return folder
 
 
-def measure(folder: Path, steps: int, **parameters: object) -> dict[str, np.ndarray]:
+def measure(folder: Path, steps: int, size: tuple[int, int], **parameters: object) -> dict[str, np.ndarray]:
     """In s: the intervals between targets and between a prefix's steps, and what is added to each query."""
     own_times, context = [], np.random.default_rng(0).normal(size=CONTEXT_DIM).astype(np.float32)
 
@@ -58,7 +58,7 @@ def measure(folder: Path, steps: int, **parameters: object) -> dict[str, np.ndar
 
     with Ros() as ros, FakePolicyServer(policy, {"pav": CARD}) as server, Processes(folder) as processes:
         PlainRobot(
-            ros, {f"/camera/{n}/image_raw": (picture((9, 9, 9), "rgb8", 640, 480), 1) for n in CAMERAS}, 30
+            ros, {f"/camera/{n}/image_raw": (picture((9, 9, 9), "rgb8", *size), 1) for n in CAMERAS}, 30
         )
         # Read afterwards, with the times at which DDS sent them, so that this process's delays do not count.
         topics = {"joint_targets": JointTrajectory, "step": Step, "decision": Decision}
@@ -91,7 +91,9 @@ def main() -> int:
     steps = parser.parse_args().steps
     with private_domain(), tempfile.TemporaryDirectory() as name:
         os.environ.update(dds.environment())
-        figures = measure(Path(name), steps, verifier=paper_sized_verifier(Path(name) / "verifier"))
+        figures = measure(
+            Path(name), steps, (640, 480), verifier=paper_sized_verifier(Path(name) / "verifier")
+        )
     errors, added = 1000 * np.abs(figures["targets"] - 1 / CONTROL_RATE), 1000 * figures["added"]
     on_time, rate = np.mean(errors <= 10), 1 / figures["steps"].mean()
     print(f"Intervals within 10 ms of 1/15 s: {on_time:.2%} of {len(errors)} (target 99 %)")

@@ -126,6 +126,13 @@ def test_an_arm_that_does_not_follow_stops_the_episode():
         world.run()
 
 
+def test_old_joint_states_of_a_fast_arm_are_no_tracking_error():
+    world = World().begin(lambda state: rising(state, 0.12, 20), 20).run(8)
+    world.sensors.measure = lambda *_: None
+    with pytest.raises(PavError, match=r"panda_joint1 is 0\.53 s old"):
+        world.run()
+
+
 def test_a_quiet_camera_stops_the_episode_in_mid_chunk():
     world = World().begin(horizon=50).run(5)
     world.cameras.remove("wrist")

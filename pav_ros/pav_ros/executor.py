@@ -94,7 +94,7 @@ class Executor(Node):
 
     def destroy_node(self) -> None:
         self._closing = True
-        if self._goal:
+        if self._goal and self.executor:
             self._abort("The executor was interrupted.")
             # Let the result reach its client, and the episode's end the recorder.
             deadline = time.monotonic() + _FAREWELL

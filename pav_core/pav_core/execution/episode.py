@@ -155,9 +155,9 @@ class Episode(EpisodeLoop):
         self._gripped_at = -1
         self._waited_ticks = 0
 
-    def tick(self, state: Floats) -> Command:
-        """The command for the period that starts now, given the measured `state`, (8,)."""
-        self._safety.check_tracking(state[:ARM_JOINTS], self._motion.position)
+    def tick(self, state: Floats, age: float = 0.0) -> Command:
+        """The command for the next period, given the `state`, (8,), measured `age` s before its start."""
+        self._safety.check_tracking(state[:ARM_JOINTS], self._motion.position(age))
         if not self._prefix:
             return self.hold()
         trajectory = self._motion.follow(self._prefix.targets)

@@ -60,7 +60,7 @@ class Homing:
             return
         for _ in range(passed - 1):
             self._motion.brake()
-        self._safety.check_tracking(measured, self._motion.position)
+        self._safety.check_tracking(measured, self._motion.position())
         self._arm.move(self._stream.stamp(self._motion.follow(self._path)))
         self._path = self._path[1:]
         self.distance = float(np.abs(self._home - measured).max())

@@ -63,9 +63,8 @@ def resize_with_pad(image: Image, size: int = IMAGE_SIZE) -> Image:
     new_width, new_height = max(1, int(width / ratio)), max(1, int(height / ratio))
     top, left = (size - new_height) // 2, (size - new_width) // 2
     padded = np.zeros((size, size, 3), dtype=np.uint8)
-    padded[top : top + new_height, left : left + new_width] = PIL.Image.fromarray(image).resize(
-        (new_width, new_height), PIL.Image.Resampling.BILINEAR
-    )
+    resized = PIL.Image.fromarray(image).resize((new_width, new_height), PIL.Image.Resampling.BILINEAR)
+    padded[top : top + new_height, left : left + new_width] = np.asarray(resized)
     return padded
 
 

@@ -11,7 +11,7 @@ from pav_core.execution.observation import Observation
 from pav_core.execution.prefetch import SYNCHRONOUS, Prefetch
 from pav_core.execution.safety import Safety
 from pav_core.execution.sensors import Sensors
-from pav_core.execution.stream import Stamped, TargetStream
+from pav_core.execution.stream import LEAD, Stamped, TargetStream
 from pav_core.horizon.base import Selector
 from pav_core.policies.base import Policy
 from pav_core.rollouts.record import Boundary, Decision, EpisodeInfo, ExecutedStep
@@ -100,7 +100,7 @@ class LiveEpisode:
         self._keep(self.episode.step, self._observe(now))
 
     def _command(self, now: int) -> None:
-        command = self.episode.tick(self._sensors.state(now))
+        command = self.episode.tick(self._sensors.state(now), (now + LEAD - self._sensors.arm_stamp) / 1e9)
         if self.episode.queries:  # The arm hears nothing until a chunk has passed the checks.
             stamped = self._stream.stamp(command.trajectory)
             self._arm.move(stamped)

@@ -6,6 +6,7 @@ therefore bounds position, velocity, acceleration and jerk at every instant. The
 quintic interpolation reproduces a cubic exactly, so the bounds hold for what it sends to the arm.
 """
 
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ LIMIT_SHARE = 0.95
 """Of each velocity, acceleration and jerk limit; the rest is left to the controller's corrections."""
 BRAKING_TIME = 0.2
 """s: speed is capped so that this much braking sheds it. The spline is at rest two ticks later."""
+_MEMORY = 11.0
+"""s of past knots: more than any age limit of the joints."""
 
 
 class Trajectory(NamedTuple):
@@ -42,16 +45,16 @@ class Motion:
             LIMIT_SHARE * robot.velocity * period, self._braking_ticks * self._max_change
         )
         self._points = np.tile(np.asarray(start, dtype=np.float64), (3, 1))
+        self._knots = deque([self.target], maxlen=round(_MEMORY / period))
 
     @property
     def target(self) -> Floats:
         """(7,) rad: the newest control point."""
         return self._points[-1]
 
-    @property
-    def position(self) -> Floats:
-        """(7,) rad: where the reference is when the running tick ends."""
-        return (self._points[0] + 4 * self._points[1] + self._points[2]) / 6
+    def position(self, age: float = 0.0) -> Floats:
+        """(7,) rad: where the reference is when the running tick ends, or at the knot `age` s before."""
+        return self._knots[-min(max(round(age / self._period), 0) + 1, len(self._knots))]
 
     def follow(self, targets: Floats) -> Trajectory:
         """Head for `targets[0]`, slowly enough to stop within the range of `targets`, (n, 7) rad."""
@@ -90,9 +93,11 @@ class Motion:
         points = np.concatenate([self._points, self.target + np.cumsum(strides, axis=0)])
         self._points = points[1:4]
         before, at, after = points[:-2], points[1:-1], points[2:]
+        positions = (before + 4 * at + after) / 6
+        self._knots.append(positions[1])
         return Trajectory(
             period=self._period,
-            positions=(before + 4 * at + after) / 6,
+            positions=positions,
             velocities=(after - before) / (2 * self._period),
             accelerations=(after - 2 * at + before) / self._period**2,
         )

@@ -23,13 +23,13 @@ def reply_ticks(seconds: float, rate: float) -> int:
 
 class Prefetch(Settings):
     lead: float = Field(
-        0.0,
+        default=0.0,
         ge=0,
         le=1,
         description="s: the policy's latency, by which a query is made early; 0 is synchronous",
     )
     fresh_look_horizon: int = Field(
-        STRIDE,
+        default=STRIDE,
         ge=0,
         le=500,
         description="steps: after a verifier's horizon of at most this, the arm waits for a fresh look",

@@ -18,18 +18,24 @@ _SCALING = "Check the policy's scaling, units and action space"
 
 class SafetyLimits(Settings):
     max_start_distance: float = Field(
-        0.35, gt=0, le=1, description="rad: how far a chunk's first target may lie from the measured pose"
+        default=0.35,
+        gt=0,
+        le=1,
+        description="rad: how far a chunk's first target may lie from the measured pose",
     )
     max_target_step: float = Field(
-        0.35, gt=0, le=1, description="rad: the largest step between two targets of a chunk"
+        default=0.35, gt=0, le=1, description="rad: the largest step between two targets of a chunk"
     )
     max_limit_excess: float = Field(
-        0.05, ge=0, le=0.2, description="rad: a target this far past a joint limit is held at the limit"
+        default=0.05,
+        ge=0,
+        le=0.2,
+        description="rad: a target this far past a joint limit is held at the limit",
     )
     max_tracking_error: float = Field(
-        0.35, gt=0, le=1, description="rad: how far the measured pose may lie from the commanded one"
+        default=0.35, gt=0, le=1, description="rad: how far the measured pose may lie from the commanded one"
     )
-    workspace: Workspace = Field(Workspace(), description="The box that the fingertips must stay in")
+    workspace: Workspace = Field(default=Workspace(), description="The box that the fingertips must stay in")
 
 
 class Safety:

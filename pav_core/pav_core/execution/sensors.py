@@ -80,6 +80,11 @@ class Sensors:
         readings = [self._readings.get(name) for name in (*self._joints, *cameras)]
         return all(reading and reading.stamp >= time for reading in readings)
 
+    @property
+    def arm_stamp(self) -> int:
+        """When the arm's joints were measured, once they all have been."""
+        return min(self._readings[name].stamp for name in self._joints[:-1])
+
     def state(self, now: int, cameras: Sequence[str] = ()) -> Floats:
         """(8,): joints in rad, then the gripper from 0 to 1. Raises unless these and `cameras` are fresh."""
         for fault in self.faults(now, cameras):

@@ -14,7 +14,7 @@ _ROUNDING = 1e-6
 
 def _bound(default: float, meaning: str) -> float:
     description = f"m, in the base frame: {meaning} of the point between the fingertips"
-    return Field(default, ge=-_BEYOND_REACH, le=_BEYOND_REACH, description=description)
+    return Field(default=default, ge=-_BEYOND_REACH, le=_BEYOND_REACH, description=description)
 
 
 class Workspace(Settings):
