@@ -17,8 +17,6 @@ from pav_core.rollouts.record import EpisodeRecord
 from pav_core.rollouts.storage import Damage, RawMessage, list_files, read_file
 from pav_core.rollouts.writer import McapFile, add_to_bag, write_metadata
 
-__all__ = ["Bag", "episode_path", "read_bag", "read_episode", "write_episode"]
-
 
 @dataclass(frozen=True)
 class Bag:
