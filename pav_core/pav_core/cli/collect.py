@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="folder for the bags")
     add_simulation_arguments(parser, seeds=TRAINING, episodes=50)
-    parser.add_argument("--selector", default="random", metavar="S", help="default: %(default)s")
+    parser.add_argument("--selector", metavar="S", help="default: random")
     parser.add_argument("--verifier", type=Path, metavar="V", help="for --selector pav")
     parser.add_argument(
         "--no-images",
@@ -36,8 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     tasks, seeds = chosen_tasks(arguments), chosen_seeds(arguments)
+    selector = arguments.selector or (arguments.setting.rollout_selector if arguments.setting else "random")
     with open_runner(arguments) as runner:
-        episodes = collect(runner, arguments.out, tasks, arguments.selector, seeds, images=arguments.images)
+        episodes = collect(runner, arguments.out, tasks, selector, seeds, images=arguments.images)
         results = [
             result for result in tqdm(episodes, total=len(tasks) * len(seeds), unit="episode") if result
         ]

@@ -4,29 +4,43 @@ import argparse
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from pav_core.cli import options
-from pav_core.envs.tasks import TASKS, find_task
+from pav_core.envs.benchmarks import SUITES, task_names
+from pav_core.envs.paper_setting import SHIPPED_SETTINGS, load_setting
+from pav_core.envs.tasks import TASKS
 from pav_core.errors import PavError
 from pav_core.evaluation.results import EpisodeResult
 from pav_core.evaluation.runner import Runner
 from pav_core.evaluation.worker import Setup, digest
+from pav_core.execution.prefetch import SYNCHRONOUS, Prefetch
 
 MAX_EPISODES = 100_000
 
 
 def add_simulation_arguments(parser: argparse.ArgumentParser, *, seeds: range, episodes: int) -> None:
     parser.add_argument(
-        "--task", action="extend", nargs="+", metavar="T", help=f"{', '.join(TASKS)} (default: all); repeats"
+        "--task",
+        action="extend",
+        nargs="+",
+        metavar="T",
+        help=f"{', '.join(TASKS)} (default: all three), or SUITE[/TASK] of {', '.join(SUITES)}; repeats",
+    )
+    parser.add_argument(
+        "--setting",
+        type=load_setting,
+        metavar="NAME",
+        help=f"take the defaults from a setting of the paper: {', '.join(SHIPPED_SETTINGS)}",
     )
     parser.add_argument(
         "--episodes",
         type=options.positive_int,
-        default=episodes,
         metavar="N",
-        help="for each task and selector (default: %(default)s)",
+        help=f"for each task and selector (default: {episodes})",
     )
+    parser.set_defaults(default_episodes=episodes)
     parser.add_argument(
         "--seed",
         type=options.seed,
@@ -55,20 +69,31 @@ def add_runner_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def chosen_tasks(arguments: argparse.Namespace) -> list[str]:
-    return list(dict.fromkeys(find_task(name).name for name in arguments.task or TASKS))
+    return task_names(arguments.task or (arguments.setting.tasks if arguments.setting else TASKS))
 
 
 def chosen_seeds(arguments: argparse.Namespace) -> range:
-    if arguments.episodes > MAX_EPISODES:
-        raise PavError(f"--episodes is {arguments.episodes}", f"Run at most {MAX_EPISODES} at a time")
-    return range(arguments.seed, arguments.seed + arguments.episodes)
+    default = arguments.default_episodes
+    if setting := arguments.setting:
+        default = setting.rollouts if arguments.command == "collect" else setting.trials
+    if (episodes := arguments.episodes or default) > MAX_EPISODES:
+        raise PavError(f"--episodes is {episodes}", f"Run at most {MAX_EPISODES} at a time")
+    return range(arguments.seed, arguments.seed + episodes)
 
 
-def open_runner(arguments: argparse.Namespace) -> Runner:
-    setup = Setup(
-        tuple(arguments.policy or ["builtin"]), getattr(arguments, "verifier", None), arguments.profile
-    )
-    return Runner(setup, arguments.workers, arguments.cluster)
+@contextmanager
+def open_runner(
+    arguments: argparse.Namespace, latency: float = 0.0, prefetch: Prefetch = SYNCHRONOUS
+) -> Iterator[Runner]:
+    setting = getattr(arguments, "setting", None)
+    profile = arguments.profile or (setting.profile if setting else None)
+    setup = Setup(tuple(arguments.policy or ["builtin"]), getattr(arguments, "verifier", None), profile)
+    with Runner(
+        replace(setup, latency=latency, prefetch=prefetch), arguments.workers, arguments.cluster
+    ) as runner:
+        if setting:
+            setting.check_policy(runner.policy_info)
+        yield runner
 
 
 def prepare_output(path: Path | None) -> None:

@@ -15,6 +15,7 @@ from pav_core.cli.simulation import (
     open_runner,
     progress_file,
 )
+from pav_core.envs.benchmarks import is_benchmark
 from pav_core.envs.seeds import TUNING
 from pav_core.envs.tasks import TASKS
 from pav_core.errors import PavError
@@ -67,7 +68,7 @@ def _tune_rival(arguments: argparse.Namespace) -> None:
 
 def _tune_in_simulation(arguments: argparse.Namespace) -> None:
     trained_on = load_verifier(arguments.verifier).card.trained_on
-    arguments.task = arguments.task or [task for task in trained_on if task in TASKS]
+    arguments.task = arguments.task or [task for task in trained_on if task in TASKS or is_benchmark(task)]
     if trained_on and not arguments.task:
         raise PavError(
             "The verifier was trained on no simulated task", "Tune it with --bags DIR, or name a --task"

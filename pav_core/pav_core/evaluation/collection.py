@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from pav_core.envs.tasks import find_task
+from pav_core.envs.benchmarks import task_names
 from pav_core.errors import PavError
 from pav_core.evaluation.results import EpisodeResult
 from pav_core.evaluation.runner import Runner
@@ -17,7 +17,7 @@ def collect(
     runner: Runner, folder: Path, tasks: Sequence[str], selector: str, seeds: Sequence[int], *, images: bool
 ) -> Iterator[EpisodeResult | None]:
     """One result for each task and seed; None where `folder` already holds that episode."""
-    tasks, selector = [find_task(task).name for task in tasks], str(parse_spec(selector))
+    tasks, selector = task_names(tasks), str(parse_spec(selector))
     contexts = "context" in runner.policy_info.signals
     if not (contexts or images):
         raise PavError(

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from pav_core.envs.tasks import find_task
+from pav_core.envs.benchmarks import scene_id, task_names
+from pav_core.errors import PavError
 from pav_core.evaluation.progress import Progress
 from pav_core.evaluation.results import EpisodeResult
 from pav_core.evaluation.runner import Runner
@@ -33,14 +34,20 @@ def evaluate(
 
     With a `progress_file`, episodes found there are not run again, and each new one is added to it.
     """
-    tasks = list(dict.fromkeys(find_task(task).name for task in tasks))
+    tasks = task_names(tasks)
+    scenes = {task: {scene_id(task, seed) for seed in seeds} for task in tasks}
+    for task, distinct in scenes.items():
+        if len(distinct) < len(set(seeds)):
+            raise PavError(
+                f"{task} has only {len(distinct)} initial states", "Run at most that many episodes"
+            )
     names = list(dict.fromkeys(str(parse_spec(spec)) for spec in selectors))
     sources = shuffled_sources(names)
     names = list(dict.fromkeys([*names, *sources.values()]))
     plain = [name for name in names if name not in sources]
     facts = dict(zip(plain, runner.map(Worker.facts, plain), strict=True))
     if warn_of_seen_scenes:
-        _warn_of_seen_scenes(facts, tasks, seeds)
+        _warn_of_seen_scenes(facts, scenes)
     if progress_file and not runner.policy_info.fingerprint:
         _log.warning("The policy has no fingerprint to tell its weights by, so this run cannot be resumed.")
         progress_file = None
@@ -102,12 +109,9 @@ def episode_result(worker: Worker, job: Job) -> EpisodeResult:
     return EpisodeResult.of(worker.run(job))
 
 
-def _warn_of_seen_scenes(
-    facts: Mapping[str, SelectorFacts], tasks: Sequence[str], seeds: Sequence[int]
-) -> None:
-    scenes = set(map(str, seeds))
+def _warn_of_seen_scenes(facts: Mapping[str, SelectorFacts], scenes: Mapping[str, set[str]]) -> None:
     for name, known in facts.items():
-        if count := sum(len(scenes & known.seen.get(task, set())) for task in tasks):
+        if count := sum(len(scenes[task] & known.seen.get(task, set())) for task in scenes):
             _log.warning(
                 "The verifier of %s was trained or tuned on %d of these scenes, which flatters it. "
                 "Report on other seeds.",

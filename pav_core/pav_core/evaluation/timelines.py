@@ -7,6 +7,7 @@ from io import BytesIO
 import numpy as np
 from matplotlib.image import imsave
 
+from pav_core.envs.benchmarks import scene_id
 from pav_core.evaluation.analysis import Analysis
 from pav_core.evaluation.curve import selector_kind
 from pav_core.evaluation.paired import horizon_pool, shuffled_sources
@@ -65,19 +66,20 @@ def choose_examples(analysis: Analysis) -> list[EpisodeResult]:
         pairs = pair(own, best)
         won = [both for both in pairs if both[0].succeeded and not both[1].succeeded]
         lost = [both for both in pairs if both[1].succeeded and not both[0].succeeded]
-        for scene in won[:1] + lost[:1] or pairs[:1] or [own[:1] + best[:1]]:
-            examples += scene
+        scenes = won[:1] + lost[:1] or pairs[:1]
+        examples += [result for both in scenes for result in both] or own[:1] + best[:1]
     return examples
 
 
-def replay_examples(runner: Runner, analysis: Analysis) -> list[Timeline]:
+def replay_examples(runner: Runner, analysis: Analysis, seeds: Sequence[int]) -> list[Timeline]:
     """Simulate the chosen episodes again, this time keeping their pictures."""
     sources = shuffled_sources(list(by_selector(analysis.episodes)))
     jobs = []
     for example in choose_examples(analysis):
         groups = by_selector(by_task(analysis.episodes)[example.task])
         horizons = horizon_pool(groups[sources[example.selector]]) if example.selector in sources else ()
-        jobs.append(Job(example.task, example.selector, int(example.scene), images=True, horizons=horizons))
+        seed = next(seed for seed in seeds if scene_id(example.task, seed) == example.scene)
+        jobs.append(Job(example.task, example.selector, seed, images=True, horizons=horizons))
     return list(runner.map(_replay, jobs))
 
 

@@ -10,11 +10,15 @@ from functools import cached_property
 from pathlib import Path
 
 from pav_core.arrays import Floats
+from pav_core.envs.benchmarks import is_benchmark, open_benchmark, scene_id
 from pav_core.envs.registry import open_env
-from pav_core.envs.tasks import find_task
+from pav_core.envs.tasks import Task, find_task
 from pav_core.errors import PavError, UnsafeMotion
 from pav_core.execution.lockstep import Environment, run_episode
+from pav_core.execution.native import NativeEnvironment
 from pav_core.execution.observation import Observation
+from pav_core.execution.prefetch import SYNCHRONOUS, Prefetch
+from pav_core.execution.robots import CONTROL_RATE
 from pav_core.horizon.base import Selector
 from pav_core.horizon.registry import make_selector, open_verifier, parse_spec
 from pav_core.horizon.rival import Rival
@@ -32,6 +36,9 @@ class Setup:
     """For `pav` specs that name none."""
     profile: str | None = None
     open_env: Callable[[str], Environment] = open_env
+    latency: float = 0.0
+    """s of simulated time that each of the policy's replies takes."""
+    prefetch: Prefetch = SYNCHRONOUS
 
 
 @dataclass(frozen=True)
@@ -51,7 +58,7 @@ class Job:
 @dataclass(frozen=True)
 class SelectorFacts:
     digest: str
-    """Equal for specs that stand for the same policy, settings and weights."""
+    """Equal for specs that stand for the same policy, settings, weights and timing."""
     seen: Mapping[str, set[str]] = field(default_factory=dict)
     """By task, the initial states that its verifier was trained or tuned on."""
 
@@ -74,6 +81,7 @@ class Worker:
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self._envs: dict[str, Environment] = {}
+        self._benchmark: dict[str, NativeEnvironment] = {}
         self._selectors: dict[tuple[str, tuple[int, ...]], Selector] = {}
         self._facts: dict[str, SelectorFacts] = {}
         self._opened = ExitStack()
@@ -116,8 +124,13 @@ class Worker:
 
     def run(self, job: Job) -> EpisodeRecord:
         """A bad chunk aborts the episode. A policy that fails to answer raises, since that is no result."""
-        task, selector = find_task(job.task), self._selector(job.selector, job.horizons)
-        env, policy = self._env(job.task), _Watched(self.policy_for(job.seed))
+        selector, policy = self._selector(job.selector, job.horizons), _Watched(self.policy_for(job.seed))
+        env = self._benchmark_env(job.task) if is_benchmark(job.task) else self._env(job.task)
+        if isinstance(env, NativeEnvironment):
+            task = Task(job.task, env.instruction(job.seed), env.max_steps)
+            robot, control_rate = env.robot_name, env.control_rate
+        else:
+            task, robot, control_rate = find_task(job.task), env.robot.name, CONTROL_RATE
         info = EpisodeInfo(
             episode_id=self.episode_id(job),
             task=task.name,
@@ -125,13 +138,23 @@ class Worker:
             selector=job.selector,
             max_steps=task.max_steps,
             seed=job.seed,
-            initial_state_id=str(job.seed),
+            initial_state_id=scene_id(job.task, job.seed),
             policy_fingerprint=policy.info.fingerprint,
             action_space=policy.info.action_space,
-            robot=env.robot.name,
+            robot=robot,
+            control_rate=control_rate,
             stride=selector.stride,
         )
-        record = run_episode(env, policy, selector, info, contexts=job.contexts, images=job.images)
+        record = run_episode(
+            env,
+            policy,
+            selector,
+            info,
+            contexts=job.contexts,
+            images=job.images,
+            latency=self.setup.latency,
+            prefetch=self.setup.prefetch,
+        )
         if policy.fault:
             raise policy.fault
         return record
@@ -141,6 +164,7 @@ class Worker:
         return f"{job.task}-{job.seed:07d}-{selector[:8]}"
 
     def close(self) -> None:
+        self._close_benchmark()
         self._opened.close()
 
     def _env(self, task: str) -> Environment:
@@ -151,6 +175,19 @@ class Worker:
             self._envs[task] = env
         return self._envs[task]
 
+    def _benchmark_env(self, task: str) -> NativeEnvironment:
+        """Only the latest stays open: a benchmark has dozens of tasks, each with a renderer of its own."""
+        if self.setup.latency:
+            raise PavError(f"The simulator of {task} waits for the policy", "Leave out --latency")
+        if task not in self._benchmark:
+            self._close_benchmark()
+            self._benchmark[task] = open_benchmark(task, self.policy.info)
+        return self._benchmark[task]
+
+    def _close_benchmark(self) -> None:
+        if self._benchmark:
+            self._benchmark.popitem()[1].close()
+
     def _selector(self, spec: str, horizons: tuple[int, ...] = ()) -> Selector:
         if (spec, horizons) not in self._selectors:
             selector = make_selector(spec, self.policy.info, self.setup.verifier, horizons=horizons)
@@ -160,7 +197,8 @@ class Worker:
 
     def _find_facts(self, spec: str) -> SelectorFacts:
         policy, selector, parsed = self.policy.info, self._selector(spec), parse_spec(spec)
-        identity = policy.fingerprint or policy.name, policy.action_space, parsed.name
+        timing = self.setup.latency, self.setup.prefetch.model_dump()
+        identity = policy.fingerprint or policy.name, policy.action_space, parsed.name, timing
         if isinstance(selector, Rival):
             return SelectorFacts(digest(identity, selector.settings.model_dump()))
         verifier, operating_point = open_verifier(parsed, policy, self.setup.verifier)

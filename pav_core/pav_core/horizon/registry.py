@@ -26,6 +26,7 @@ _RIVALS = {
     "gripper": ("gripper", "GripperEvent"),
     "autohorizon": ("autohorizon", "AutoHorizon"),
 }
+_READING_JOINT_TARGETS = ("pace", "aac", "gripper")
 SELECTORS = ("pav", *_RIVALS, "shuffled")
 
 
@@ -57,6 +58,11 @@ def make_selector(
         if not horizons:
             raise PavError("Selector shuffled has no horizons of PAV's to draw from", "Use it in `pav eval`")
         return Shuffled(horizons)
+    if policy.is_native and parsed.name in _READING_JOINT_TARGETS:
+        raise PavError(
+            f"Selector {parsed.name} reads a Franka's joint targets, and policy {policy.name} gives others",
+            "Choose another selector",
+        )
     rival = _make_rival(parsed)
     if missing := sorted(rival.needs.signals - policy.signals):
         raise PavError(
