@@ -62,6 +62,28 @@ def test_eval_writes_its_results(world, tmp_path, capsys):
     assert not list((tmp_path / "cache").rglob("*.progress"))
 
 
+def test_prefetch_hides_the_latency_and_is_never_mixed_with_waiting(world, tmp_path):
+    def timed(*options):
+        command = [
+            "eval",
+            "--task",
+            "place_cube",
+            "--selector",
+            "fixed:10",
+            "--episodes",
+            "1",
+            "--latency",
+            "0.2",
+        ]
+        assert pav(*command, *options, "--progress", tmp_path / "kept", "--json", tmp_path / "out.json") == 0
+        return json.loads((tmp_path / "out.json").read_text())["episodes"][0]
+
+    waiting, prefetching = timed(), timed("--prefetch")
+    assert waiting["idle_seconds"] == pytest.approx(len(waiting["horizons"]) * 4 / 15)
+    assert waiting["seconds"] == pytest.approx(waiting["idle_seconds"] + waiting["steps"] / 15)
+    assert prefetching["idle_seconds"] == pytest.approx(4 / 15)
+
+
 def test_eval_resumes_after_ctrl_c(monkeypatch, tmp_path, capsys):
     starts = []
 
@@ -88,6 +110,8 @@ def test_eval_resumes_after_ctrl_c(monkeypatch, tmp_path, capsys):
         ("--selector dvac", "needs estimates"),
         ("--selector pav --verifier nowhere", "no verifier in"),
         ("--selector random --episodes 9999999", "at most 100000"),
+        ("--selector random --latency 200", "in seconds, from 0 to 1"),
+        ("--selector random --prefetch", "--latency 0.2"),
         ("--selector random --json .", "Is a directory"),
         ("--selector random --progress notes.txt", "Cannot keep progress in notes.txt"),
     ],

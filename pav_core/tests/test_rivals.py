@@ -144,6 +144,9 @@ class TestAutoHorizon:
         proposal.attention[1] = np.eye(10)[[0, 2]].sum(axis=0)  # The same pointer, with entropy.
         assert horizons("autohorizon:0.3,quantile=0.9", proposal) == [4]
 
+    def test_the_forward_pointer_alone(self):
+        assert horizons("autohorizon:0.3,backward=false", self.pointing_at([1, 2, 3, 3, 3, 3, 3, 3])) == [4]
+
     def test_a_longer_run_passes_a_single_stop(self):
         assert horizons("autohorizon:0.3,run=2", self.pointing_at([1, 1, 2, 3, 3, 3, 3, 3, 3, 3])) == [4]
 

@@ -5,8 +5,6 @@ import logging
 from collections import Counter
 from pathlib import Path
 
-from tqdm import tqdm
-
 from pav_core.cli.simulation import (
     add_simulation_arguments,
     check_not_all_aborted,
@@ -16,6 +14,7 @@ from pav_core.cli.simulation import (
 )
 from pav_core.envs.seeds import TRAINING
 from pav_core.evaluation.collection import collect
+from pav_core.evaluation.progress import episode_bar
 from pav_core.evaluation.results import abort_lines
 
 _log = logging.getLogger(__name__)
@@ -39,9 +38,12 @@ def run(arguments: argparse.Namespace) -> None:
     selector = arguments.selector or (arguments.setting.rollout_selector if arguments.setting else "random")
     with open_runner(arguments) as runner:
         episodes = collect(runner, arguments.out, tasks, selector, seeds, images=arguments.images)
-        results = [
-            result for result in tqdm(episodes, total=len(tasks) * len(seeds), unit="episode") if result
-        ]
+        results = []
+        with episode_bar(len(tasks) * len(seeds)) as bar:
+            for result in episodes:
+                bar.update()
+                if result:
+                    results.append(result)
         has_contexts = "context" in runner.policy_info.signals
     outcomes = Counter(result.outcome for result in results)
     tally = ", ".join(f"{outcomes[outcome]} {outcome}" for outcome in ("success", "failure", "aborted"))

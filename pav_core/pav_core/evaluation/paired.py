@@ -7,11 +7,9 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from tqdm import tqdm
-
 from pav_core.envs.benchmarks import scene_id, task_names
 from pav_core.errors import PavError
-from pav_core.evaluation.progress import Progress
+from pav_core.evaluation.progress import Progress, episode_bar
 from pav_core.evaluation.results import EpisodeResult
 from pav_core.evaluation.runner import Runner
 from pav_core.evaluation.worker import Job, SelectorFacts, Worker, digest
@@ -76,10 +74,7 @@ def evaluate(
             bar.update()
 
     total = len(tasks) * len(names) * len(seeds)
-    with (
-        closing(Progress(progress_file)) as progress,
-        tqdm(total=total, unit="episode", smoothing=0.02) as bar,
-    ):
+    with closing(Progress(progress_file)) as progress, episode_bar(total) as bar:
         run([Job(task, name, seed) for task in tasks for seed in seeds for name in plain])
         pools = {
             (task, name): horizon_pool([done[task, source, seed] for seed in seeds])

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import matplotlib
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -77,15 +78,17 @@ def _draw(axes: Axes, section: Section, names: Sequence[str]) -> dict[str, Artis
 
 def _draw_curve(axes: Axes, fixed: Sequence[Summary]) -> Artist:
     queries = [summary.mean_queries for summary in fixed]
-    low, high = ([100 * summary.success_interval[end] for summary in fixed] for end in (0, 1))
-    axes.fill_between(queries, low, high, color=_CURVE_COLOUR, alpha=0.1, linewidth=0)
+    # Many points, so that lines which are straight in queries bend on a logarithmic axis.
+    along = np.union1d(queries, np.linspace(queries[0], queries[-1], 100))
+    levels = 100 * np.array([(summary.success_rate, *summary.success_interval) for summary in fixed])
+    success, low, high = (np.interp(along, queries, level) for level in levels.T)
+    axes.fill_between(along, low, high, color=_CURVE_COLOUR, alpha=0.1, linewidth=0)
     for summary in fixed:
         _draw_point(axes, summary, _CURVE_COLOUR, "o", size=5, layer=2)
         place = summary.mean_queries, 100 * summary.success_rate
         label = f"h={summary.mean_horizon:.0f}"
         axes.annotate(label, place, (4, -11), textcoords="offset points", color=_CURVE_COLOUR, fontsize=8)
-    successes = [100 * summary.success_rate for summary in fixed]
-    return axes.plot(queries, successes, "o-", color=_CURVE_COLOUR, markersize=5)[0]
+    return axes.plot(along, success, "o-", color=_CURVE_COLOUR, markersize=5, markevery=[0])[0]
 
 
 def _draw_point(axes: Axes, summary: Summary, colour: str, marker: str, *, size: int, layer: int) -> Artist:

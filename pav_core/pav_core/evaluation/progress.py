@@ -1,4 +1,4 @@
-"""Finished episodes on disk, so that an interrupted run goes on where it stopped."""
+"""A run's progress: on the screen, and on disk so that an interrupted run goes on where it stopped."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -6,8 +6,10 @@ from contextlib import contextmanager
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from typing import NoReturn
 
 from pydantic import TypeAdapter
+from tqdm import tqdm
 
 import pav_core
 from pav_core.errors import PavError
@@ -17,6 +19,11 @@ from pav_core.evaluation.worker import digest
 _RESULT = TypeAdapter(EpisodeResult)
 _CODE_OF_AN_EPISODE = ("envs", "execution", "horizon", "policies", "verifier")
 _LIBRARIES = ("mujoco", "numpy", "onnxruntime", "scipy", "torch")
+
+
+def episode_bar(total: int) -> "tqdm[NoReturn]":
+    """Shown from the first finished episode on, so that a refusal before it stays one line."""
+    return tqdm(total=total, unit="episode", delay=0.01, mininterval=1, smoothing=0.05)
 
 
 class Progress:

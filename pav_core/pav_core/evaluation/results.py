@@ -22,9 +22,14 @@ class EpisodeResult:
     steps: int = 0
     extra_calls: int = 0
     reason: str = ""
+    seconds: float = 0.0
+    """On the arm's clock, from the first query to the last step."""
+    idle_seconds: float = 0.0
+    """The part of `seconds` in which the arm waited for a chunk."""
 
     @classmethod
     def of(cls, record: EpisodeRecord) -> "EpisodeResult":
+        waited = sum(step.waited_ticks for step in record.steps)
         return cls(
             task=record.info.task,
             selector=record.info.selector,
@@ -34,6 +39,8 @@ class EpisodeResult:
             steps=len(record.steps),
             extra_calls=sum(decision.extra_calls for decision in record.decisions),
             reason=record.reason,
+            seconds=(len(record.steps) + waited) / record.info.control_rate,
+            idle_seconds=waited / record.info.control_rate,
         )
 
     @property

@@ -28,6 +28,8 @@ class Summary:
     mean_horizon: float
     """Over all queries, as in the paper."""
     mean_extra_calls: float
+    mean_seconds_to_success: float | None
+    idle_share: float
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ def summarise(results: Sequence[EpisodeResult]) -> Summary:
     """Of one selector's episodes: Wilson's interval for success, and Student's for queries."""
     successes = sum(result.succeeded for result in results)
     queries = [result.queries for result in results]
+    completions = [result.seconds for result in results if result.succeeded]
+    seconds = sum(result.seconds for result in results)
     return Summary(
         task=task_of(results),
         selector=results[0].selector,
@@ -67,6 +71,8 @@ def summarise(results: Sequence[EpisodeResult]) -> Summary:
         queries_interval=_student(queries),
         mean_horizon=sum(sum(result.horizons) for result in results) / max(1, sum(queries)),
         mean_extra_calls=float(np.mean([result.extra_calls for result in results])),
+        mean_seconds_to_success=float(np.mean(completions)) if completions else None,
+        idle_share=sum(result.idle_seconds for result in results) / seconds if seconds else 0.0,
     )
 
 

@@ -5,7 +5,17 @@ from pav_core.evaluation.curve import CurveGain
 from pav_core.evaluation.results import abort_lines
 from pav_core.evaluation.statistics import SIGNIFICANCE, Comparison, Summary
 
-COLUMNS = ("selector", "succeeded", "success (95 % interval)", "queries", "horizon", "extra calls", "aborted")
+COLUMNS = (
+    "selector",
+    "succeeded",
+    "success (95 % CI)",
+    "queries",
+    "horizon",
+    "extra calls",
+    "time",
+    "idle",
+    "aborted",
+)
 
 
 def cells(summary: Summary) -> tuple[str, ...]:
@@ -18,6 +28,8 @@ def cells(summary: Summary) -> tuple[str, ...]:
         f"{summary.mean_queries:.1f}",
         f"{summary.mean_horizon:.1f}",
         f"{summary.mean_extra_calls:.0f}",
+        f"{summary.mean_seconds_to_success:.1f} s" if summary.mean_seconds_to_success else "-",
+        f"{100 * summary.idle_share:.1f} %",
         str(summary.aborted),
     )
 

@@ -18,6 +18,9 @@ class AutoHorizonSettings(Settings):
     hold: float = Field(0.3, ge=0, description="steps: a pointer that advances less has stopped")
     quantile: float = Field(0.9, ge=0, le=1, description="rows of higher entropy than this are ignored")
     run: int = Field(1, ge=1, description="rows in succession on which the pointer must stop")
+    backward: bool = Field(
+        True, description="execute the whole chunk when a backward pointer covers the rest"
+    )
     max_horizon: int | None = Field(None, ge=1, description="steps; the chunk's length by default")
 
 
@@ -36,7 +39,7 @@ class AutoHorizon(Rival[AutoHorizonSettings]):
         backward = length - 1 - mirrored
         forward_reach, backward_reach = int(forward[forward_stop]) + 1, int(backward[mirrored_stop]) + 1
         covered = forward_reach + backward_reach >= length and (backward[::-1] - forward <= 1).any()
-        horizon = length if covered else max(forward_reach, 1)
+        horizon = length if covered and self.settings.backward else max(forward_reach, 1)
         return Choice(min(horizon, len(proposal.actions[: self.settings.max_horizon])))
 
     def _pointer(self, attention: Floats) -> tuple[Floats, int]:
