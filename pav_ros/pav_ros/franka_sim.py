@@ -2,7 +2,6 @@
 
 import sys
 from array import array
-from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from builtin_interfaces.msg import Time
@@ -27,9 +26,6 @@ from pav_ros.profiles import SIMULATOR, DriverSettings, find_profile
 from pav_ros.running import nanoseconds, run_node
 from pav_ros.sim.arm import Arm
 from pav_ros.sim.hand import Hand
-
-if TYPE_CHECKING:
-    from pav_core.envs.franka import FrankaEnv
 
 _JOINT_RATE = 2 * CONTROL_RATE
 _SERVO_PERIOD = 1 / 60
@@ -61,8 +57,7 @@ class FrankaSim(Node):
             raise PavError("franka_sim runs on the system's clock", "Leave use_sim_time off")
         settings = read_parameters(self, SimSettings)
         profile = find_profile(settings)
-        self._robot = profile.robot
-        self._env = cast("FrankaEnv", open_env(settings.task))
+        self._env = open_env(settings.task, profile.robot)
         self._env.render()  # Slow the first time, and it may fail.
         self._arm = Arm(self, self._env, profile)
         self._hand = Hand(self, self._env, profile, settings.gripper_delay)
@@ -118,7 +113,7 @@ class FrankaSim(Node):
         self._joints.publish(
             JointState(
                 header=header,
-                name=self._robot.joint_names + self._finger_names,
+                name=self._env.robot.joint_names + self._finger_names,
                 position=positions.tolist() + fingers,
                 velocity=[*velocities.tolist(), 0.0, 0.0],
             )
@@ -152,7 +147,7 @@ class FrankaSim(Node):
 
     def _on_guide(self, pose: JointState) -> None:
         """Move the named joints of a stopped arm, as an operator's hand would."""
-        robot, wanted = self._robot, dict(zip(pose.name, pose.position, strict=False))
+        robot, wanted = self._env.robot, dict(zip(pose.name, pose.position, strict=False))
         joints = np.array(
             [wanted.get(name, now) for name, now in zip(robot.joint_names, self._env.joints(), strict=True)]
         )
