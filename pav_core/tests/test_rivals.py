@@ -64,16 +64,19 @@ class TestDvac:
 
     def test_stops_before_the_first_variance_above_earlier_queries(self):
         earlier = self.with_variances([1, 3, 1, 3, 1, 3])  # Mean 2, deviation 1: the threshold is 4.
-        assert horizons("dvac:2", earlier, self.with_variances([1, 2, 3.9, 4.1, 0, 50])) == [6, 3]
-        assert horizons("dvac:2", earlier, self.with_variances([9, 0, 0, 0, 0, 0]))[1] == 1
+        assert horizons("dvac:2,min_horizon=1", earlier, self.with_variances([1, 2, 3.9, 4.1, 0, 50])) == [
+            6,
+            3,
+        ]
+        assert horizons("dvac:2,min_horizon=1", earlier, self.with_variances([9, 0, 0, 0, 0, 0]))[1] == 1
         assert horizons("dvac:2,min_horizon=2", earlier, self.with_variances([9, 0, 0, 0, 0, 0]))[1] == 2
 
     def test_remembers_five_queries_and_none_of_another_episode(self):
         wild, calm = self.with_variances([100] * 4), self.with_variances([1, 1.2, 1, 1.2])
         probe = self.with_variances([1, 1, 5, 1])
-        assert horizons("dvac:2", wild, *[calm] * 4, probe)[-1] == 4
-        assert horizons("dvac:2", wild, *[calm] * 5, probe)[-1] == 2
-        selector = make_selector("dvac:1", POLICY)
+        assert horizons("dvac:2,min_horizon=1", wild, *[calm] * 4, probe)[-1] == 4
+        assert horizons("dvac:2,min_horizon=1", wild, *[calm] * 5, probe)[-1] == 2
+        selector = make_selector("dvac:1,min_horizon=1", POLICY)
         for proposal in (wild, probe):
             selector.reset(np.random.default_rng(0))
             choice = selector.select(proposal, np.zeros(8))

@@ -20,14 +20,21 @@ _SHORTEST = 2
 
 
 class AacSettings(Settings):
-    movement: float = Field(0.4, ge=0, description="rad: how far a prefix must move the joints")
+    movement: float = Field(0.2, ge=0, description="rad: how far a prefix must move the joints")
     samples: int = Field(20, ge=2, le=64, description="chunks for each query, the executed one included")
     max_horizon: int | None = Field(None, ge=_SHORTEST, description="steps; the chunk's length by default")
 
 
 class Aac(Rival[AacSettings]):
     settings_type = AacSettings
-    grid = tuple(f"aac:{movement}" for movement in (0.05, 0.1, 0.2, 0.4, 0.8, 1.6))
+    grid = (
+        "aac:0.15",
+        "aac:0.2",
+        "aac:0.3",
+        "aac:0.4",
+        "aac:0.6,max_horizon=25",
+        "aac:0.8",
+    )
 
     def __init__(self, settings: AacSettings) -> None:
         super().__init__(settings)

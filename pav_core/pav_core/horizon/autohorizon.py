@@ -21,13 +21,20 @@ class AutoHorizonSettings(Settings):
     backward: bool = Field(
         True, description="execute the whole chunk when a backward pointer covers the rest"
     )
-    max_horizon: int | None = Field(None, ge=1, description="steps; the chunk's length by default")
+    max_horizon: int = Field(25, ge=1, description="steps")
 
 
 class AutoHorizon(Rival[AutoHorizonSettings]):
     settings_type = AutoHorizonSettings
     needs = Needs(frozenset({"attention"}))
-    grid = tuple(f"autohorizon:{hold}" for hold in (0.05, 0.1, 0.2, 0.3, 0.5, 0.8))
+    grid = (
+        "autohorizon:max_horizon=7",
+        "autohorizon:max_horizon=12",
+        "autohorizon:backward=false",
+        "autohorizon:max_horizon=25",
+        "autohorizon:run=3",
+        "autohorizon:max_horizon=50",
+    )
 
     def select(self, proposal: Proposal, state: Floats) -> Choice:
         assert proposal.attention is not None
@@ -40,7 +47,7 @@ class AutoHorizon(Rival[AutoHorizonSettings]):
         forward_reach, backward_reach = int(forward[forward_stop]) + 1, int(backward[mirrored_stop]) + 1
         covered = forward_reach + backward_reach >= length and (backward[::-1] - forward <= 1).any()
         horizon = length if covered and self.settings.backward else max(forward_reach, 1)
-        return Choice(min(horizon, len(proposal.actions[: self.settings.max_horizon])))
+        return Choice(min(horizon, self.settings.max_horizon, len(proposal.actions)))
 
     def _pointer(self, attention: Floats) -> tuple[Floats, int]:
         """The expected key of each row, (H,), never falling; and the row at which it stops."""

@@ -13,8 +13,8 @@ from pav_core.settings import Settings
 
 
 class DvacSettings(Settings):
-    alpha: float = Field(2, description="standard deviations above the recent mean variance")
-    min_horizon: int = Field(1, ge=1, description="steps")
+    alpha: float = Field(-0.5, description="standard deviations above the recent mean variance")
+    min_horizon: int = Field(5, ge=1, description="steps")
     max_horizon: int = Field(40, ge=1, description="steps")
     tail: int = Field(5, ge=2, description="last denoising steps that are compared")
     history: int = Field(5, ge=1, le=1000, description="earlier queries that set the threshold")
@@ -23,7 +23,14 @@ class DvacSettings(Settings):
 class Dvac(Rival[DvacSettings]):
     settings_type = DvacSettings
     needs = Needs(frozenset({"estimates"}))
-    grid = tuple(f"dvac:{alpha}" for alpha in (-0.5, 0, 0.5, 1, 2, 3))
+    grid = (
+        "dvac:-0.5",
+        "dvac:0,max_horizon=20",
+        "dvac:0",
+        "dvac:1,max_horizon=25",
+        "dvac:2,min_horizon=1",
+        "dvac:2",
+    )
 
     def reset(self, rng: np.random.Generator) -> None:
         self._history: deque[Floats] = deque(maxlen=self.settings.history)

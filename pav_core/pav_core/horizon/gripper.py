@@ -11,16 +11,20 @@ from pav_core.settings import Settings
 
 
 class GripperSettings(Settings):
-    lead: int = Field(5, ge=0, description="steps before the gripper opens or closes at which to query")
+    lead: int = Field(10, ge=0, description="steps before the gripper opens or closes at which to query")
     min_horizon: int = Field(5, ge=1, description="steps, used close to the event")
     max_horizon: int = Field(25, ge=1, description="steps, used far from any event")
 
 
 class GripperEvent(Rival[GripperSettings]):
     settings_type = GripperSettings
-    grid = tuple(
-        f"gripper:lead={lead},max_horizon={longest}"
-        for lead, longest in ((10, 10), (5, 15), (10, 25), (5, 25), (5, 35), (5, 50))
+    grid = (
+        "gripper:15,min_horizon=3,max_horizon=15",
+        "gripper:10",
+        "gripper:5",
+        "gripper:10,max_horizon=35",
+        "gripper:5,min_horizon=10",
+        "gripper:5,min_horizon=10,max_horizon=50",
     )
 
     def reset(self, rng: np.random.Generator) -> None:

@@ -15,7 +15,7 @@ _POLYNOMIAL_ORDER = 3
 
 
 class PaceSettings(Settings):
-    threshold: float = Field(0.05, description="rad/s: the contrast that makes a speed valley a boundary")
+    threshold: float = Field(0, description="rad/s: the contrast that makes a speed valley a boundary")
     window: int = Field(11, gt=_POLYNOMIAL_ORDER, description="steps of Savitzky-Golay smoothing")
     spacing: int = Field(10, ge=1, description="steps between two valleys, at least")
     max_horizon: int | None = Field(None, ge=2, description="steps; the chunk's length by default")
@@ -23,7 +23,14 @@ class PaceSettings(Settings):
 
 class Pace(Rival[PaceSettings]):
     settings_type = PaceSettings
-    grid = tuple(f"pace:{threshold}" for threshold in (0, 0.02, 0.05, 0.1, 0.2, 0.5))
+    grid = (
+        "pace:0,window=5",
+        "pace:0",
+        "pace:0.005,max_horizon=15",
+        "pace:0.002,max_horizon=25",
+        "pace:0.01,max_horizon=25",
+        "pace:0.01",
+    )
 
     def select(self, proposal: Proposal, state: Floats) -> Choice:
         longest = len(proposal.actions[: self.settings.max_horizon])

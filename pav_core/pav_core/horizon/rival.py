@@ -9,7 +9,10 @@ from pav_core.settings import S
 class Rival(Selector, Generic[S]):
     settings_type: type[S]
     grid: ClassVar[tuple[str, ...]]
-    """The six specs that `pav tune` tries, as many as a verifier has operating points."""
+    """The six specs that `pav tune` tries, as many as a verifier has operating points.
+
+    They span short to long horizons with the built-in policy, for which the defaults are chosen too.
+    """
 
     def __init__(self, settings: S) -> None:
         self.settings = settings
