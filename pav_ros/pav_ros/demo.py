@@ -1,5 +1,6 @@
 """One simulated episode over ROS 2, from start to finish: it leaves a labelled bag and a video."""
 
+import json
 import os
 import subprocess
 import sys
@@ -7,6 +8,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import IO
 
 import numpy as np
 from pydantic import Field
@@ -32,6 +35,11 @@ _OWN_DOMAIN = "17"
 _DISCOVERY = 2.0
 _AFTERMATH = 1.5
 _STOP_DEADLINE = 20.0
+# A simulator that a busy computer holds up is no failed sensor, and no reason to end the demo.
+_PATIENCE = {
+    "executor": {"max_camera_age": 5, "max_joint_age": 5, "max_gripper_age": 5, "start_timeout": 30},
+    "franka_bridge": {"max_state_age": 5},
+}
 
 
 class DemoSettings(Settings):
@@ -86,7 +94,7 @@ def demonstrate(rig: Rig, settings: DemoSettings) -> int:
             f"A robot or a simulator is running in ROS domain {os.environ['ROS_DOMAIN_ID']}",
             "Stop it, or set another ROS_DOMAIN_ID for the demo",
         )
-    with _launched(rig, settings, out):
+    with NamedTemporaryFile("w", suffix=".json") as params, _launched(rig, settings, out, params):
         rig.reset_scene(settings.seed)
         footage = Footage(rig)
         rig.wait(lambda: footage.frames, "the overview camera")
@@ -104,9 +112,11 @@ def demonstrate(rig: Rig, settings: DemoSettings) -> int:
 
 
 @contextmanager
-def _launched(rig: Rig, settings: DemoSettings, out: Path) -> Iterator[None]:
+def _launched(rig: Rig, settings: DemoSettings, out: Path, params: IO[str]) -> Iterator[None]:
+    print(json.dumps(_PATIENCE), file=params, flush=True)
     out.mkdir(parents=True, exist_ok=True)
-    arguments = {"rollouts": out, **settings.model_dump(include={"selector", "verifier", "rviz"})}
+    arguments = settings.model_dump(include={"selector", "verifier", "rviz"})
+    arguments |= {"rollouts": out, "params": params.name}
     words = [settings.task, "episodes:=0", *(f"{name}:={value}" for name, value in arguments.items())]
     log = out / f"{time.strftime('%Y%m%d-%H%M%S')}.log"
     with log.open("wb") as file:
