@@ -53,7 +53,7 @@ class Session:
         if self._ask(f"Trial {number}. Stand clear.", {HOME_KEY: "home the arm"}) != HOME_KEY:
             return
         print("Homing. Any other key stops the arm.", flush=True)
-        homing = self._rig.home(lambda: self._keyboard.pressed() in ("", HOME_KEY) or self._rig.cancel())
+        homing = self._rig.home(self._watch_homing)
         if not homing.success:
             print(f"Not at home: {homing.reason}")
             return
@@ -67,6 +67,10 @@ class Session:
             request = f"Set up {scene} and stand clear."
         if self._ask(request, {RUN_KEY: "run"}) == RUN_KEY:
             self._run(trial)
+
+    def _watch_homing(self) -> None:
+        if self._keyboard.pressed() not in ("", HOME_KEY):
+            self._rig.cancel()
 
     def _run(self, trial: Trial) -> None:
         rig, logbook, plan = self._rig, self._logbook, self._logbook.plan

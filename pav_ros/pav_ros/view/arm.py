@@ -42,7 +42,7 @@ def arm_markers(state: Floats) -> list[Marker]:
         ends = origin + np.array([start, end]) @ axes.T
         along = ends[1] - ends[0]
         upright = Rotation.align_vectors([along], [(0, 0, 1)])[0].as_matrix()
-        size = (diameter, diameter, np.linalg.norm(along))
+        size = (diameter, diameter, float(np.linalg.norm(along)))
         links.append(solid(Marker.CYLINDER, ends.mean(axis=0), size, WHITE, upright))
         joints.append(ends[0])
     wrist, hand = frames[-1][0], frames[-1][1] @ _HAND_TURN

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import cv2
@@ -27,7 +27,7 @@ _VIEW = (640, 480)
 _THUMBNAIL = 72
 _SUBPIXEL_BITS = 4
 _INK, _FAINT, _PAPER = "#ececec", "#9a9ca3", "#202226"
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "axes.edgecolor": _FAINT,
     "axes.facecolor": _PAPER,
     "axes.labelcolor": _FAINT,
@@ -44,7 +44,7 @@ _STYLE = {
 
 class Moment(NamedTuple):
     overview: Image
-    """From the simulator's overview camera."""
+    """(480, 640, 3), from the simulator's overview camera."""
     query: int
     """The newest decision's index."""
     step: float
@@ -74,7 +74,7 @@ def compose(record: EpisodeRecord, moments: Iterable[Moment]) -> Iterator[Image]
             drawn = moment.query, moment.over
             charts, score_axes = _draw_charts(record, *drawn)
         frame = charts.copy()
-        view = cv2.resize(moment.overview, _VIEW)
+        view = moment.overview.copy()
         if not moment.over:
             _draw_path(view, decision, record.info.stride)
             _draw_cursor(frame, score_axes, min(moment.step - decision.step, decision.choice.horizon))
