@@ -37,6 +37,12 @@ class Settings(BaseModel):
                 raise ValueError(f"unknown key {key!r} (nearest: {nearest(name, cls.model_fields)!r})")
             if name in values:
                 raise ValueError(f"{name!r} is given twice")
+            wanted = cls.model_fields[name].annotation
+            # Otherwise `true` would pass as 1, and so would a thousand written as 1.000.
+            if isinstance(value, bool | float) and wanted in (int, int | None):
+                raise ValueError(f"{name} must be a whole number in plain digits, not {value}")
+            if isinstance(value, bool) and wanted in (float, float | None):
+                raise ValueError(f"{name} must be a number, not {value}")
             values[name] = value
         return values
 

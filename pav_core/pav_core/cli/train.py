@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> None:
     )
     card = train(rollouts, recipe, out, device=arguments.device, progress=True, on_epoch=curves).card
     print(
-        f"Wrote {out}: recipe {recipe.name}, epoch {card.epoch} of {recipe.settings.epochs}, "
+        f"Wrote {out}: recipe {recipe.name}, epoch {card.epoch}, "
         f"validation loss {card.validation_loss:.4f}. Check it with `pav diagnose`."
     )
 

@@ -7,12 +7,15 @@ Everything is batched over N frames. Lengths are in m.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pav_core.arrays import Floats
 from pav_core.envs.franka import GRIPPER_SPEED
 from pav_core.envs.scenes import CUBE_SIZE
 from pav_core.execution.kinematics import DH_PARAMETERS, FINGERTIP_OFFSET, FLANGE_OFFSET, fingertip_position
 from pav_core.execution.robots import ARM_JOINTS, CONTROL_RATE, GRIPPER_WIDTH
+
+Flags = NDArray[np.bool_]
 
 _FAST, _SLOW = 0.18 / CONTROL_RATE, 0.05 / CONTROL_RATE
 _HOVER = 0.06
@@ -58,13 +61,13 @@ def plan(task: str, states: Floats, landmarks: Floats, style: Style, steps: int)
     return np.concatenate([joints, np.stack(grips[:steps], axis=1)[..., None]], axis=-1)
 
 
-def _between_fingers(tip: Floats, cube: Floats) -> Floats:
-    return (np.abs(cube - tip) < CUBE_SIZE / 2).all(axis=-1)  # type: ignore[no-any-return]
+def _between_fingers(tip: Floats, cube: Floats) -> Flags:
+    return np.asarray((np.abs(cube - tip) < CUBE_SIZE / 2).all(axis=-1))
 
 
 def _pick_and_place(
     tip: Floats, width: Floats, cube: Floats, goal: Floats, style: Style
-) -> tuple[Floats, Floats, Floats]:
+) -> tuple[Floats, Flags, Flags]:
     """One step: the fingertip's move, whether to close, and whether the cube comes along."""
     around = _between_fingers(tip, cube)
     gripped = around & (width < CUBE_SIZE + 0.003)

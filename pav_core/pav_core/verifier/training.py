@@ -27,6 +27,8 @@ from pav_core.verifier.statistics import fit_statistics
 EpochListener = Callable[[int, dict[str, float]], None]
 """Takes the epoch, from 1, and its mean losses by name, `validation` among them."""
 
+_STAND_IN_SPACING = 10
+"""With none set aside for validation, one training episode in this many stands in."""
 _log = logging.getLogger(__name__)
 
 
@@ -41,13 +43,16 @@ def train(
 ) -> TrainedVerifier:
     """Train a verifier and save it in `out`. The same call takes up a run that was interrupted there."""
     place = find_device(device)
+    recipe.check_episodes(rollouts.infos)
     if recipe.settings.action_offsets and not rollouts.joint_targets:
         _log.warning("These episodes' actions are not joint targets, so `action_offsets` is switched off.")
         recipe = type(recipe)(recipe.settings.model_copy(update={"action_offsets": False}))
     settings: TrainingSettings = recipe.settings
     split = split_episodes(rollouts.infos, settings.validation_share, settings.test_share, settings.seed)
     _warn_of_weak_data(rollouts, split, settings)
-    validation = split.validation if len(split.validation) else split.training
+    batches_per_epoch = math.ceil(len(split.training) / settings.batch_episodes)
+    epochs = settings.epochs or math.ceil(settings.updates / batches_per_epoch)
+    validation = split.validation if len(split.validation) else split.training[::_STAND_IN_SPACING]
     out.mkdir(parents=True, exist_ok=True)
 
     with torch_threads(settings.threads), torch.random.fork_rng([place] if place.type == "cuda" else []):
@@ -59,9 +64,9 @@ def train(
         run = RunState(identity, objective, make_optimiser(objective, settings))
         run.resume(out / RESUME_FILE)
         with tqdm(
-            desc="Training", total=settings.epochs, initial=run.epoch, unit="epoch", disable=not progress
+            desc="Training", total=epochs, initial=run.epoch, unit="epoch", disable=not progress
         ) as bar:
-            while run.epoch < settings.epochs:
+            while run.epoch < epochs:
                 run.epoch += 1
                 batches = _epoch_batches(rollouts, split.training, settings, run.epoch)
                 losses = train_epoch(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +26,8 @@ def thumbnails(images: Mapping[str, Image]) -> Image:
     """Three (224, 224, 3) images -> (3, 56, 56, 3), each pixel the mean of 4 by 4."""
     rows = np.stack([images[name] for name in CAMERAS]).reshape(len(CAMERAS), PIXELS, _SHRINK, -1)
     columns = rows.sum(axis=2, dtype=np.uint16).reshape(len(CAMERAS), PIXELS, PIXELS, _SHRINK, 3)
-    return (sum(np.moveaxis(columns, 3, 0)) // _SHRINK**2).astype(np.uint8)  # type: ignore[attr-defined,no-any-return]
+    sums: NDArray[np.uint16] = reduce(np.add, np.moveaxis(columns, 3, 0))
+    return (sums // _SHRINK**2).astype(np.uint8)
 
 
 def tokenise(instruction: str) -> NDArray[np.int64]:

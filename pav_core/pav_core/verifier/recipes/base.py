@@ -1,6 +1,7 @@
 """What a recipe gives to training, to the selector and to `pav diagnose`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar, Generic, Literal, TypeVar
 
 from pydantic import Field
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 
 from pav_core.arrays import Floats
 from pav_core.horizon.base import Choice
+from pav_core.rollouts.record import EpisodeInfo
 from pav_core.settings import Settings
 from pav_core.verifier.batch import Batch
 from pav_core.verifier.network import Network
@@ -16,7 +18,8 @@ from pav_core.verifier.network import Network
 class TrainingSettings(Settings):
     """What every recipe can set, with the paper's values. The loss NAME has the weight `NAME_weight`."""
 
-    epochs: int = Field(100, ge=1, le=100_000, description="passes over the training episodes")
+    epochs: int | None = Field(100, ge=1, le=100_000, description="passes over the training episodes")
+    updates: int = Field(1200, ge=1, le=10**7, description="optimiser steps to reach when `epochs` is null")
     seed: int = Field(7, ge=0, lt=2**31, description="fixes the split, the first weights and the batches")
     batch_episodes: int = Field(8, ge=1, le=256, description="episodes in a batch")
     learning_rate: float = Field(3e-4, gt=0, le=1, description="AdamW's constant learning rate")
@@ -69,6 +72,9 @@ class Recipe(ABC, Generic[S, N]):
 
     def __init__(self, settings: S) -> None:
         self.settings = settings
+
+    def check_episodes(self, infos: Sequence[EpisodeInfo]) -> None:  # noqa: B027 (most take any)
+        """Refuse episodes that this recipe can learn nothing from."""
 
     @abstractmethod
     def build_network(self, context_dim: int, action_dim: int, stride: int) -> N: ...

@@ -7,9 +7,10 @@ from pav_core.errors import PavError
 from pav_core.settings import parse_settings
 from pav_core.verifier.recipes.base import Recipe
 from pav_core.verifier.recipes.paper import PaperRecipe
+from pav_core.verifier.recipes.value import ValueRecipe
 
-RECIPES: dict[str, type[Recipe[Any, Any]]] = {"paper": PaperRecipe}
-DEFAULT_RECIPE = "paper"
+RECIPES: dict[str, type[Recipe[Any, Any]]] = {"paper": PaperRecipe, "value": ValueRecipe}
+DEFAULT_RECIPE = "value"
 
 
 def make_recipe(
