@@ -111,7 +111,7 @@ def copied(trained, tmp_path):
 
 
 def profile_of(cameras):
-    return Profile(cameras={name: f"observation/{name}_image" for name in cameras})
+    return Profile(cameras={name: f"observation/{name}_image" for name in cameras}, deadlines={"reply": 300})
 
 
 def batch_of(trained, seen, cameras=CAMERAS):
@@ -188,7 +188,7 @@ def test_one_query_is_one_prefix_pass_and_a_context_needs_no_denoising(backend):
 
 def test_signals(trained, backend):
     seen = observation()
-    with serving(backend) as address, closing(open_policy(address)) as policy:
+    with serving(backend, profile_of(CAMERAS)) as address, closing(open_policy(address)) as policy:
         plain = policy.propose(seen, seed=SEED)
         rich = policy.propose(seen, seed=SEED, needs=Needs(policy.info.signals, samples=2))
 
@@ -212,6 +212,20 @@ def test_signals(trained, backend):
         hook.remove()
     third_step = torch.cat(weights[4:6])  # Two layers a step.
     np.testing.assert_allclose(rich.attention, third_step[:, :, -50:, -50:].mean(dim=(0, 1)), atol=1e-6)
+
+
+def test_another_kind_of_policy_is_refused(tmp_path):
+    make_policy_config("act", device="cpu").save_pretrained(tmp_path)
+    with pytest.raises(PavError, match=r"of type act\. Use one of pi0, pi05, smolvla"):
+        open_backend(f"lerobot:{tmp_path}")
+
+
+def test_a_policy_with_frame_memory_is_refused(tmp_path):
+    if not hasattr(make_policy_config("pi05", device="cpu"), "use_visual_memory"):
+        pytest.skip("this release of LeRobot has no frame memory")
+    make_policy_config("pi05", device="cpu", use_visual_memory=True).save_pretrained(tmp_path)
+    with pytest.raises(PavError, match="remembers earlier frames"):
+        open_backend(f"lerobot:{tmp_path}")
 
 
 def drop_tensor(weights):

@@ -99,7 +99,7 @@ class LeRobotBackend(FlowBackend):
 def _read_config(folder: Path) -> Any:
     config = PreTrainedConfig.from_pretrained(folder)
     if config.type not in KINDS:
-        raise PavError(f"{folder} holds a {config.type} policy", f"Use one of {', '.join(KINDS)}")
+        raise PavError(f"{folder} holds a policy of type {config.type}", f"Use one of {', '.join(KINDS)}")
     if getattr(config, "use_visual_memory", False) or getattr(config, "use_proprioceptive_memory", False):
         raise PavError(
             f"The policy in {folder} remembers earlier frames, but PAV shows it only those at queries",
