@@ -1,6 +1,7 @@
 """Shows the arm, the proposed and executed paths, the scores and the horizons in RViz."""
 
 import sys
+from time import monotonic
 from typing import Literal
 
 import numpy as np
@@ -22,7 +23,7 @@ class MonitorSettings(Settings):
     """Draws the running episode on /pav/markers, and the policy's pictures on /pav/view/CAMERA."""
 
     robot: Literal["panda", "fr3"] = Field("panda", description="Gives the joints' names and the base frame")
-    rate: float = Field(10, ge=1, le=60, description="Hz: how often the markers are sent")
+    rate: float = Field(10, ge=1, le=60, description="Hz: how often the markers are sent, at most")
 
 
 class Monitor(Node):
@@ -35,11 +36,16 @@ class Monitor(Node):
         self.create_subscription(JointState, "/joint_states", self._on_joints, qos_profile_sensor_data)
         for topic, (kind, take) in self._display.inputs.items():
             self.create_subscription(kind, topic, take, 2 if topic == BOUNDARY_TOPIC else 100)
-        self.create_timer(1 / settings.rate, self._draw)
+        self._drawn: tuple[object, ...] = ()
+        self._timer = self.create_timer(1 / settings.rate, self._draw)
 
     def _draw(self) -> None:
         self._display.scene.set_blind(self.count_publishers(BLIND_TOPIC) > 0)
-        self._display.draw()
+        looks = (*self._display.scene.looks, int(monotonic()))  # A still scene goes out once a second.
+        if looks != self._drawn:
+            self._drawn = looks
+            self._display.draw()
+            self._timer.reset()  # On a busy computer, draw less often rather than fall behind.
 
     def _on_joints(self, message: JointState) -> None:
         for name, position in zip(message.name, message.position, strict=False):

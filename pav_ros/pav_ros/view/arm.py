@@ -41,16 +41,17 @@ def arm_markers(state: Floats) -> list[Marker]:
         origin, axes = frames[joint]
         ends = origin + np.array([start, end]) @ axes.T
         along = ends[1] - ends[0]
-        upright = Rotation.align_vectors([along], [(0, 0, 1)])[0].as_matrix()
+        upright = Rotation.align_vectors([along], [(0, 0, 1)])[0]
         size = (diameter, diameter, float(np.linalg.norm(along)))
         links.append(solid(Marker.CYLINDER, ends.mean(axis=0), size, WHITE, upright))
         joints.append(ends[0])
     wrist, hand = frames[-1][0], frames[-1][1] @ _HAND_TURN
-    palm = solid(Marker.CUBE, wrist + hand @ (0, 0, FLANGE_OFFSET + 0.03), (0.05, 0.19, 0.06), WHITE, hand)
+    turn = Rotation.from_matrix(hand)
+    palm = solid(Marker.CUBE, wrist + hand @ (0, 0, FLANGE_OFFSET + 0.03), (0.05, 0.19, 0.06), WHITE, turn)
     spread = (GRIPPER_WIDTH * (1 - np.clip(state[ARM_JOINTS], 0, 1)) + _FINGER_SIZE[1]) / 2
     reach = FLANGE_OFFSET + FINGERTIP_OFFSET - 0.018
     fingers = [
-        solid(Marker.CUBE, wrist + hand @ (0, side * spread, reach), _FINGER_SIZE, GREY, hand)
+        solid(Marker.CUBE, wrist + hand @ (0, side * spread, reach), _FINGER_SIZE, GREY, turn)
         for side in (1, -1)
     ]
     return [*links, beads(joints[1:], 0.105, GREY), palm, *fingers]

@@ -15,8 +15,6 @@ BLIND_TOPIC = "/pav/blind"
 """Carries nothing. The view is blind while it has a publisher, so that none stays blind after a crash."""
 TRAIL_STEPS = 450
 HISTORY_QUERIES = 40
-SCORE_SPAN = 0.1
-"""A score this far from the threshold has the full colour of its side."""
 NEUTRAL = (0.35, 0.6, 0.95)
 _BELOW_AT_ABOVE = np.array([(0.9, 0.2, 0.25), (0.98, 0.78, 0.2), (0.1, 0.72, 0.62)])
 
@@ -48,6 +46,12 @@ class Scene:
     @property
     def stride(self) -> int:
         return max(1, self.info.stride) if self.info else STRIDE
+
+    @property
+    def looks(self) -> tuple[object, ...]:
+        """Equal for scenes that a viewer could not tell apart."""
+        pose = () if self.state is None else self.state.round(2).tolist()
+        return self.info, self.outcome, self.steps, self.hidden, self.decision and self.decision.step, *pose
 
     def set_blind(self, blind: bool) -> None:
         """Decisions give the selector away, so a blind scene keeps none."""
@@ -88,8 +92,12 @@ class Scene:
 
 
 def score_colours(scores: Floats, threshold: float) -> Floats:
-    """(K,) -> (K, 3) RGB in [0, 1]: red below the threshold, amber at it, teal above."""
-    margins = (-SCORE_SPAN, 0, SCORE_SPAN)
+    """(K,) -> (K, 3) RGB in [0, 1]: red below the threshold, amber at it, teal above.
+
+    The scale follows the best score's lead over the threshold, which differs tenfold between recipes.
+    """
+    span = np.clip(scores.max() - threshold, 0.01, 0.1)
+    margins = (-span, 0, span)
     return np.column_stack([np.interp(scores - threshold, margins, part) for part in _BELOW_AT_ABOVE.T])
 
 

@@ -9,6 +9,7 @@ from visualization_msgs.msg import Marker
 
 WHITE = (0.93, 0.93, 0.93)
 GREY = (0.55, 0.55, 0.58)
+_UPRIGHT = Rotation.identity()
 
 
 def nothing() -> Marker:
@@ -16,9 +17,10 @@ def nothing() -> Marker:
     return Marker(action=Marker.DELETE)
 
 
-def solid(kind: int, centre: ArrayLike, size: ArrayLike, colour: ArrayLike, axes: ArrayLike = 0) -> Marker:
-    """A cube, sphere or cylinder; `axes` is its rotation matrix, (3, 3)."""
-    x, y, z, w = Rotation.from_matrix(axes if np.ndim(axes) else np.eye(3)).as_quat().tolist()
+def solid(
+    kind: int, centre: ArrayLike, size: ArrayLike, colour: ArrayLike, turn: Rotation = _UPRIGHT
+) -> Marker:
+    x, y, z, w = turn.as_quat().tolist()
     pose = Pose(position=Point(**_xyz(centre)), orientation=Quaternion(x=x, y=y, z=z, w=w))
     return Marker(type=kind, pose=pose, scale=Vector3(**_xyz(size)), color=_rgba(colour))
 
