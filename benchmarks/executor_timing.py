@@ -1,6 +1,7 @@
 """The executor's timing under three 640x480 streams at 30 Hz, with recording on and a full-size verifier."""
 
 import argparse
+import gc
 import os
 import sys
 import tempfile
@@ -12,7 +13,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "pav_core" / "tests"))
 
 import numpy as np
 from harness import Processes, Ros, private_domain, wait_for
-from plain_robot import PlainRobot, Run, picture
+from plain_robot import PATIENT, PlainRobot, Run, picture
 from rollout_samples import make_record
 from trajectory_msgs.msg import JointTrajectory
 
@@ -65,8 +66,11 @@ def measure(folder: Path, steps: int, size: tuple[int, int], **parameters: objec
         boxes = [Mailbox(ros.node, kind, f"/pav/{name}", 4000) for name, kind in topics.items()]
         statuses = ros.listen(RecorderStatus, "/pav/recorder_status")
         processes.node("recorder", rollouts=folder / "rollouts", min_free_gb=0)
-        processes.node("executor", policy=server.url, **parameters).wait_for_output("Ready for goals")
+        processes.node("executor", policy=server.url, **PATIENT, **parameters).wait_for_output(
+            "Ready for goals"
+        )
         wait_for(lambda: statuses, "the recorder")
+        gc.freeze()  # This process plays the cameras, and a full collection would stall them.
         run = Run(ros, max_steps=steps)
         wait_for(lambda: run.is_over, "the episode", seconds=60 + steps / 5)
         if run.result.outcome == "aborted":

@@ -1,6 +1,8 @@
 """Asking for the next chunk early, live and in lock-step."""
 
+import runpy
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from live_world import INFO, Horizon, IdealEnv, Scripted, World, rising
 
+from pav_core.envs.seeds import TUNING
+from pav_core.evaluation.statistics import summarise
 from pav_core.execution.lockstep import run_episode
 from pav_core.execution.prefetch import Prefetch
 from pav_core.execution.robots import HOME
@@ -114,3 +118,13 @@ def test_live_and_lock_step_keep_the_same_schedule(horizons, latency, lead):
     assert waits(world.of(ExecutedStep)) == waits(record.steps)
     assert [decision.step for decision in world.of(Decision)] == [d.step for d in record.decisions]
     assert [boundary.step for boundary in world.of(Boundary)] == list(record.boundaries)
+
+
+def test_the_built_in_policy_is_idle_less_and_done_sooner_with_prefetch():
+    benchmark = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "prefetch.py"))
+    waiting, early = (
+        summarise(benchmark["measure"](f"fixed:10/{mode}", TUNING[:1]))
+        for mode in ("synchronous", "prefetch")
+    )
+    assert early.idle_share < 0.1 < 0.2 < waiting.idle_share
+    assert early.mean_seconds_to_success < waiting.mean_seconds_to_success

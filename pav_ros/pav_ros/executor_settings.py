@@ -1,5 +1,6 @@
 """The executor's parameters."""
 
+import os
 from typing import Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from pav_core.execution.request import MAX_EPISODE_STEPS, OWN_TASK_STEPS, Reques
 from pav_core.execution.robots import ARM_JOINTS, CONTROL_RATE, HOME, ROBOTS
 from pav_core.execution.safety import SafetyLimits
 from pav_core.execution.sensors import AgeLimits
+from pav_core.policies.profile import SHIPPED_PROFILES
 
 
 def _camera(name: str) -> str:
@@ -60,6 +62,13 @@ class ExecutorSettings(AgeLimits):
     @classmethod
     def _in_any_case(cls, robot: object) -> str:
         return str(robot).strip().lower()
+
+    @field_validator("verifier", "policy_profile")
+    @classmethod
+    def _from_any_folder(cls, name: str) -> str:
+        """Tools read these from the running node, in a working directory of their own."""
+        path = os.path.expanduser(name)
+        return os.path.abspath(path) if os.path.exists(path) and name not in SHIPPED_PROFILES else name
 
     @model_validator(mode="after")
     def _home_is_reachable(self) -> "ExecutorSettings":

@@ -1,6 +1,6 @@
 """ROS parameters, declared from a node's settings model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, get_args
 
 from pydantic.fields import FieldInfo
@@ -33,6 +33,18 @@ def constraints(field: FieldInfo) -> str:
     )
 
 
+def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """Values by dotted name, as the mappings that a settings model takes."""
+    root: dict[str, Any] = {}
+    for name, value in flat.items():
+        *groups, key = name.split(".")
+        values = root
+        for group in groups:
+            values = values.setdefault(group, {})
+        values[key] = value
+    return root
+
+
 def read_parameters(node: Node, kind: type[S]) -> S:
     """Declare the model's fields as read-only parameters, and return their checked values.
 
@@ -46,12 +58,8 @@ def read_parameters(node: Node, kind: type[S]) -> S:
         if name not in fields:
             raise PavError(f"Unknown parameter {name!r}", f"The nearest is {nearest(name, fields)!r}")
         if parameter.value is not None:
-            *groups, key = name.split(".")
-            values = given
-            for group in groups:
-                values = values.setdefault(group, {})
-            values[key] = _as_typed(parameter.value, fields[name])
-    settings = parse_settings(kind, given, "Parameter")
+            given[name] = _as_typed(parameter.value, fields[name])
+    settings = parse_settings(kind, nested(given), "Parameter")
     for name, field in fields.items():
         value = settings.model_dump(mode="json")
         for key in name.split("."):

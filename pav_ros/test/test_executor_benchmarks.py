@@ -3,8 +3,6 @@
 import runpy
 from pathlib import Path
 
-from plain_robot import PATIENT
-
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 
@@ -17,6 +15,6 @@ def test_the_simulated_arm_stops_and_stays_after_each_kind_of_fault() -> None:
 
 def test_the_timing_benchmark_finds_every_step_and_query(tmp_path: Path) -> None:
     timing = runpy.run_path(str(BENCHMARKS / "executor_timing.py"))
-    figures = timing["measure"](tmp_path, 15, (64, 48), selector="fixed:5", **PATIENT)
+    figures = timing["measure"](tmp_path, 15, (64, 48), selector="fixed:5")
     assert (len(figures["steps"]), len(figures["added"])) == (12, 2)
     assert (figures["added"] > 0).all()
