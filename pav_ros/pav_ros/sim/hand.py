@@ -84,23 +84,29 @@ class Hand:
         self._commands.popleft().outcome.set_result((success, error))
 
     def _serve(self, node: Node, action: Any, name: str) -> None:
-        async def execute(goal: ServerGoalHandle) -> Any:
+        def begin(goal: ServerGoalHandle) -> None:
+            # Queued now, since `conclude` may wait behind a rendering, and a late grasp misses its object.
             command = _Command(goal, grasp=hasattr(goal.request, "epsilon"))
             self._commands.append(command)
-            success, error = await command.outcome
-            if goal.is_cancel_requested:
-                goal.canceled()
-            elif success:
-                goal.succeed()
-            else:
-                goal.abort()
-            return action.Result(success=success, error=error)
+
+            async def conclude(goal: ServerGoalHandle) -> Any:
+                success, error = await command.outcome
+                if goal.is_cancel_requested:
+                    goal.canceled()
+                elif success:
+                    goal.succeed()
+                else:
+                    goal.abort()
+                return action.Result(success=success, error=error)
+
+            goal.execute(conclude)
 
         ActionServer(
             node,
             action,
             name,
-            execute,
+            execute_callback=lambda _: None,  # Each goal brings its own.
+            handle_accepted_callback=begin,
             callback_group=ReentrantCallbackGroup(),
             cancel_callback=lambda goal: CancelResponse.ACCEPT,
             result_timeout=10,
