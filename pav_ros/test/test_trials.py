@@ -2,13 +2,14 @@
 
 import json
 import signal
-from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 from harness import Processes, wait_for
+from stack import bring_up
 from terminal import terminal
+from usage import usage_by_node
 from visualization_msgs.msg import Marker, MarkerArray
 
 from pav_core.errors import PavError
@@ -25,6 +26,7 @@ HOSTILE = '=1+1 <script>alert("x")</script> ../../up $(touch up) \x1b[2J'
 class Stack(NamedTuple):
     folder: Path
     server: FakePolicyServer
+    pid: int
 
     def records(self, name):
         attempts = json.loads((self.folder / f"{name}.trials.json").read_text())["attempts"]
@@ -41,20 +43,9 @@ def creep(request):
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
     home = tmp_path_factory.mktemp("trials")
-    patient = home / "patient.yaml"  # A loaded machine is no fault.
-    patient.write_text(
-        "executor: {max_camera_age: 10, max_joint_age: 10, max_gripper_age: 10, start_timeout: 60}"
-    )
-    with ExitStack() as context:
-        server = context.enter_context(FakePolicyServer(creep))
-        arguments = [
-            f"policy:={server.url}",
-            f"rollouts:={home / 'bags'}",
-            "judge:=false",
-            f"params:={patient}",
-        ]
-        context.enter_context(Processes(home)).module("pav_ros.bringup", "place_cube", *arguments)
-        yield Stack(home / "bags", server)
+    with FakePolicyServer(creep) as server, Processes(home) as processes:
+        launch = bring_up(processes, "place_cube", home / "bags", policy=server.url, judge=False)
+        yield Stack(home / "bags", server, launch.pid)
 
 
 def test_keys_undo_a_pedal_and_resuming(stack, ros):
@@ -99,7 +90,7 @@ def test_a_key_a_fault_or_a_closed_terminal_stops_the_arm(stack, ros):
         operator.send("f")
         operator.see("1 of 50 done: 0 success, 1 failure")
         start_moving()
-        operator.send("x")
+        operator.sendcontrol("z")
         operator.answer("How did", "s")
         operator.see("2 of 50 done")
         start_moving()
@@ -125,14 +116,18 @@ def test_a_comparison_is_blind_and_ends_in_a_report(stack, ros):
         f"instruction:={HOSTILE}",
     )
     with terminal("pav_ros.trials", "task:=../<b>task", *arguments) as operator:
+        usage = []
         for _ in range(4):
             operator.start_trial()
             operator.see("How did")
+            usage.append(usage_by_node(stack.pid))
             operator.send("s" if stack.records("comparison")[-1].info.selector == "fixed:4" else "f")
         operator.see("[space] finish")
         assert "fixed" not in operator.screen
         operator.send(" ")
         assert operator.finish() == 0
+    assert len(usage[1]) == 5
+    assert all(usage[3][name].is_flat_since(earlier) for name, earlier in usage[1].items()), usage
     shown = [view for view in views if "=1+1" in view.markers[-1].text]
     assert shown
     assert not any("fixed" in view.markers[-1].text or "\x1b" in view.markers[-1].text for view in shown)

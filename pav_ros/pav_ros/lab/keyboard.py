@@ -26,6 +26,11 @@ class Keyboard:
 
     def __enter__(self) -> "Keyboard":
         tty.setcbreak(self._terminal)
+        # Ctrl-Z, Ctrl-\ and Ctrl-S become plain keys. They would leave a moving arm with nobody listening.
+        settings = termios.tcgetattr(self._terminal)
+        for special in (termios.VSUSP, termios.VQUIT, termios.VSTOP):
+            settings[tty.CC][special] = b"\0"
+        termios.tcsetattr(self._terminal, termios.TCSANOW, settings)
         return self
 
     def __exit__(

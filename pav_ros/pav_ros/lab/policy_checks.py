@@ -47,7 +47,7 @@ class PolicySurvey:
         if not has_context:
             yield warning("It gives no context, which a verifier needs", "Serve it with `pav serve`")
         instruction = settings.default_request.completed(settings.default_request).instruction
-        observation = sensors.observation(sensors.now, instruction, policy.info.cameras)
+        observation = self._rig.spin_until(lambda: sensors.observation(instruction, policy.info.cameras), 2)
         if observation is None:
             yield warning("It was not queried, for lack of fresh inputs", "Mend the cameras and joints first")
             return

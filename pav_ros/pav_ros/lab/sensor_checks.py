@@ -51,7 +51,7 @@ class SensorSurvey(Sensors):
         return max((len(frame.data) for frame in self._frames.values()), default=0)
 
     def has_heard(self, cameras: Sequence[str]) -> bool:
-        return all(name in self._arrivals for name in (*cameras, *self.robot.joint_names))
+        return all(name in self._arrivals for name in (*cameras, self.robot.joint_names[0]))
 
     def see(self, camera: str, message: Any, stamp: int, now: int) -> None:
         super().see(camera, message, stamp, now)
@@ -60,7 +60,7 @@ class SensorSurvey(Sensors):
 
     def measure(self, names: Sequence[str], positions: Sequence[float], stamp: int, now: int) -> None:
         super().measure(names, positions, stamp, now)
-        for name in names:
+        for name in {self.robot.joint_names[0], self.robot.finger_joint}.intersection(names):
             self._arrivals[name].setdefault(stamp or now, now)
 
     def check_joints(self, now: int) -> Iterator[Finding]:
@@ -136,9 +136,9 @@ class SensorSurvey(Sensors):
         else:
             yield passed(f"{'simulated' if simulated else 'system'} time; at worst, {text} on arrival")
 
-    def observation(self, now: int, instruction: str, cameras: Sequence[str]) -> Observation | None:
+    def observation(self, instruction: str, cameras: Sequence[str]) -> Observation | None:
         with suppress(PavError):  # The checks above have told why.
-            return self.observe(now, instruction, cameras)
+            return self.observe(self.now, instruction, cameras)
         return None
 
     def _topic(self, camera: str) -> str:
