@@ -1,8 +1,7 @@
 """What headline.py and study.py share: episodes measured once, and their tables."""
 
-import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +11,13 @@ from pav_core.envs.seeds import REPORTING
 from pav_core.envs.tasks import TASKS
 from pav_core.evaluation.analysis import analyse, read_results, write_json
 from pav_core.evaluation.paired import evaluate
-from pav_core.evaluation.results import EpisodeResult
+from pav_core.evaluation.results import EpisodeResult, by_selector
 from pav_core.evaluation.runner import Runner
 
 SCENES = REPORTING[:200]
 TRAINING_SEEDS = (7, 8, 9)
 FIXED = tuple(f"fixed:{horizon}" for horizon in (5, 10, 15, 25, 35, 50))
+SHUFFLED = ", shuffled"
 
 Runs = Sequence[Sequence[EpisodeResult]]
 """One selector on the same scenes, once for each training seed."""
@@ -34,13 +34,21 @@ class Bench:
         """The results are kept under `name`. Delete that file to measure again."""
         path = self.folder / "results" / f"{name.replace(':', '-')}.json"
         if not path.exists():
-            started = time.monotonic()
             results = evaluate(
                 self.runner, list(TASKS), specs, scenes, warn_of_seen_scenes=scenes[0] in SCENES
             )
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_json(path, analyse(results), {"seconds": round(time.monotonic() - started)})
+            write_json(path, analyse(results), {"policy": self.runner.policy_info.fingerprint})
         return read_results(path)
+
+    def with_control(self, label: str, verifiers: Mapping[str, Path]) -> dict[str, Runs]:
+        """Two rows: PAV with each of `verifiers`, and its own horizons in shuffled order."""
+        pairs = [
+            by_selector(self.measure(name, [f"pav:verifier={folder}", "shuffled"])).values()
+            for name, folder in verifiers.items()
+        ]
+        own, shuffled = zip(*pairs, strict=True)
+        return {label: own, label + SHUFFLED: shuffled}
 
     def fixed_horizons(self) -> dict[str, Runs]:
         return {spec: [self.measure(spec, [spec])] for spec in FIXED}
@@ -77,11 +85,12 @@ def table(rows: Mapping[str, Runs], fixed: Mapping[str, Runs]) -> str:
                 "" if name in fixed else _above_curve(runs, fixed),
             ]
         )
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def renamed(results: Sequence[EpisodeResult], name: str) -> list[EpisodeResult]:
-    return [replace(result, selector=name) for result in results]
+    controls = [
+        f"\n{name} against its shuffled control: {difference(runs, rows[name + SHUFFLED])}"
+        for name, runs in rows.items()
+        if name + SHUFFLED in rows
+    ]
+    return "\n".join([*(f"| {' | '.join(line)} |" for line in lines), *controls])
 
 
 def _above_curve(runs: Runs, fixed: Mapping[str, Runs]) -> str:

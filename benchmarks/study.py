@@ -1,6 +1,6 @@
-"""Train, tune and measure all that docs/benchmark.md reports. Each part resumes where it stopped.
+"""Train and tune what headline.py measures, and measure the rest of docs/benchmark.md.
 
-python benchmarks/study.py [PART ...] [--out runs/study] [--workers 2]
+Each part resumes where it stopped. All of them take about two hours of one core.
 """
 
 import argparse
@@ -16,7 +16,7 @@ from measuring import TRAINING_SEEDS, Bench, Runs, table
 from pav_core.envs.seeds import TRAINING, TUNING
 from pav_core.envs.tasks import TASKS
 from pav_core.evaluation.collection import collect
-from pav_core.evaluation.results import EpisodeResult, by_selector
+from pav_core.evaluation.results import by_selector
 from pav_core.evaluation.runner import Runner
 from pav_core.evaluation.statistics import summarise
 from pav_core.evaluation.tuning import choose_selector
@@ -29,14 +29,13 @@ from pav_core.verifier.rollout_set import RolloutSet
 from pav_core.verifier.training import train
 
 TUNING_SCENES = TUNING[:50]
-QUERY_BUDGET = 5.3
-"""60 % of what fixed:10 takes on the tuning seeds, where no fixed horizon does better."""
 RIVALS = ("random", "pace", "dvac", "aac", "gripper", "autohorizon")
+PAV_QUERIES = 5.0
+"""About what the value recipe takes on the tuning scenes."""
 PAPER_EPOCHS = 20
-Rows = dict[str, Runs]
 
 
-def tune(bench: Bench, name: str, spec: str, budget: float) -> str:
+def tune(bench: Bench, name: str, spec: str, budget: float = math.inf) -> str:
     """Of six settings, the one with the most success within the budget; the cheapest, if none fits."""
     results = bench.measure(f"tuning-{name}", candidates(spec, bench.runner.policy_info), TUNING_SCENES)
     cheapest = min(summarise(group).mean_queries for group in by_selector(results).values())
@@ -49,69 +48,71 @@ def trained(bench: Bench, name: str, recipe: str, rollouts: int, settings: Mappi
         bags = bench.folder / "rollouts" / bench.runner.policy_info.fingerprint
         list(collect(bench.runner, bags, list(TASKS), "random", TRAINING[:rollouts], images=False))
         paths = (path for task in TASKS for path in islice(sorted(bags.glob(f"{task}-*")), rollouts))
-        train(
-            RolloutSet(map(read_episode, paths)),
-            make_recipe(recipe, settings),
-            folder,
-            device=bench.device,
-            progress=True,
-        )
+        settings = ({"epochs": PAPER_EPOCHS} if recipe == "paper" else {}) | dict(settings)
+        episodes = RolloutSet(map(read_episode, paths))
+        train(episodes, make_recipe(recipe, settings), folder, device=bench.device, progress=True)
     return folder
 
 
-def tuned_run(bench: Bench, recipe: str, rollouts: int, seed: int) -> list[EpisodeResult]:
+def tuned(bench: Bench, recipe: str, rollouts: int, seed: int) -> Path:
     name = f"{recipe}-{rollouts}-{seed}"
-    settings = {"seed": seed} | ({"epochs": PAPER_EPOCHS} if recipe == "paper" else {})
-    folder = trained(bench, name, recipe, rollouts, settings)
-    spec = tune(bench, name, f"pav:verifier={folder}", QUERY_BUDGET if recipe == "value" else math.inf)
+    folder = trained(bench, name, recipe, rollouts, {"seed": seed})
+    spec = tune(bench, name, f"pav:verifier={folder}")
     [point] = (value for key, value in parse_spec(spec).values.items() if key != "verifier")
     source = f"simulation, seeds {TUNING_SCENES[0]} to {TUNING_SCENES[-1]}"
-    store_operating_point(folder, float(str(point)), source, dict.fromkeys(TASKS, [*map(str, TUNING_SCENES)]))
-    return bench.measure(name, [f"pav:verifier={folder}"])
+    scenes = {task: [str(scene) for scene in TUNING_SCENES] for task in TASKS}
+    store_operating_point(folder, float(str(point)), source, scenes)
+    return folder
 
 
-def recipe_rows(recipe: str, *sizes: int) -> Callable[[Bench], Rows]:
-    return lambda bench: {
-        f"{recipe}, {size} rollouts": [tuned_run(bench, recipe, size, seed) for seed in TRAINING_SEEDS]
-        for size in sizes
-    }
+def verifiers(recipe: str) -> Callable[[Bench], str]:
+    return lambda bench: "\n".join(str(tuned(bench, recipe, 1000, seed)) for seed in TRAINING_SEEDS)
 
 
-def rivals(bench: Bench) -> Rows:
-    """Each at its best setting, and at its best within PAV's budget."""
-    specs = [tune(bench, name, name, budget) for name in RIVALS for budget in (math.inf, QUERY_BUDGET)]
-    return {spec: [bench.measure(spec, [spec])] for spec in specs}
+def rivals(bench: Bench) -> str:
+    """Each one's best setting, and its best within PAV's queries."""
+    specs = (tune(bench, name, name, budget) for name in RIVALS for budget in (math.inf, PAV_QUERIES))
+    return "\n".join(dict.fromkeys(specs))
 
 
-def ablation(
-    bench: Bench, recipe: str, change: Mapping[str, Any], rollouts: int = 200, tag: str = ""
-) -> Runs:
+def sizes(bench: Bench) -> str:
+    """At the default operating point: a lab with so few rollouts has none to spare for tuning."""
+    rows: dict[str, Runs] = {}
+    for size in (50, 200):
+        names = {f"value-{size}-{seed}": seed for seed in TRAINING_SEEDS}
+        folders = {name: trained(bench, name, "value", size, {"seed": seed}) for name, seed in names.items()}
+        rows |= bench.with_control(f"{size} rollouts", folders)
+    return table(rows, bench.fixed_horizons())
+
+
+def ablation(bench: Bench, recipe: str, change: Mapping[str, Any], rollouts: int, tag: str = "") -> Runs:
     """Once, at the recipe's default operating point."""
     name = "-".join(["ablation", recipe, str(rollouts), *change]) + tag
-    settings = {**change} | ({"epochs": PAPER_EPOCHS} if recipe == "paper" else {})
-    return [bench.measure(name, [f"pav:verifier={trained(bench, name, recipe, rollouts, settings)}"])]
+    return [bench.measure(name, [f"pav:verifier={trained(bench, name, recipe, rollouts, change)}"])]
 
 
-def ablations(recipe: str, *losses: str) -> Callable[[Bench], Rows]:
+def ablations(bench: Bench) -> str:
     changes: dict[str, Mapping[str, Any]] = {"whole": {}, "direct": {"direct": True}}
-    changes |= {f"no {loss}": {f"{loss}_weight": 0} for loss in losses}
-    return lambda bench: {f"{recipe}, {name}": ablation(bench, recipe, one) for name, one in changes.items()}
+    for loss in ("alignment", "swap", "trajectory", "localization", "completion"):
+        changes[f"without {loss}"] = {f"{loss}_weight": 0}
+    rows = {f"paper, {name}": ablation(bench, "paper", change, 200) for name, change in changes.items()}
+    rows |= {f"value, {name}": ablation(bench, "value", changes[name], 200) for name in ("whole", "direct")}
+    return table(rows, bench.fixed_horizons())
 
 
-def dinov2(bench: Bench) -> Rows:
+def dinov2(bench: Bench) -> str:
     with Runner(Setup("dinov2:builtin")) as runner:
         features = ablation(replace(bench, runner=runner), "value", {}, 50, "-dinov2")
-    return {"value, 50 rollouts": ablation(bench, "value", {}, 50), "the same on DINOv2": features}
+    rows = {"value, 50 rollouts": ablation(bench, "value", {}, 50), "the same on DINOv2": features}
+    return table(rows, bench.fixed_horizons())
 
 
-PARTS: dict[str, Callable[[Bench], Rows]] = {
-    "fixed": Bench.fixed_horizons,
+PARTS: dict[str, Callable[[Bench], str]] = {
     "rivals": rivals,
-    "value": recipe_rows("value", 1000),
-    "paper": recipe_rows("paper", 1000),
-    "sizes": recipe_rows("value", 200, 50),
-    "paper-ablations": ablations("paper", "alignment", "swap", "trajectory", "localization", "completion"),
-    "value-ablations": ablations("value", "alignment", "swap"),
+    "value": verifiers("value"),
+    "paper": verifiers("paper"),
+    "sizes": sizes,
+    "ablations": ablations,
     "dinov2": dinov2,
 }
 
@@ -119,7 +120,7 @@ PARTS: dict[str, Callable[[Bench], Rows]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: all)")
-    parser.add_argument("--out", type=Path, default=Path("runs/study"))
+    parser.add_argument("--out", type=Path, default=Path("runs/benchmark"))
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--device", default="cpu", help="for training")
     arguments = parser.parse_args()
@@ -128,7 +129,7 @@ def main() -> None:
     with Runner(workers=arguments.workers) as runner:
         bench = Bench(runner, arguments.out, arguments.device)
         for part in arguments.parts or PARTS:
-            print(f"\n{table(PARTS[part](bench), bench.fixed_horizons())}", flush=True)
+            print(f"\n{PARTS[part](bench)}", flush=True)
 
 
 if __name__ == "__main__":

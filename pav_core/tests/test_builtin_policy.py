@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -33,7 +35,7 @@ def test_the_benchmark_is_frozen(policy):
 
 def test_no_two_purposes_share_a_seed():
     ranges = [seeds.TRAINING, seeds.TUNING, seeds.REPORTING, seeds.DEMONSTRATION]
-    assert all(earlier.stop <= later.start for earlier, later in zip(ranges, ranges[1:], strict=False))
+    assert all(earlier.stop <= later.start for earlier, later in pairwise(ranges))
 
 
 def test_a_chunk_starts_at_the_arm(policy, observation):

@@ -16,7 +16,7 @@ from pav_core.verifier.recipes.registry import RECIPES, make_recipe
 from pav_core.verifier.rollout_set import RolloutSet
 from pav_core.verifier.split import split_episodes
 from pav_core.verifier.synthetic import synthetic_episodes
-from pav_core.verifier.training import train
+from pav_core.verifier.training import count_epochs, train
 
 RECORDS = list(synthetic_episodes(12, chunk_length=15, steps=32))
 
@@ -47,6 +47,14 @@ def test_the_seed_alone_fixes_the_result_even_across_an_interruption(recipe, dev
     assert epochs == [2]
     assert weights(tmp_path / "whole") == weights(tmp_path / "resumed") != weights(tmp_path / "other")
     assert {path.name for path in (tmp_path / "resumed").iterdir()} == {CARD_FILE, WEIGHTS_FILE}
+
+
+@pytest.mark.parametrize(
+    ("settings", "episodes", "epochs"),
+    [({}, 48, 208), ({}, 2700, 12), ({"updates": 10}, 48, 5), ({"updates": 10, "epochs": 3}, 48, 3)],
+)
+def test_the_value_recipe_takes_more_updates_for_more_episodes(settings, episodes, epochs):
+    assert count_epochs(make_recipe("value", settings).settings, episodes) == epochs
 
 
 def test_a_run_on_other_labels_is_not_resumed(tmp_path, caplog):

@@ -1,5 +1,7 @@
 """The Panda and its hand as MJCF, from Franka's published kinematics and primitive shapes."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from pav_core.execution.kinematics import DH_PARAMETERS, FINGERTIP_OFFSET, FLANGE_OFFSET
@@ -32,7 +34,7 @@ def arm_body(robot: Robot, on_hand: str) -> str:
         mass, radius, points = _LINKS[index]
         shapes = "".join(
             f'<geom class="link" size="{radius}" fromto="{start} {end}" mass="{mass / (len(points) - 1)}"/>'
-            for start, end in zip(points, points[1:], strict=False)
+            for start, end in pairwise(points)
         )
         body = f"""
         <body pos="{a} {-np.sin(alpha) * d} {np.cos(alpha) * d}" euler="{alpha} 0 0" gravcomp="1">

@@ -43,7 +43,8 @@ def _world(robot: Robot, objects: str) -> str:
         <default class="hand"><geom contype="3" conaffinity="0" condim="4" rgba=".9 .9 .9 1"/></default>
       </default>
       <worldbody>
-        <light directional="true" dir="-0.3 0.2 -1" diffuse=".35 .35 .35" specular="0 0 0" castshadow="false"/>
+        <light directional="true" dir="-0.3 0.2 -1" diffuse=".35 .35 .35"
+               specular="0 0 0" castshadow="false"/>
         <geom type="plane" size="1.1 0.9 2" pos="0.3 0 0" rgba=".5 .5 .52 1"/>
         {FIXED_CAMERAS}{arm_body(robot, WRIST_CAMERA)}{objects}
       </worldbody>

@@ -98,7 +98,9 @@ class PlaceCube(Scene):
         self._data.mocap_pos[0, :2] = tray
 
     def landmarks(self) -> Floats:
-        return np.stack([self._position("cube"), self._position("tray") + [0, 0, CUBE_SIZE / 2 + 0.008]])
+        return np.stack(
+            [self._position("cube"), self._position("tray") + np.array([0, 0, CUBE_SIZE / 2 + 0.008])]
+        )
 
     def verdict(self, gripper_width: float) -> Verdict | None:
         if not self._cube_is_put_down(gripper_width):
@@ -116,7 +118,7 @@ class StackCubes(Scene):
             self._put_cube(name, spot, rng)
 
     def landmarks(self) -> Floats:
-        return np.stack([self._position("cube"), self._position("base") + [0, 0, CUBE_SIZE]])
+        return np.stack([self._position("cube"), self._position("base") + np.array([0, 0, CUBE_SIZE])])
 
     def verdict(self, gripper_width: float) -> Verdict | None:
         if not self._cube_is_put_down(gripper_width):
@@ -145,7 +147,7 @@ class PressButton(Scene):
         self._data.mocap_pos[0, :2] = rng.uniform(*_AREA)
 
     def landmarks(self) -> Floats:
-        return np.tile(self._position("guard") + [0, 0, BUTTON_HEIGHT], (2, 1))
+        return np.tile(self._position("guard") + np.array([0, 0, BUTTON_HEIGHT]), (2, 1))
 
     def verdict(self, gripper_width: float) -> Verdict | None:
         pressed = self._data.joint("button").qpos[0] >= BUTTON_TRAVEL

@@ -50,8 +50,7 @@ def train(
     settings: TrainingSettings = recipe.settings
     split = split_episodes(rollouts.infos, settings.validation_share, settings.test_share, settings.seed)
     _warn_of_weak_data(rollouts, split, settings)
-    batches_per_epoch = math.ceil(len(split.training) / settings.batch_episodes)
-    epochs = settings.epochs or math.ceil(settings.updates / batches_per_epoch)
+    epochs = count_epochs(settings, len(split.training))
     validation = split.validation if len(split.validation) else split.training[::_STAND_IN_SPACING]
     out.mkdir(parents=True, exist_ok=True)
 
@@ -104,6 +103,12 @@ def train(
     save_verifier(out, TrainedVerifier(network, recipe, card))
     (out / RESUME_FILE).unlink()
     return load_verifier(out)
+
+
+def count_epochs(settings: TrainingSettings, episodes: int) -> int:
+    # Credit needs a few hundred steps to travel back; more than that only memorises a small set.
+    updates = settings.updates or 400 + episodes // 3
+    return settings.epochs or math.ceil(updates / math.ceil(episodes / settings.batch_episodes))
 
 
 @contextmanager

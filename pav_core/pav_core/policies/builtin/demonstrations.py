@@ -1,4 +1,4 @@
-"""Training data for the built-in policy: unsteady runs of the demonstrator, each frame labelled with a fresh plan."""
+"""The built-in policy's training data: unsteady runs of the demonstrator, with a fresh plan at each frame."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""A vision-language-action model in miniature: a prefix of camera, word and state tokens, and an action expert."""
+"""A VLA in miniature: a prefix of camera, word and state tokens, and an action expert."""
 
 from typing import NamedTuple
 
@@ -51,7 +51,7 @@ class _Block(nn.Module):
 
 
 class _CameraEncoder(nn.Module):
-    """Convolutions, then a spatial softmax: each keypoint's place in the picture, and how sharply it is seen."""
+    """Convolutions, then a spatial softmax: each keypoint's place, and how sharply it is seen."""
 
     grid: Tensor
 
@@ -80,7 +80,7 @@ class FlowNetwork(nn.Module):
     state_mean: Tensor
     state_scale: Tensor
     action_scale: Tensor
-    """(H, 8): the unit of a normalised chunk, which holds offsets from the joints and from a half-open gripper."""
+    """(H, 8): the unit of a normalised chunk, which holds offsets from the joints and a half-open hand."""
 
     def __init__(self) -> None:
         super().__init__()

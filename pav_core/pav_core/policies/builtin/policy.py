@@ -82,7 +82,7 @@ class BuiltinPolicy(Policy):
     def _sample(
         self, condition: Condition, rng: np.random.Generator, count: int
     ) -> tuple[list[Tensor], list[Tensor]]:
-        """Euler steps from noise: each step's clean estimate, (count, H, 8), and the third step's attention."""
+        """Euler steps from noise: each one's clean estimate, (count, H, 8), and the third one's attention."""
         chunk = torch.from_numpy(rng.standard_normal((count, CHUNK_LENGTH, ACTION_DIM), dtype=np.float32))
         estimates, attentions = [], []
         for steps_left in range(DENOISING_STEPS, 0, -1):

@@ -19,7 +19,9 @@ class TrainingSettings(Settings):
     """What every recipe can set, with the paper's values. The loss NAME has the weight `NAME_weight`."""
 
     epochs: int | None = Field(100, ge=1, le=100_000, description="passes over the training episodes")
-    updates: int = Field(1200, ge=1, le=10**7, description="optimiser steps to reach when `epochs` is null")
+    updates: int | None = Field(
+        None, ge=1, le=10**7, description="optimiser steps if `epochs` is null; by default, by the episodes"
+    )
     seed: int = Field(7, ge=0, lt=2**31, description="fixes the split, the first weights and the batches")
     batch_episodes: int = Field(8, ge=1, le=256, description="episodes in a batch")
     learning_rate: float = Field(3e-4, gt=0, le=1, description="AdamW's constant learning rate")
@@ -73,7 +75,7 @@ class Recipe(ABC, Generic[S, N]):
     def __init__(self, settings: S) -> None:
         self.settings = settings
 
-    def check_episodes(self, infos: Sequence[EpisodeInfo]) -> None:  # noqa: B027 (most take any)
+    def check_episodes(self, infos: Sequence[EpisodeInfo]) -> None:
         """Refuse episodes that this recipe can learn nothing from."""
 
     @abstractmethod

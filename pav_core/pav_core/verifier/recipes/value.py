@@ -136,7 +136,7 @@ class ValueRecipe(Recipe[ValueSettings, ValueNetwork]):
     def check_episodes(self, infos: Sequence[EpisodeInfo]) -> None:
         if imported := sum(info.selector == HINDSIGHT for info in infos):
             raise PavError(
-                f"{imported} episodes were imported without the policy's queries, which the value recipe needs",
+                f"{imported} imported episodes lack the policy's queries, which the value recipe needs",
                 "Leave them out, or train with --recipe paper",
             )
 
