@@ -149,6 +149,16 @@ def test_a_clock_that_jumps_back_stops_the_episode():
         world.live.poll(world.now)
 
 
+@pytest.mark.parametrize("seconds", [4, 10**9], ids=["suspended", "clock set"])
+def test_the_arm_does_not_go_on_after_a_long_gap(seconds):
+    world = World().begin(horizon=50).run(5)
+    sent = len(world.sent)
+    world.wait(seconds * 10**9)
+    with pytest.raises(PavError, match="held up, or its clock jumped ahead"):
+        world.live.tick(world.now)
+    assert len(world.sent) == sent
+
+
 def test_no_command_leaves_the_workspace_even_where_the_limits_bend_the_path():
     # Joints 1 and 3 cancel each other in the chunk, but joint 3 accelerates more slowly.
     start = np.array([0, 0, 0, -1.5, 0, 1.5, 0])
@@ -169,10 +179,11 @@ def home(world, safety=None):
         world.wait()
 
 
-def test_homing_lets_go_first_and_then_moves_slowly_on_a_line():
+@pytest.mark.parametrize("finger", [0, 0.03], ids=["closed", "on a wide object"])
+def test_homing_lets_go_first_and_then_moves_slowly_on_a_line(finger):
     offset = np.array([1, 0.5, -0.2, 0, 0, 0.3, -1.5])
     world = World(start=HOME + offset, lag=1)
-    world.finger = 0.0
+    world.finger = finger
     world.sense()
     home(world)
     path = commanded(world) - HOME

@@ -17,6 +17,8 @@ HOME_TOLERANCE = 0.05
 """rad."""
 _RELEASE_TIME = 1.0
 """s for a closed gripper to let go, so that nothing is dragged along."""
+_OPEN = 0.05
+"""Above this gripper state, the hand may hold something."""
 _SETTLING_TIME = 0.6
 
 
@@ -32,7 +34,7 @@ class Homing:
         # Half a cosine starts and ends gently; its top speed is pi / 2 times its mean.
         seconds = np.pi / 2 * self.distance / (HOMING_SPEED * safety.speed_scale)
         phases = np.linspace(0, np.pi, int(seconds * rate) + 2)
-        waits = round(_RELEASE_TIME * rate * state[ARM_JOINTS]), round(_SETTLING_TIME * rate)
+        waits = round(_RELEASE_TIME * rate) if state[ARM_JOINTS] > _OPEN else 0, round(_SETTLING_TIME * rate)
         shares = np.pad((1 - np.cos(phases)) / 2, waits, mode="edge")
         self._path = start + shares[:, None] * (home - start)
         safety.limits.workspace.check(self._path, start)

@@ -18,6 +18,8 @@ DELIVERY = 10_000_000
 """A tick with less than this left of its lead is given up: the controller may already be braking."""
 _PAST = 10_000_000
 """The first knot is at least this old, so that a controller whose clock is a little behind has passed it."""
+LONGEST_GAP = 3 * 10**9
+"""Between two ticks. After a longer stop, as by Ctrl-Z, nobody expects the arm to go on."""
 
 
 class Stamped(NamedTuple):
@@ -45,6 +47,11 @@ class TargetStream:
             raise PavError(
                 f"The clock jumped back by {(self._now - now) / 1e9:.2f} s",
                 "Let the clocks synchronise, or the simulator start, before a goal",
+            )
+        if now > self._now + LONGEST_GAP:
+            raise PavError(
+                f"The executor was held up, or its clock jumped ahead, by {(now - self._now) / 1e9:.1f} s",
+                "Check the computer's load and clock, and send a new goal",
             )
 
     def advance(self, now: int) -> int:
