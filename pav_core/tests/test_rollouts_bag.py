@@ -241,6 +241,14 @@ def test_a_damaged_part_of_a_split_bag_costs_only_its_episode(tmp_path, storage)
     assert bag.damage.endswith("is missing")
 
 
+def test_a_split_bag_without_its_first_part_takes_labels(tmp_path):
+    sent = [each for n in range(3) for each in episode_messages(make_record(f"e{n}"), START + n * 10**10)]
+    path = write_foreign_bag(tmp_path / "session", sent, parts=3)
+    (path / "session_0.mcap").unlink()
+    set_label(path, "failure", "e2")
+    assert read_bag(path).episode("e2").record.outcome == "failure"
+
+
 def test_messages_left_in_sqlites_write_ahead_log_are_read(tmp_path):
     *sent, end = episode_messages(make_record(), START)
     path = write_foreign_bag(tmp_path / "session", sent, storage="sqlite3")

@@ -143,6 +143,14 @@ def test_commands_give_one_action_a_step_at_any_rate():
     np.testing.assert_allclose(first_joint(early), ramp, atol=1e-6)
 
 
+def test_the_seventh_joint_is_not_taken_for_the_gripper():
+    topics = TopicMap(task="place_cube", joint_commands="/both", gripper_commands="/both")
+    ((action,),) = episode_actions([("/both", START, array(np.append(HOME, 1)))], topics)
+    assert action.gripper == 1
+    with pytest.raises(PavError, match="none for the gripper"):
+        episode_actions([("/both", START, array(HOME))], topics)
+
+
 def test_a_wrong_rate_or_gripper_scale_or_an_endless_run_is_refused():
     slow = [(n * 10**8, array(pose(n))) for n in range(10)]
     with pytest.raises(PavError, match=r"come at 10\.0 Hz, not 15"):

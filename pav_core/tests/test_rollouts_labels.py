@@ -41,6 +41,16 @@ def test_the_last_label_holds_and_the_recording_is_untouched(bags, capsys):
     assert "Unknown label '<b>../great'" in capsys.readouterr().err
 
 
+def test_a_dry_run_never_becomes_training_data(tmp_path):
+    record = make_record(outcome="unlabelled")
+    record.reason = "dry run: all 20 steps were executed"
+    path = write_episode(tmp_path, record)
+    for label in ("unlabelled", "discard", "unlabelled"):
+        set_label(path, label)
+        with pytest.raises(PavError, match="nothing moved"):
+            set_label(path, "failure")
+
+
 def test_naming_the_recording_labels_its_bag(bags):
     assert main(["label", str(recording_of(bags / "b")), "success"]) == 0
     assert read_episode(bags / "b").outcome == "success"

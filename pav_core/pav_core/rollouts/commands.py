@@ -111,6 +111,8 @@ def _gripper_command(message: Any, topics: TopicMap) -> float | None:
     finger = ROBOTS[topics.robot].finger_joint
     if not rows or not len(rows[-1]) or (names is not None and finger not in names):
         return None
+    if names is None and topics.gripper_commands == topics.joint_commands and len(rows[-1]) == ARM_JOINTS:
+        raise PavError(f"{topics.gripper_commands} has 7 values, and none for the gripper", _CHECK_MAP)
     value = float(rows[-1][-1 if names is None else names.index(finger)])
     share = (value - topics.gripper_open) / (topics.gripper_closed - topics.gripper_open)
     if not -0.25 <= share <= 1.25:

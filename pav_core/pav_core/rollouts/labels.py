@@ -6,7 +6,7 @@ from pav_core.errors import PavError
 from pav_core.rollouts import messages
 from pav_core.rollouts.assembly import StoredEpisode
 from pav_core.rollouts.bag import Bag, read_bag
-from pav_core.rollouts.record import LABELLED, Outcome
+from pav_core.rollouts.record import DRY_RUN, LABELLED, Outcome
 
 OUTCOME_OF_LABEL: dict[str, Outcome] = {
     "success": "success",
@@ -40,6 +40,11 @@ def needs_label(bag: Bag, episode: StoredEpisode, outcome: Outcome) -> bool:
             f"Episode {episode.record.info.episode_id!r} of {bag.path} is not whole: {episode.fault}",
             "Discard it and record another",
         )
+    if episode.record.reason.startswith(DRY_RUN) and outcome in LABELLED:
+        raise PavError(
+            f"Episode {episode.record.info.episode_id!r} of {bag.path} is a dry run, in which nothing moved",
+            "Leave it as it is, or discard it",
+        )
     changes = not episode.fault and outcome != episode.record.outcome
     if changes:
         bag.check_writable()
@@ -48,4 +53,6 @@ def needs_label(bag: Bag, episode: StoredEpisode, outcome: Outcome) -> bool:
 
 def write_label(bag: Bag, episode: StoredEpisode, outcome: Outcome) -> None:
     reason = "discarded" if outcome == "aborted" else f"set by label; was {episode.record.outcome}"
+    if episode.record.reason.startswith(DRY_RUN):
+        reason = DRY_RUN + reason
     bag.add(messages.LABELS_TOPIC, messages.pack_label(episode.record.info.episode_id, outcome, reason))

@@ -13,6 +13,8 @@ Outcome = Literal["success", "failure", "unlabelled", "aborted"]
 LABELLED: tuple[Outcome, ...] = ("success", "failure")
 HINDSIGHT = "hindsight"
 """The selector of an imported episode, whose chunks are what was commanded next and not what was proposed."""
+DRY_RUN = "dry run: "
+"""Starts the reason of an episode whose steps never reached the arm."""
 
 
 @dataclass(frozen=True)

@@ -126,7 +126,7 @@ def add_to_bag(bag: Path, message: RawMessage) -> None:
     with _opened(bag) as descriptor:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         files = list_files(bag).files
-        own = _is_own(files[0])
+        own = files[0].exists() and _is_own(files[0])
         path = bag / addition_name(addition_number(files[-1].name) + 1, part_of_bag=own)
         with _replacing(path) as draft, McapFile(draft) as file:
             file.write(message)

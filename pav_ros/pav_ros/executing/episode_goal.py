@@ -13,7 +13,7 @@ from pav_core.errors import PavError
 from pav_core.execution.live import LiveEpisode
 from pav_core.execution.request import MAX_TEXT_LENGTH, Request, check_length
 from pav_core.horizon.base import Selector
-from pav_core.rollouts.record import LABELLED, EpisodeInfo, Outcome
+from pav_core.rollouts.record import DRY_RUN, LABELLED, EpisodeInfo, Outcome
 from pav_msgs.action import ExecuteTask
 from pav_msgs.srv import ResetScene
 from pav_ros.executing.goal import Goal, Parts
@@ -96,7 +96,7 @@ class EpisodeGoal(Goal):
         if outcome != "aborted" and not (self.started and self._live.episode.step):
             outcome, reason = "aborted", f"ended before the first step: {reason}"
         if parts.safety.dry_run:  # Nothing moved, so nothing may be learned from it.
-            outcome, reason = "unlabelled" if outcome in LABELLED else outcome, f"dry run: {reason}"
+            outcome, reason = "unlabelled" if outcome in LABELLED else outcome, DRY_RUN + reason
         if self.started:
             if outcome != "aborted":
                 self._live.keep_last_look(now)
