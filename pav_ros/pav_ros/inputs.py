@@ -4,18 +4,16 @@ They are read on demand, so a tick always sees the newest messages, however long
 """
 
 from rclpy.clock import Clock, ClockType
-from rclpy.exceptions import InvalidTopicNameException
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image, JointState
 
-from pav_core.errors import PavError
 from pav_core.execution.observation import CAMERAS
 from pav_core.execution.robots import ROBOTS
 from pav_core.execution.sensors import Sensors
 from pav_ros.executor_settings import ExecutorSettings
 from pav_ros.mailbox import Mailbox
-from pav_ros.running import nanoseconds
+from pav_ros.running import full_topic_name, nanoseconds
 
 _MATCHING_PERIOD = 0.25
 # Deep enough that the arm's joints at 1 kHz do not crowd out the fingers' between two readings.
@@ -29,16 +27,15 @@ class Inputs:
         """`refresh` is called every `period` s, which is thus how closely an arrival's time is known."""
         self.sensors = Sensors(ROBOTS[settings.robot], settings)
         self._node = node
-        self._topics = {camera: getattr(settings, f"{camera}_camera") for camera in CAMERAS}
+        self._topics = {
+            camera: full_topic_name(node, getattr(settings, f"{camera}_camera")) for camera in CAMERAS
+        }
         self._cameras: dict[str, Mailbox] = {}
         self._joints = Mailbox(node, JointState, "/joint_states", _JOINT_QOS)
         steady = Clock(clock_type=ClockType.STEADY_TIME)
         node.create_timer(period, self.refresh, clock=steady)
         node.create_timer(_MATCHING_PERIOD, self._match_cameras, clock=steady)
-        try:
-            self._match_cameras()
-        except InvalidTopicNameException as error:
-            raise PavError(str(error).partition("\n")[0], "Correct the cameras' topics") from None
+        self._match_cameras()
 
     def refresh(self) -> None:
         """Hand the waiting messages to `sensors`."""

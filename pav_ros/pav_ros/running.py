@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 import rclpy
 from builtin_interfaces.msg import Time
+from rclpy.exceptions import InvalidParameterTypeException, NameValidationException
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
@@ -24,6 +25,14 @@ _SIGNAL_CHECK = 0.1
 
 def nanoseconds(stamp: Time) -> int:
     return int(stamp.sec * 10**9 + stamp.nanosec)
+
+
+def full_topic_name(node: Node, topic: str) -> str:
+    """A name that the user gave, made absolute but not remapped. Refuses one that ROS cannot take."""
+    try:
+        return str(node.resolve_topic_name(topic, only_expand=True))
+    except RuntimeError:
+        raise PavError(f"{topic!r} is no valid topic name", "Correct that name") from None
 
 
 @contextmanager
@@ -40,6 +49,10 @@ def ros_session() -> Iterator[threading.Event]:
         raise PavError(f"ROS cannot start: {error}", "Check the arguments after --ros-args") from None
     try:
         yield interrupted
+    except NameValidationException as error:
+        raise PavError(str(error).rstrip("^ \n"), "Correct that name") from None
+    except InvalidParameterTypeException as error:  # Only ROS's own parameters have a fixed type.
+        raise PavError(str(error), "Give it after --ros-args -p, as true or false") from None
     finally:
         rclpy.try_shutdown()
 
@@ -50,6 +63,7 @@ def run_node(make_node: Callable[[], Node]) -> int:
     A node with work to finish overrides `destroy_node`; it can still publish there, and spin `self.executor`.
     """
     try:
+        _refuse_bare_words(sys.argv[1:])
         with ros_session() as interrupted:
             node = make_node()
             gc.freeze()  # A full collection over all that was imported would outlast a control tick.
@@ -65,3 +79,16 @@ def run_node(make_node: Callable[[], Node]) -> int:
         print(f"pav_ros: {error}", file=sys.stderr)
         return 1
     return 0
+
+
+def _refuse_bare_words(words: list[str]) -> None:
+    """ROS would take `dry_run:=true` for a remapping rule, and the arm would move."""
+    for_ros = False
+    for word in words:
+        if word in ("--ros-args", "--"):
+            for_ros = word == "--ros-args"
+        elif not for_ros:
+            raise PavError(
+                f"A node does not take the argument {word!r}",
+                "Write --ros-args -p name:=value; docs/parameters.md lists the names",
+            )

@@ -1,7 +1,6 @@
 """The `main` of a program that an operator runs at a terminal, beside the launch."""
 
 import argparse
-import os
 import sys
 from collections.abc import Callable
 from contextlib import closing
@@ -11,7 +10,6 @@ from rclpy.parameter import Parameter
 
 from pav_core.errors import PavError
 from pav_core.settings import S
-from pav_ros import dds
 from pav_ros.parameters import parameter_fields, read_parameters
 from pav_ros.rig import Rig
 from pav_ros.running import ros_session
@@ -31,7 +29,6 @@ def run_tool(name: str, kind: type[S], work: Callable[[Rig, S], int]) -> int:
     parser.add_argument("parameters", nargs="*", type=_parameter, metavar="name:=value")
     given = parser.parse_args(sys.argv[1:split]).parameters
     del sys.argv[1:split]  # ROS would take these words for remapping rules.
-    os.environ.update(dds.environment())
     try:
         with (
             ros_session() as interrupted,

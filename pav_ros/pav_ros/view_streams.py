@@ -13,6 +13,7 @@ from pav_core.rollouts.messages import header_stamp
 from pav_core.rollouts.recorder import Recorder
 from pav_core.rollouts.storage import RawMessage
 from pav_core.rollouts.writer import LATCHED_TOPICS
+from pav_ros.running import full_topic_name
 
 # Best effort matches every publisher, and can never hold one up.
 _STREAM_QOS = QoSProfile(depth=60, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -48,12 +49,9 @@ class ViewStreams:
         self._recorder = recorder
         throttles: dict[str, Throttle | None] = dict.fromkeys(others)
         throttles |= {topic: Throttle(rate) for topic in cameras if rate}
+        named = {full_topic_name(node, topic): throttle for topic, throttle in throttles.items() if topic}
         # A remapped topic keeps its usual name in the bag, where the RViz layout looks for it.
-        self._awaited = {
-            node.resolve_topic_name(topic): (node.resolve_topic_name(topic, only_expand=True), throttle)
-            for topic, throttle in throttles.items()
-            if topic
-        }
+        self._awaited = {node.resolve_topic_name(name): (name, throttle) for name, throttle in named.items()}
         node.create_timer(_DISCOVERY_PERIOD, self._discover, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     def _discover(self) -> None:

@@ -3,6 +3,7 @@
 import signal
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -37,6 +38,8 @@ def start(processes: Processes, server: FakePolicyServer, **parameters: object) 
         ({"safety.max_traking_error": 0.1}, "nearest is 'safety.max_tracking_error'"),
         ({"speed_scale": 2}, "speed_scale: Input should be less than or equal to 1"),
         ({"verifier": 2025, "selector": "random"}, "2025"),
+        ({"use_sim_time": 1}, "use_sim_time"),
+        ({"front_camera": "/cam 1", "selector": "random"}, "'/cam 1'"),
     ],
 )
 def test_a_bad_setting_stops_start_up_with_one_line(
@@ -44,8 +47,27 @@ def test_a_bad_setting_stops_start_up_with_one_line(
 ) -> None:
     executor = processes.node("executor", policy=server.url, **parameters)
     assert executor.wait(DEADLINE) == 1
-    (line,) = executor.output.splitlines()
+    (line,) = (line for line in executor.output.splitlines() if not line.startswith("[INFO]"))
     assert words in line
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "line"),
+    [
+        ("executor", ["dry_run:=true"], "does not take the argument 'dry_run:=true'"),
+        ("executor", ["--ros-args", "--", "dry_run:=true"], "does not take the argument"),
+        ("recorder", ["--ros-args", "-p", "extra_topics:=[/cam 1]"], "'/cam 1' is no valid topic name"),
+        ("franka_bridge", ["--ros-args", "-p", "robot:=fr3", "-p", "gripper:=händ"], "Correct that name"),
+    ],
+)
+def test_words_that_ros_would_misread_or_choke_on_give_one_line(
+    processes: Processes, tmp_path: Path, monkeypatch: pytest.MonkeyPatch, name: str, words: list, line: str
+) -> None:
+    monkeypatch.chdir(tmp_path)
+    node = processes.module(f"pav_ros.{name}", *words)
+    assert node.wait(DEADLINE) == 1
+    assert line in node.output
+    assert node.output.count("\n") == 1
 
 
 @pytest.mark.parametrize("while_waiting", [False, True], ids=["in mid-motion", "with a query pending"])

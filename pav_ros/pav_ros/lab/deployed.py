@@ -7,7 +7,7 @@ from rclpy.parameter import parameter_value_to_python
 
 from pav_core.settings import parse_settings
 from pav_ros.executor_settings import ExecutorSettings
-from pav_ros.parameters import parameter_fields
+from pav_ros.parameters import nested, parameter_fields
 from pav_ros.rig import Rig
 
 EXECUTOR = "executor"
@@ -21,13 +21,5 @@ def executor_parameters(rig: Rig, names: list[str]) -> dict[str, Any]:
 
 
 def executor_settings(rig: Rig) -> ExecutorSettings:
-    nested: dict[str, Any] = {}
-    for name, value in executor_parameters(
-        rig, [name for name, _ in parameter_fields(ExecutorSettings)]
-    ).items():
-        *groups, key = name.split(".")
-        values = nested
-        for group in groups:
-            values = values.setdefault(group, {})
-        values[key] = value
-    return parse_settings(ExecutorSettings, nested, "The executor's parameter")
+    values = executor_parameters(rig, [name for name, _ in parameter_fields(ExecutorSettings)])
+    return parse_settings(ExecutorSettings, nested(values), "The executor's parameter")
