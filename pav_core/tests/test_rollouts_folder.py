@@ -16,6 +16,7 @@ from pav_core.policies.fake_server import FakePolicyServer
 from pav_core.rollouts.bag import episode_messages, read_bag, read_episode, write_episode
 from pav_core.rollouts.encoding import Tally, encode_bag
 from pav_core.rollouts.folder import labelled_episodes
+from pav_core.rollouts.record import DRY_RUN
 
 
 class Encoder(Policy):
@@ -74,6 +75,15 @@ def test_inspect_accounts_for_every_bag_and_changes_none(after_a_bad_day, tmp_pa
     assert "pav import-bags" in reasons["other"]
     assert "9 bags: 5 read, 3 skipped, 1 recovered" in capsys.readouterr().out
     assert digests(after_a_bad_day) == before
+
+
+def test_inspect_says_why_an_episode_was_aborted_and_that_a_dry_run_trains_nothing(tmp_path, capsys):
+    write_episode(tmp_path, replace(make_record("a", "aborted"), reason="the side camera is stale"))
+    write_episode(tmp_path, replace(make_record("b", "unlabelled"), reason=DRY_RUN + "out of steps"))
+    assert main(["inspect", str(tmp_path)]) == 0
+    _, _, dry_run, note, _ = capsys.readouterr().out.splitlines()
+    assert dry_run.endswith("  no")
+    assert note == f"Aborted {tmp_path / 'a'}: the side camera is stale"
 
 
 def test_inspect_passes_no_control_codes_to_the_terminal(tmp_path, capsys):

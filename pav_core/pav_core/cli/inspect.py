@@ -10,6 +10,7 @@ from pav_core.rollouts.assembly import StoredEpisode
 from pav_core.rollouts.bag import Bag, read_bag
 from pav_core.rollouts.folder import find_bags
 from pav_core.rollouts.messages import tell_losses
+from pav_core.rollouts.record import DRY_RUN
 
 FORMAT_VERSION = 1
 _COLUMNS = ("path", "episode_id", "task", "outcome", "steps", "queries", "trainable")
@@ -67,7 +68,8 @@ def _describe(bag: Bag, episode: StoredEpisode) -> dict[str, Any]:
 
 
 def _trainable(episode: StoredEpisode) -> str:
-    if episode.record.outcome == "aborted" or not (episode.has_contexts or episode.has_images):
+    never = episode.record.outcome == "aborted" or episode.record.reason.startswith(DRY_RUN)
+    if never or not (episode.has_contexts or episode.has_images):
         return "no"
     steps = {"label": episode.record.outcome == "unlabelled", "encode": not episode.has_contexts}
     needed = " and ".join(step for step, missing in steps.items() if missing)
@@ -86,6 +88,11 @@ def _table(episodes: list[dict[str, Any]]) -> list[str]:
 
 def _notes(episodes: list[dict[str, Any]], skipped: list[dict[str, str]]) -> list[str]:
     notes = [f"Recovered {each['path']}: {each['damage']}" for each in episodes if each["damage"]]
+    notes += [
+        f"Aborted {each['path']}: {each['reason']:.300}"
+        for each in episodes
+        if each["outcome"] == "aborted" and each["reason"] and not each["damage"]
+    ]
     notes += [f"Skipped {each['path']}: {each['reason']}" for each in skipped]
     notes += [
         f"The replay of {each['path']} lacks {tell_losses(each['lost'])}" for each in episodes if each["lost"]
