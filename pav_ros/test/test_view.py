@@ -63,6 +63,10 @@ def test_the_arm_is_one_chain_from_its_base_to_the_fingertips(seed):
     assert np.linalg.norm(fingers[0] - fingers[1]) - left.scale.y == pytest.approx(0.06)
 
 
+def test_the_paths_show_through_the_arm():
+    assert all(0 < part.color.a <= 0.5 for part in arm_markers(STATE))
+
+
 def test_at_home_the_fingers_open_sideways():
     *_, left, right = arm_markers(STATE)
     np.testing.assert_allclose(

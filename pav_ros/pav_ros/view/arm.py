@@ -21,6 +21,8 @@ _LINKS = (
 )
 _HAND_TURN = Rotation.from_euler("z", -np.pi / 4).as_matrix()
 _FINGER_SIZE = (0.02, 0.012, 0.055)
+_OPACITY = 0.3
+"""The paths start between the fingers, and a short prefix lies wholly inside or behind the hand."""
 
 
 def joint_frames(joints: Floats) -> list[tuple[Floats, Floats]]:
@@ -54,4 +56,7 @@ def arm_markers(state: Floats) -> list[Marker]:
         solid(Marker.CUBE, wrist + hand @ (0, side * spread, reach), _FINGER_SIZE, GREY, turn)
         for side in (1, -1)
     ]
-    return [*links, beads(joints[1:], 0.105, GREY), palm, *fingers]
+    parts = [*links, beads(joints[1:], 0.105, GREY), palm, *fingers]
+    for part in parts:
+        part.color.a = _OPACITY
+    return parts
