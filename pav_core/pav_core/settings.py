@@ -1,5 +1,6 @@
 """Settings that users write: declared once as pydantic models, read from YAML or JSON."""
 
+import json
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -70,10 +71,14 @@ def read_mapping(path: Path) -> dict[Any, Any]:
             content = file.read(MAX_FILE_BYTES + 1)
         if len(content) > MAX_FILE_BYTES:
             raise PavError(f"{path} is larger than {MAX_FILE_BYTES // 1024} KiB", "Name a settings file")
-        _check_structure(content, path)
-        values = YAML(typ="safe", pure=True).load(content)
+        # Text pasted from a web page has no-break spaces, which indent nothing and change an instruction.
+        text = content.decode(json.detect_encoding(content)).replace("\N{NO-BREAK SPACE}", " ")
+        _check_structure(text, path)
+        values = YAML(typ="safe", pure=True).load(text)
     except OSError as error:
         raise PavError(f"Cannot read {path}: {error.strerror}", "Check the path") from None
+    except UnicodeDecodeError:
+        raise PavError(f"{path} is not UTF-8 text", "Save it as UTF-8") from None
     except (YAMLError, ValueError, TypeError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}" if mark else ""
@@ -88,10 +93,10 @@ def load_settings(kind: type[S], path: Path) -> S:
     return parse_settings(kind, read_mapping(path), str(path))
 
 
-def _check_structure(content: bytes, path: Path) -> None:
+def _check_structure(text: str, path: Path) -> None:
     """Refuse deep nesting and aliases, with which a small file can stand for a huge one."""
     depth = 0
-    for event in YAML(typ="safe", pure=True).parse(content):
+    for event in YAML(typ="safe", pure=True).parse(text):
         depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
         if depth > MAX_NESTING:
             raise PavError(f"{path} is nested more than {MAX_NESTING} deep", "Name a settings file")

@@ -74,9 +74,11 @@ def read_arguments(words: list[str]) -> tuple[LaunchArguments, dict[str, Paramet
 
 def _read_file(path: Path) -> tuple[Parameters, dict[str, Parameters]]:
     """ROS would pass over a misspelt node name in silence, and with it every limit that was set there."""
+    if not (entries := read_mapping(path)):
+        raise PavError(f"The parameter file {path} is empty", "Write its settings, or leave out params")
     arguments: Parameters = {}
     sections: dict[str, Parameters] = {}
-    for written, value in read_mapping(path).items():
+    for written, value in entries.items():
         name = _key(written).removeprefix("/**/").removeprefix("/")
         if name in arguments or name in sections:
             raise PavError(f"{path} gives {name} twice", "Keep one")
