@@ -2,7 +2,7 @@
 
 import io
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -69,10 +69,22 @@ class LiberoEnv(NativeEnvironment):
         index = seed % INITIAL_STATES
         # Furniture is placed at random and is no part of a stored state.
         self._env.seed(_FIRST_PLACEMENT_SEED + index)
-        self._env.reset()
+        self._rebuild_scene()
         self._env.set_init_state(self._initial_states[index])
         for _ in range(SETTLING_STEPS):
             self.act(_REST_AND_OPEN)
+
+    def _rebuild_scene(self) -> None:
+        """LIBERO's own `reset` tries again after any exception at all, Ctrl-C included."""
+        from robosuite.utils.errors import RandomizationError
+
+        while True:
+            # Each reset adds the samplers of drawers and knobs once more. Their draws would shift the
+            # furniture's, which would then depend on how many episodes this worker has run.
+            self._env.env.object_property_initializers.clear()
+            with suppress(RandomizationError):
+                self._env.env.reset()
+                return
 
     def state(self) -> Floats:
         """(8,): the end effector's position in m and axis-angle in rad, then both fingers in m."""

@@ -4,6 +4,7 @@ import json
 import pickle
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -73,6 +74,17 @@ def test_liberos_goal_is_the_verdict():
         assert env.verdict()[0] == "success"
         env.reset(0)
         assert env.verdict() is None
+
+
+def test_a_reset_tries_again_after_a_failed_placement_but_not_after_ctrl_c(monkeypatch):
+    with closing(LiberoEnv("libero_goal", 7)) as env:
+        from robosuite.utils.errors import RandomizationError
+
+        monkeypatch.setattr(
+            env._env.env, "reset", Mock(side_effect=[RandomizationError("no room"), KeyboardInterrupt, None])
+        )
+        with pytest.raises(KeyboardInterrupt):
+            env.reset(0)
 
 
 def test_a_file_of_initial_states_cannot_run_code(tmp_path):
