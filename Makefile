@@ -1,5 +1,7 @@
 SHELL := bash
 IN_WORKSPACE := . ros2_ws/activate &&
+# Set-up compiles no module, so without Python's cache every node would compile torch again.
+unexport PYTHONDONTWRITEBYTECODE
 # Debian packages that only the tests need.
 TEST_PACKAGES := chromium
 
@@ -19,7 +21,7 @@ lint: setup ## ruff and mypy
 
 test: lint ## lint, then all the tests
 	@ros2_ws/system_packages.sh $(TEST_PACKAGES)
-	$(IN_WORKSPACE) pytest
+	$(IN_WORKSPACE) pytest --numprocesses 2 --dist loadfile
 
 test-framework: ## FRAMEWORK=lerobot|openpi|libero PYTHON=its environment's interpreter
 	HF_HUB_OFFLINE=1 PYTHONPATH=pav_core $(or $(PYTHON),python) -m pytest --confcutdir pav_core/tests/frameworks \

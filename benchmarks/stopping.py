@@ -13,7 +13,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "pav_ros" / "test"))
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
-from harness import Processes, Ros, private_domain, wait_for
+from harness import Processes, Ros, killable, private_domain, wait_for
 from plain_robot import Run
 from sensor_msgs.msg import Image, JointState
 from trajectory_msgs.msg import JointTrajectory
@@ -102,9 +102,10 @@ class Bench:
 
     def _start_executor(self) -> None:
         parameters = {"policy": self._server.url, "selector": "fixed:20", "side_camera": "/relay/image_raw"}
-        self._nodes.append(
-            self._processes.node("executor", **parameters, **self._parameters, start_timeout=60)
-        )
+        with killable():
+            self._nodes.append(
+                self._processes.node("executor", **parameters, **self._parameters, start_timeout=60)
+            )
         self._nodes[-1].wait_for_output("Ready for goals")
         self._diagnostics.clear()
         wait_for(lambda: self._diagnostics, "the new executor to be discovered")

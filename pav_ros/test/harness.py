@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
+from unittest import mock
 
 import rclpy
 from rclpy.action import ActionClient
@@ -44,6 +45,22 @@ def private_domain() -> Iterator[int]:
             yield domain
             return
     raise RuntimeError("Every test domain is in use")
+
+
+@contextmanager
+def killable() -> Iterator[None]:
+    """For starting a node that will get `kill -9`: it talks UDP on loopback.
+
+    Fast DDS can leave another node's shared-memory port locked for good when its writer is killed.
+    """
+    settings = {
+        "FASTRTPS_DEFAULT_PROFILES_FILE": str(Path(__file__).with_name("fastdds_udp.xml")),
+        # ROS's own ways to stay on loopback add shared memory.
+        "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",
+        "ROS_LOCALHOST_ONLY": "",
+    }
+    with mock.patch.dict(os.environ, settings):
+        yield
 
 
 def wait_for(condition: Callable[[], T | None], what: str = "a condition", seconds: float = DEADLINE) -> T:

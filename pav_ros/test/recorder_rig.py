@@ -13,7 +13,7 @@ from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
-from harness import Process, Processes, Ros, wait_for
+from harness import Process, Processes, Ros, killable, wait_for
 from plain_robot import picture
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.serialization import serialize_message
@@ -90,7 +90,8 @@ class Kill(NamedTuple):
 
 def kill_while_recording(processes: Processes, folder: Path, after: float) -> Kill:
     """Play episodes in real time, kill the recorder `after` s, and check what each bag holds."""
-    process = start_recorder(processes, folder)
+    with killable():
+        process = start_recorder(processes, folder)
     played: dict[str, EpisodeRecord] = {}
     sent: list[tuple[float, bytes]] = []
     with Ros() as ros:

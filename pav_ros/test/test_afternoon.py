@@ -14,7 +14,7 @@ from pav_core.rollouts.bag import read_episode
 from pav_core.rollouts.folder import find_bags
 
 TUTORIAL = Path(__file__).parents[2] / "docs" / "tutorial.md"
-KEYS = {"recording": "sfsf", "comparison": "sf"}
+KEYS = {"recording": "sfsfsf", "comparison": "sf"}
 # Added to the tutorial's commands. Nothing of theirs is taken away.
 SMALL = {
     "pav_ros.bringup": ["judge:=false", "max_steps:=10", "params:=patient.json"],

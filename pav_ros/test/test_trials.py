@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from harness import Processes, wait_for
+from harness import Processes, killable, wait_for
 from stack import bring_up
 from terminal import terminal
 from usage import usage_by_node
@@ -50,7 +50,7 @@ def stack(tmp_path_factory):
 
 def test_keys_undo_a_pedal_and_resuming(stack, ros):
     arguments = ("pav_ros.trials", "name:=keys", "episodes:=2", "max_steps:=3")
-    with terminal(*arguments) as operator:
+    with killable(), terminal(*arguments) as operator:
         operator.start_trial()
         operator.see("How did")
         operator.send("\x1b[D")  # The left arrow ends in a D, and discards nothing.
