@@ -36,6 +36,14 @@ def test_format_1_gives_the_same_outputs_as_ever(folder, tmp_path):
         assert verifier.card.trained_on == {"place_cube": ["0", "1"]}
 
 
+def test_a_value_verifier_in_format_1_gives_the_same_outputs_as_ever(tmp_path):
+    shutil.unpack_archive(Path(__file__).parent / "samples/verifier_format_1_value.zip", tmp_path)
+    verifier = load_verifier(tmp_path)
+    values = verifier.network(torch.arange(6.0), torch.arange(120.0).sin().view(15, 8), torch.ones(8))
+    assert values.tolist() == pytest.approx([0.105105, 0.016774, 0.014164], abs=1e-5)
+    assert (verifier.recipe.name, verifier.card.operating_point) == ("value", 0.005)
+
+
 def cut(name):
     return lambda folder: (folder / name).write_bytes((folder / name).read_bytes()[:-40])
 
