@@ -2,6 +2,8 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+import torch
+from safetensors.torch import load_file
 
 from pav_core.envs import scenes, seeds
 from pav_core.envs.franka import FrankaEnv
@@ -10,7 +12,8 @@ from pav_core.errors import PavError
 from pav_core.execution.observation import CAMERAS, Observation
 from pav_core.policies.base import Needs
 from pav_core.policies.builtin import SHIPPED_POLICY
-from pav_core.policies.builtin.inputs import thumbnails
+from pav_core.policies.builtin.inputs import proprioception, thumbnails, tokenise
+from pav_core.policies.builtin.network import FlowNetwork
 from pav_core.policies.builtin.policy import BuiltinPolicy
 
 
@@ -51,6 +54,16 @@ def test_the_seed_alone_fixes_the_chunk(policy, observation):
     assert (plain.actions != policy.propose(observation, seed=2).actions).any()
     assert (full.estimates.shape, full.samples.shape) == ((5, 50, 8), (3, 50, 8))
     np.testing.assert_allclose(full.attention.sum(axis=1), np.ones(50), atol=1e-5)
+
+
+@pytest.mark.parametrize("instruction", ["press", TASKS["stack_cubes"].instruction])
+def test_the_compiled_prefix_agrees_with_torch_for_any_prompt_length(policy, observation, instruction):
+    network = FlowNetwork()
+    network.load_state_dict(load_file(next(SHIPPED_POLICY.iterdir())))
+    inputs = thumbnails(observation.images), tokenise(instruction), proprioception(observation.state)
+    expected = network.context(*(torch.from_numpy(array)[None] for array in inputs))[0].detach()
+    context = policy.encode(Observation(observation.images, observation.state, instruction))
+    np.testing.assert_allclose(context, expected, atol=1e-4)
 
 
 def test_encoding_gives_the_context_of_a_query(policy, observation):

@@ -24,6 +24,6 @@ def pool_prefix(hidden: A, mask: A, state: A) -> A:
     mean = tokens.masked_fill(padding, 0).sum(dim=-2) / valid.sum(dim=-1, keepdim=True)
     maximum = tokens.masked_fill(padding, -torch.inf).amax(dim=-2)
     last_index = (valid * torch.arange(valid.shape[-1], device=valid.device)).amax(dim=-1)
-    last = tokens.take_along_dim(last_index[..., None, None], dim=-2).squeeze(-2)
+    last = tokens.gather(-2, last_index[..., None, None].expand_as(tokens[..., :1, :])).squeeze(-2)
     context = torch.cat([mean, maximum, last, torch.as_tensor(state).to(tokens)], dim=-1)
     return context if isinstance(hidden, torch.Tensor) else context.numpy()

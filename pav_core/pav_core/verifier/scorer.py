@@ -1,17 +1,15 @@
 """The fast path: one decision at a time, NumPy in and out."""
 
 import copy
-import io
-import warnings
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import onnxruntime
 import torch
 from numpy.typing import ArrayLike
 
 from pav_core.arrays import Floats
 from pav_core.devices import find_device
+from pav_core.onnx_program import OnnxProgram
 from pav_core.verifier.network import Network
 
 _Program = Callable[[Sequence[Floats]], Floats]
@@ -63,17 +61,8 @@ class Scorer:
 
 
 def _onnx_session(network: Network, examples: tuple[torch.Tensor, ...]) -> _Program:
-    names = _INPUTS[: len(examples)]
-    model = io.BytesIO()
-    with warnings.catch_warnings():
-        # Tracing is several times quicker than torch.export. Its warnings say that shapes become fixed.
-        warnings.simplefilter("ignore")
-        torch.onnx.export(network, examples, model, input_names=names, opset_version=20, dynamo=False)  # type: ignore[arg-type]
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(model.getvalue(), options, providers=["CPUExecutionProvider"])
-    return lambda inputs: session.run(None, dict(zip(names, inputs, strict=True)))[0]
+    program = OnnxProgram(network, examples)
+    return lambda inputs: program(inputs)[0]
 
 
 def _cuda_graph(network: Network, examples: tuple[torch.Tensor, ...]) -> _Program:

@@ -42,7 +42,7 @@ class _Block(nn.Module):
 
     def forward(self, tokens: Tensor, padding: Tensor | None = None) -> tuple[Tensor, Tensor]:
         query, key, value = self.qkv(tokens).unflatten(-1, (3, self._heads, -1)).permute(2, 0, 3, 1, 4)
-        logits = query @ key.mT * query.shape[-1] ** -0.5
+        logits = query @ key.transpose(2, 3) * query.shape[-1] ** -0.5
         if padding is not None:
             logits = logits.masked_fill(padding[:, None, None], -torch.inf)
         attention = logits.softmax(dim=-1)
