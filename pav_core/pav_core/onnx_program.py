@@ -14,14 +14,12 @@ class OnnxProgram:
     """`module`'s forward pass on one thread, for inputs with the shapes and types of `examples`."""
 
     def __init__(self, module: torch.nn.Module, examples: tuple[torch.Tensor, ...]) -> None:
-        self._names = [f"input{index}" for index in range(len(examples))]
+        self._names = names = [f"input{index}" for index in range(len(examples))]
         model = io.BytesIO()
         with warnings.catch_warnings():
             # Tracing is several times quicker than torch.export. Its warnings say that shapes become fixed.
             warnings.simplefilter("ignore")
-            torch.onnx.export(
-                module, examples, model, input_names=self._names, opset_version=20, dynamo=False
-            )  # type: ignore[arg-type]
+            torch.onnx.export(module, examples, model, input_names=names, opset_version=20, dynamo=False)  # type: ignore[arg-type]
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 3
