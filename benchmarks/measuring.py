@@ -16,7 +16,8 @@ from pav_core.evaluation.runner import Runner
 
 SCENES = REPORTING[:200]
 TRAINING_SEEDS = (7, 8, 9)
-FIXED = tuple(f"fixed:{horizon}" for horizon in (5, 10, 15, 25, 35, 50))
+FIXED = tuple(f"fixed:{horizon}" for horizon in (5, 7, 10, 15, 25, 35, 50))
+"""The six settings of `fixed`, and 7, where AutoHorizon did best on the tuning scenes."""
 SHUFFLED = ", shuffled"
 
 Runs = Sequence[Sequence[EpisodeResult]]
@@ -29,17 +30,21 @@ class Bench:
     folder: Path
     device: str = "cpu"
     """For training."""
+    tasks: tuple[str, ...] = tuple(TASKS)
 
     def measure(self, name: str, specs: Sequence[str], scenes: range = SCENES) -> list[EpisodeResult]:
         """The results are kept under `name`. Delete that file to measure again."""
         path = self.folder / "results" / f"{name.replace(':', '-')}.json"
         if not path.exists():
             results = evaluate(
-                self.runner, list(TASKS), specs, scenes, warn_of_seen_scenes=scenes[0] in SCENES
+                self.runner, self.tasks, specs, scenes, warn_of_seen_scenes=scenes[0] in SCENES
             )
             path.parent.mkdir(parents=True, exist_ok=True)
             write_json(path, analyse(results), {"policy": self.runner.policy_info.fingerprint})
         return read_results(path)
+
+    def measure_verifiers(self, verifiers: Mapping[str, Path]) -> Runs:
+        return [self.measure(name, [f"pav:verifier={folder}"]) for name, folder in verifiers.items()]
 
     def with_control(self, label: str, verifiers: Mapping[str, Path]) -> dict[str, Runs]:
         """Two rows: PAV with each of `verifiers`, and its own horizons in shuffled order."""

@@ -11,10 +11,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from measuring import TRAINING_SEEDS, Bench, Runs, table
+from measuring import SCENES, TRAINING_SEEDS, Bench, Runs, difference, per_scene, table
 
 from pav_core.envs.seeds import TRAINING, TUNING
-from pav_core.envs.tasks import TASKS
 from pav_core.evaluation.collection import collect
 from pav_core.evaluation.results import by_selector
 from pav_core.evaluation.runner import Runner
@@ -29,10 +28,15 @@ from pav_core.verifier.rollout_set import RolloutSet
 from pav_core.verifier.training import train
 
 TUNING_SCENES = TUNING[:50]
+ABLATION_SCENES = SCENES[:100]
 RIVALS = ("random", "pace", "dvac", "aac", "gripper", "autohorizon")
-PAV_QUERIES = 5.0
-"""About what the value recipe takes on the tuning scenes."""
-PAPER_EPOCHS = 20
+PAV_QUERIES = 6.0
+"""A little more than the value recipe takes on the tuning scenes."""
+PAPER_EPOCHS = 12
+ABLATIONS: dict[str, Mapping[str, Any]] = {"whole": {}, "direct": {"direct": True}} | {
+    f"no-{loss}": {f"{loss}_weight": 0}
+    for loss in ("alignment", "swap", "trajectory", "localization", "completion")
+}
 
 
 def tune(bench: Bench, name: str, spec: str, budget: float = math.inf) -> str:
@@ -46,8 +50,8 @@ def trained(bench: Bench, name: str, recipe: str, rollouts: int, settings: Mappi
     folder = bench.folder / "verifiers" / name
     if not (folder / CARD_FILE).exists():
         bags = bench.folder / "rollouts" / bench.runner.policy_info.fingerprint
-        list(collect(bench.runner, bags, list(TASKS), "random", TRAINING[:rollouts], images=False))
-        paths = (path for task in TASKS for path in islice(sorted(bags.glob(f"{task}-*")), rollouts))
+        list(collect(bench.runner, bags, bench.tasks, "random", TRAINING[:rollouts], images=False))
+        paths = (path for task in bench.tasks for path in islice(sorted(bags.glob(f"{task}-*")), rollouts))
         settings = ({"epochs": PAPER_EPOCHS} if recipe == "paper" else {}) | dict(settings)
         episodes = RolloutSet(map(read_episode, paths))
         train(episodes, make_recipe(recipe, settings), folder, device=bench.device, progress=True)
@@ -60,7 +64,7 @@ def tuned(bench: Bench, recipe: str, rollouts: int, seed: int) -> Path:
     spec = tune(bench, name, f"pav:verifier={folder}")
     [point] = (value for key, value in parse_spec(spec).values.items() if key != "verifier")
     source = f"simulation, seeds {TUNING_SCENES[0]} to {TUNING_SCENES[-1]}"
-    scenes = {task: [str(scene) for scene in TUNING_SCENES] for task in TASKS}
+    scenes = {task: [str(scene) for scene in TUNING_SCENES] for task in bench.tasks}
     store_operating_point(folder, float(str(point)), source, scenes)
     return folder
 
@@ -81,30 +85,37 @@ def sizes(bench: Bench) -> str:
     for size in (50, 200):
         names = {f"value-{size}-{seed}": seed for seed in TRAINING_SEEDS}
         folders = {name: trained(bench, name, "value", size, {"seed": seed}) for name, seed in names.items()}
-        rows |= bench.with_control(f"{size} rollouts", folders)
+        rows[f"{size} rollouts"] = bench.measure_verifiers(folders)
     return table(rows, bench.fixed_horizons())
 
 
-def ablation(bench: Bench, recipe: str, change: Mapping[str, Any], rollouts: int, tag: str = "") -> Runs:
+def ablation(bench: Bench, name: str, recipe: str, rollouts: int, change: Mapping[str, Any]) -> Runs:
     """Once, at the recipe's default operating point."""
-    name = "-".join(["ablation", recipe, str(rollouts), *change]) + tag
-    return [bench.measure(name, [f"pav:verifier={trained(bench, name, recipe, rollouts, change)}"])]
+    name = f"ablation-{name}"
+    folder = trained(bench, name, recipe, rollouts, change)
+    return [bench.measure(name, [f"pav:verifier={folder}"], ABLATION_SCENES)]
+
+
+def against_first(rows: Mapping[str, Runs]) -> str:
+    lines = []
+    for name, runs in rows.items():
+        success, queries, _ = per_scene(runs).mean(axis=0)
+        lines.append(
+            f"| {name} | {success:.1f} | {queries:.1f} | {difference(runs, next(iter(rows.values())))} |"
+        )
+    return "\n".join(lines)
 
 
 def ablations(bench: Bench) -> str:
-    changes: dict[str, Mapping[str, Any]] = {"whole": {}, "direct": {"direct": True}}
-    for loss in ("alignment", "swap", "trajectory", "localization", "completion"):
-        changes[f"without {loss}"] = {f"{loss}_weight": 0}
-    rows = {f"paper, {name}": ablation(bench, "paper", change, 200) for name, change in changes.items()}
-    rows |= {f"value, {name}": ablation(bench, "value", changes[name], 200) for name in ("whole", "direct")}
-    return table(rows, bench.fixed_horizons())
+    return against_first({name: ablation(bench, name, "paper", 200, one) for name, one in ABLATIONS.items()})
 
 
 def dinov2(bench: Bench) -> str:
+    """On the shortest task only: the features take most of a second on a CPU."""
+    bench = replace(bench, tasks=("press_button",))
     with Runner(Setup("dinov2:builtin")) as runner:
-        features = ablation(replace(bench, runner=runner), "value", {}, 50, "-dinov2")
-    rows = {"value, 50 rollouts": ablation(bench, "value", {}, 50), "the same on DINOv2": features}
-    return table(rows, bench.fixed_horizons())
+        features = ablation(replace(bench, runner=runner), "dinov2", "value", 50, {})
+    return against_first({"context": ablation(bench, "context", "value", 50, {}), "DINOv2": features})
 
 
 PARTS: dict[str, Callable[[Bench], str]] = {

@@ -19,6 +19,7 @@ from pav_core.verifier.rollout_set import RolloutSet
 from pav_core.verifier.training import train
 
 _DEMONSTRATIONS_AT_ONCE = 10
+_SHIPPED_SEED = 8
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +53,7 @@ def run(arguments: argparse.Namespace) -> None:
     ]
     with Runner(Setup(f"builtin:{policy}"), arguments.workers) as runner:
         rollouts = RolloutSet(tqdm(runner.run(jobs), "Rollouts", len(jobs), unit="episode"), arguments.out)
-    recipe = make_recipe(settings={"epochs": arguments.epochs})
+    recipe = make_recipe(settings={"epochs": arguments.epochs, "seed": _SHIPPED_SEED})
     train(rollouts, recipe, verifier, device=arguments.device, progress=True)
     print(f"Use them with --policy builtin:{policy} and --verifier {verifier}.")
 
