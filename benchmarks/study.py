@@ -1,6 +1,6 @@
 """Train and tune what headline.py measures, and measure the rest of docs/benchmark.md.
 
-Each part resumes where it stopped. All of them take about two hours of one core.
+Each part resumes where it stopped. All of them take about three hours of one core.
 """
 
 import argparse
@@ -111,7 +111,7 @@ def ablations(bench: Bench) -> str:
 
 
 def dinov2(bench: Bench) -> str:
-    """On the shortest task only: the features take most of a second on a CPU."""
+    """On the shortest task only: the features are slow on a CPU."""
     bench = replace(bench, tasks=("press_button",))
     with Runner(Setup("dinov2:builtin")) as runner:
         features = ablation(replace(bench, runner=runner), "dinov2", "value", 50, {})
