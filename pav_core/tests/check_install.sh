@@ -27,5 +27,5 @@ pip install "${pinned[@]}" "$(echo wheels/*.whl)[sim]"
 use wheel
 
 pip uninstall --yes pav_core
-pip install "${pinned[@]}" "pav_core[sim] @ git+file://$root#subdirectory=pav_core"
+pip install "${pinned[@]}" "pav_core[sim] @ git+file://localhost$root#subdirectory=pav_core"
 use git
