@@ -39,14 +39,11 @@ def stored(recipe: str) -> dict[str, Path]:
 
 def plot(rows: Mapping[str, Runs], path: Path) -> None:
     """A point pools the training seeds. Its bars are for one run, since all runs share their scenes."""
-    episodes = {
-        name: [replace(one, selector=name) for run in runs for one in run] for name, runs in rows.items()
-    }
     summaries = []
-    for name, pooled in episodes.items():
-        summary = summarise(pooled)
-        low, high = np.mean([summarise(run).success_interval for run in rows[name]], axis=0)
-        summaries.append(replace(summary, success_interval=(low, high), queries_interval=None))
+    for name, runs in rows.items():
+        summary = summarise([one for run in runs for one in run])
+        low, high = np.mean([summarise(run).success_interval for run in runs], axis=0)
+        summaries.append(replace(summary, selector=name, success_interval=(low, high), queries_interval=None))
     save_plot([Section("Mean of the three tasks", summaries, [], [])], path)
 
 

@@ -10,7 +10,6 @@ from pav_core.rollouts.assembly import StoredEpisode
 from pav_core.rollouts.bag import Bag, read_bag
 from pav_core.rollouts.folder import find_bags
 from pav_core.rollouts.messages import tell_losses
-from pav_core.rollouts.record import DRY_RUN
 
 FORMAT_VERSION = 1
 _COLUMNS = ("path", "episode_id", "task", "outcome", "steps", "queries", "trainable")
@@ -68,7 +67,7 @@ def _describe(bag: Bag, episode: StoredEpisode) -> dict[str, Any]:
 
 
 def _trainable(episode: StoredEpisode) -> str:
-    never = episode.record.outcome == "aborted" or episode.record.reason.startswith(DRY_RUN)
+    never = episode.record.outcome == "aborted" or episode.record.is_dry_run
     if never or not (episode.has_contexts or episode.has_images):
         return "no"
     steps = {"label": episode.record.outcome == "unlabelled", "encode": not episode.has_contexts}

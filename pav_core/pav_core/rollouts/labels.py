@@ -40,7 +40,7 @@ def needs_label(bag: Bag, episode: StoredEpisode, outcome: Outcome) -> bool:
             f"Episode {episode.record.info.episode_id!r} of {bag.path} is not whole: {episode.fault}",
             "Discard it and record another",
         )
-    if episode.record.reason.startswith(DRY_RUN) and outcome in LABELLED:
+    if episode.record.is_dry_run and outcome in LABELLED:
         raise PavError(
             f"Episode {episode.record.info.episode_id!r} of {bag.path} is a dry run, in which nothing moved",
             "Leave it as it is, or discard it",
@@ -53,6 +53,6 @@ def needs_label(bag: Bag, episode: StoredEpisode, outcome: Outcome) -> bool:
 
 def write_label(bag: Bag, episode: StoredEpisode, outcome: Outcome) -> None:
     reason = "discarded" if outcome == "aborted" else f"set by label; was {episode.record.outcome}"
-    if episode.record.reason.startswith(DRY_RUN):
+    if episode.record.is_dry_run:
         reason = DRY_RUN + reason
     bag.add(messages.LABELS_TOPIC, messages.pack_label(episode.record.info.episode_id, outcome, reason))

@@ -83,3 +83,7 @@ class EpisodeRecord:
     """By step."""
     outcome: Outcome = "unlabelled"
     reason: str = ""
+
+    @property
+    def is_dry_run(self) -> bool:
+        return self.reason.startswith(DRY_RUN)
