@@ -16,8 +16,8 @@ setup: ## install everything into .venv and build the ROS workspace
 demo: setup ## watch a simulated Panda place a cube over ROS 2
 	@$(IN_WORKSPACE) python -m pav_ros.demo
 
-lint: setup ## ruff and mypy
-	$(IN_WORKSPACE) ruff check && ruff format --check && mypy
+lint: setup ## ruff, the layers and mypy
+	$(IN_WORKSPACE) ruff check && ruff format --check && lint-imports --no-cache && mypy
 
 test: lint ## lint, then all the tests
 	@ros2_ws/system_packages.sh $(TEST_PACKAGES)

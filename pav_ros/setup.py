@@ -30,5 +30,5 @@ setup(
         ("share/pav_ros/launch", glob("../launch/*.launch.py")),
         ("share/pav_ros/rviz", glob("rviz/*.rviz")),
     ],
-    entry_points={"console_scripts": [f"{name} = pav_ros.{name}:main" for name in PROGRAMS]},
+    entry_points={"console_scripts": [f"{name} = pav_ros.{name}.__main__:main" for name in PROGRAMS]},
 )

@@ -3,24 +3,28 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from pav_core import aliases
+
 if TYPE_CHECKING:
-    from pav_core.errors import PavError
-    from pav_core.horizon.rule import prefix_scores, select_horizon
     from pav_core.policies.pooling import pool_prefix
+    from pav_core.records.errors import PavError
     from pav_core.verifier.network import Verifier
+    from pav_core.verifier.rule import prefix_scores, select_horizon
     from pav_core.verifier.scorer import Scorer
 
 __all__ = ["PavError", "Scorer", "Verifier", "pool_prefix", "prefix_scores", "select_horizon"]
 
 # Imported on first use, so that a node or command with no network in it never loads torch.
 _HOMES = {
-    "PavError": "errors",
+    "PavError": "records.errors",
     "Scorer": "verifier.scorer",
     "Verifier": "verifier.network",
     "pool_prefix": "policies.pooling",
-    "prefix_scores": "horizon.rule",
-    "select_horizon": "horizon.rule",
+    "prefix_scores": "verifier.rule",
+    "select_horizon": "verifier.rule",
 }
+
+aliases.install(aliases.ALIASES)
 
 
 def __getattr__(name: str) -> Any:

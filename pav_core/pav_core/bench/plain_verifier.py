@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pav_core.verifier.batch import Batch
+from pav_core.rollouts.batch import Batch
 from pav_core.verifier.network import Verifier
 from pav_core.verifier.predictor import HIDDEN_DIM
 from pav_core.verifier.recipes.paper import PaperObjective

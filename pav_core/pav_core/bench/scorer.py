@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from pav_core.arrays import Floats
 from pav_core.bench.figure import Figure, interleaved_seconds
 from pav_core.bench.plain_verifier import plain_rollout
-from pav_core.devices import find_device
+from pav_core.records.arrays import Floats
+from pav_core.runtime.devices import find_device
 from pav_core.verifier.network import Verifier
 from pav_core.verifier.scorer import Scorer
 from pav_core.verifier.training import torch_threads

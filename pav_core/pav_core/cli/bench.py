@@ -10,8 +10,8 @@ from pathlib import Path
 
 from pav_core.bench.figure import Figure
 from pav_core.cli.simulation import prepare_output
-from pav_core.devices import find_device
-from pav_core.errors import PavError
+from pav_core.records.errors import PavError
+from pav_core.runtime.devices import find_device
 
 FORMAT_VERSION = 1
 BENCHMARKS = ("scorer", "training", "lockstep", "workers")

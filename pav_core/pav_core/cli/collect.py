@@ -13,9 +13,9 @@ from pav_core.cli.simulation import (
     open_runner,
 )
 from pav_core.envs.seeds import TRAINING
-from pav_core.evaluation.collection import collect
-from pav_core.evaluation.progress import episode_bar
-from pav_core.evaluation.results import abort_lines
+from pav_core.workers.collection import collect
+from pav_core.workers.progress import episode_bar
+from pav_core.workers.results import abort_lines
 
 _log = logging.getLogger(__name__)
 

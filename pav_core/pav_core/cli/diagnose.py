@@ -7,9 +7,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from pav_core.rollouts.folder import labelled_episodes
+from pav_core.rollouts.rollout_set import RolloutSet
 from pav_core.verifier.checkpoint import TrainedVerifier, load_verifier
 from pav_core.verifier.diagnosis import Diagnosis, diagnose
-from pav_core.verifier.rollout_set import RolloutSet
 
 FORMAT_VERSION = 1
 _BAR_WIDTH = 50

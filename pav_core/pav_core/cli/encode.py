@@ -8,10 +8,10 @@ from pathlib import Path
 from tqdm import tqdm
 
 from pav_core.cli.simulation import add_runner_arguments, open_runner
-from pav_core.errors import PavError
-from pav_core.evaluation.worker import Worker, check_shared
+from pav_core.records.errors import PavError
 from pav_core.rollouts.encoding import Tally, encode_bag
 from pav_core.rollouts.folder import find_bags, read_and_report
+from pav_core.workers.worker import Worker, check_shared
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -14,12 +14,12 @@ from pav_core.cli.simulation import (
     progress_file,
 )
 from pav_core.envs.seeds import REPORTING
-from pav_core.errors import PavError
 from pav_core.evaluation.analysis import analyse, write_json
 from pav_core.evaluation.paired import evaluate
 from pav_core.evaluation.wording import as_text
 from pav_core.execution.prefetch import Prefetch
 from pav_core.horizon.registry import SELECTORS
+from pav_core.records.errors import PavError
 
 _DEFAULT_SELECTORS = ("pav", "fixed:5", "fixed:10", "fixed:25", "fixed:50")
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from pav_core.errors import PavError
+from pav_core.records.errors import PavError
+from pav_core.records.settings import load_settings
 from pav_core.rollouts.bag import episode_path, write_episode
 from pav_core.rollouts.folder import find_bags
 from pav_core.rollouts.importing import imported_episodes
 from pav_core.rollouts.topic_map import TopicMap
-from pav_core.settings import load_settings
 
 logger = logging.getLogger(__name__)
 

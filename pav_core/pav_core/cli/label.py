@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from pav_core.errors import PavError
+from pav_core.records.errors import PavError
 from pav_core.rollouts.folder import find_bags
 from pav_core.rollouts.labels import OUTCOME_OF_LABEL, set_label
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from pav_core.errors import PavError
+from pav_core.records.errors import PavError
 
 COMMANDS = {
     "collect": "record labelled episodes in simulation",

@@ -7,16 +7,16 @@ import numpy as np
 from tqdm import tqdm
 
 from pav_core.cli.options import positive_int
-from pav_core.devices import find_device
 from pav_core.envs.registry import open_env
 from pav_core.envs.seeds import DEMONSTRATION, TRAINING
-from pav_core.envs.tasks import TASKS
-from pav_core.evaluation.runner import Runner
-from pav_core.evaluation.worker import Job, Setup
-from pav_core.policies.builtin.policy import save_policy
+from pav_core.example.builtin.policy import save_policy
+from pav_core.example.tasks import TASKS
+from pav_core.rollouts.rollout_set import RolloutSet
+from pav_core.runtime.devices import find_device
 from pav_core.verifier.recipes.registry import make_recipe
-from pav_core.verifier.rollout_set import RolloutSet
 from pav_core.verifier.training import train
+from pav_core.workers.runner import Runner
+from pav_core.workers.worker import Job, Setup
 
 _DEMONSTRATIONS_AT_ONCE = 10
 _SHIPPED_SEED = 8
@@ -60,8 +60,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _rebuild_policy(folder: Path, demonstrations: int, steps: int, device: str) -> None:
     open_env(next(iter(TASKS)))  # Names a missing simulator, which the next imports need.
-    from pav_core.policies.builtin.demonstrations import Frames, demonstrate
-    from pav_core.policies.builtin.training import train_policy
+    from pav_core.example.builtin.demonstrations import Frames, demonstrate
+    from pav_core.example.builtin.training import train_policy
 
     seeds, size = DEMONSTRATION[:demonstrations], _DEMONSTRATIONS_AT_ONCE
     groups = [(task, seeds[first : first + size]) for task in TASKS for first in range(0, len(seeds), size)]

@@ -10,12 +10,13 @@ from pathlib import Path
 from pav_core.cli import options
 from pav_core.envs.benchmarks import SUITES, task_names
 from pav_core.envs.paper_setting import SHIPPED_SETTINGS, load_setting
-from pav_core.envs.tasks import TASKS
-from pav_core.errors import PavError
-from pav_core.evaluation.results import EpisodeResult
-from pav_core.evaluation.runner import Runner
-from pav_core.evaluation.worker import Setup, digest
+from pav_core.example.tasks import TASKS
 from pav_core.execution.prefetch import SYNCHRONOUS, Prefetch
+from pav_core.records.errors import PavError
+from pav_core.records.files import digest
+from pav_core.workers.results import EpisodeResult
+from pav_core.workers.runner import Runner
+from pav_core.workers.worker import Setup
 
 MAX_EPISODES = 100_000
 

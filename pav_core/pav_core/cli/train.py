@@ -7,14 +7,14 @@ from typing import Any
 from tqdm import tqdm
 
 from pav_core.cli.options import positive_int, seed
-from pav_core.devices import find_device
-from pav_core.errors import PavError
+from pav_core.records.errors import PavError
+from pav_core.records.settings import read_mapping
 from pav_core.rollouts.folder import labelled_episodes
-from pav_core.settings import read_mapping
+from pav_core.rollouts.rollout_set import RolloutSet
+from pav_core.runtime.devices import find_device
 from pav_core.verifier.curves import tensorboard_curves
 from pav_core.verifier.recipes.base import Recipe
 from pav_core.verifier.recipes.registry import DEFAULT_RECIPE, RECIPES, make_recipe
-from pav_core.verifier.rollout_set import RolloutSet
 from pav_core.verifier.training import train
 
 

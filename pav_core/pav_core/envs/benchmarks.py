@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from pav_core.envs import libero, robotwin
-from pav_core.envs.tasks import find_task
-from pav_core.errors import PavError
-from pav_core.execution.native import NativeEnvironment
+from pav_core.envs.base import NativeEnvironment
 from pav_core.policies.base import PolicyInfo
-from pav_core.settings import nearest
+from pav_core.records.errors import PavError
+from pav_core.records.settings import nearest
+from pav_core.records.tasks import find_task
 
 SUITES = (*libero.STEP_LIMITS, *robotwin.TASK_CONFIGS)
 

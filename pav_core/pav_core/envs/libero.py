@@ -9,9 +9,9 @@ from unittest.mock import patch
 
 import numpy as np
 
-from pav_core.arrays import Floats, Image
-from pav_core.errors import PavError
-from pav_core.execution.native import NativeEnvironment
+from pav_core.envs.base import NativeEnvironment
+from pav_core.records.arrays import Floats, Image
+from pav_core.records.errors import PavError
 
 STEP_LIMITS = {"libero_spatial": 220, "libero_object": 280, "libero_goal": 300, "libero_10": 520}
 TASKS_PER_SUITE = 10
@@ -94,7 +94,7 @@ class LiberoEnv(NativeEnvironment):
         )
 
     def render(self) -> dict[str, Image]:
-        from pav_core.execution.images import resize_with_pad
+        from pav_core.records.images import resize_with_pad
 
         pictures = {
             name: self._env.sim.render(camera_name=camera, width=_RESOLUTION, height=_RESOLUTION)

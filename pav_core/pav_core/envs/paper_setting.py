@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from pav_core.errors import PavError
 from pav_core.policies.base import PolicyInfo
-from pav_core.settings import Settings, load_settings
+from pav_core.records.errors import PavError
+from pav_core.records.settings import Settings, load_settings
 
 SHIPPED_SETTINGS = {
     path.stem: path for path in sorted(Path(__file__).with_name("paper_settings").glob("*.yaml"))

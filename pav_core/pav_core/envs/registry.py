@@ -1,20 +1,14 @@
 """Environments by task name."""
 
-from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from typing import Any
 
-from pav_core.envs.tasks import find_task
-from pav_core.errors import PavError
-from pav_core.execution.robots import PANDA, Robot
-
-if TYPE_CHECKING:
-    from pav_core.envs.franka import FrankaEnv
+from pav_core.records.errors import PavError
+from pav_core.records.tasks import find_task
+from pav_core.robot.description import Robot
 
 
-def open_env(task: str, robot: Robot = PANDA) -> "FrankaEnv":
-    find_task(task)
-    if find_spec("mujoco") is None:
-        raise PavError("The simulator needs MuJoCo", "Install pav_core with its `sim` extra")
-    from pav_core.envs.franka import FrankaEnv
-
-    return FrankaEnv(task, robot)
+def open_env(task: str, robot: Robot | None = None) -> Any:
+    """The simulator of a known task, with its own arm unless `robot` is given."""
+    if not (open_simulator := find_task(task).open_env):
+        raise PavError(f"Task {task} has no simulator", "Run it on the robot")
+    return open_simulator(task, robot) if robot else open_simulator(task)

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from ruamel.yaml import YAML
 
-from pav_core.arrays import Floats, Image
-from pav_core.errors import PavError
-from pav_core.execution.native import NativeEnvironment
+from pav_core.envs.base import NativeEnvironment
+from pav_core.records.arrays import Floats, Image
+from pav_core.records.errors import PavError
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ class RoboTwinEnv(NativeEnvironment):
         return np.array([*robot.get_left_arm_jointState(), *robot.get_right_arm_jointState()])
 
     def render(self) -> dict[str, Image]:
-        from pav_core.execution.images import resize_with_pad
+        from pav_core.records.images import resize_with_pad
 
         with self._inside():
             cameras = self._task.get_obs()["observation"]

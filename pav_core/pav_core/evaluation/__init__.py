@@ -1,1 +1,1 @@
-"""Paired runs, statistics, diagnostics and the report."""
+"""Paired runs, statistics, tuning and the report."""

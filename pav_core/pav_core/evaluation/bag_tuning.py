@@ -11,14 +11,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pav_core.arrays import Floats
-from pav_core.errors import PavError
-from pav_core.evaluation.results import EpisodeResult, by_selector
 from pav_core.horizon.spec import Spec
-from pav_core.rollouts.record import EpisodeRecord
+from pav_core.records.arrays import Floats
+from pav_core.records.episode import EpisodeRecord
+from pav_core.records.errors import PavError
+from pav_core.rollouts.rollout_set import initial_state
 from pav_core.verifier.checkpoint import TrainedVerifier
-from pav_core.verifier.rollout_set import initial_state
 from pav_core.verifier.scorer import Scorer
+from pav_core.workers.results import EpisodeResult, by_selector
 
 FEWEST_RUNS = 5
 """Of one operating point, for its success to count as measured."""

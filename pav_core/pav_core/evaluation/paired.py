@@ -8,13 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from pav_core.envs.benchmarks import scene_id, task_names
-from pav_core.errors import PavError
-from pav_core.evaluation.progress import Progress, episode_bar
-from pav_core.evaluation.results import EpisodeResult
-from pav_core.evaluation.runner import Runner
-from pav_core.evaluation.worker import Job, SelectorFacts, Worker, digest
 from pav_core.horizon.registry import parse_spec
 from pav_core.horizon.spec import Spec
+from pav_core.records.errors import PavError
+from pav_core.records.files import digest
+from pav_core.workers.progress import Progress, episode_bar
+from pav_core.workers.results import EpisodeResult
+from pav_core.workers.runner import Runner
+from pav_core.workers.worker import Job, SelectorFacts, Worker
 
 _log = logging.getLogger(__name__)
 

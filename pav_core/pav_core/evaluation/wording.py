@@ -2,8 +2,8 @@
 
 from pav_core.evaluation.analysis import Analysis, Section
 from pav_core.evaluation.curve import CurveGain
-from pav_core.evaluation.results import abort_lines
 from pav_core.evaluation.statistics import SIGNIFICANCE, Comparison, Summary
+from pav_core.workers.results import abort_lines
 
 COLUMNS = (
     "selector",

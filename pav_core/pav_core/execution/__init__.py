@@ -1,1 +1,1 @@
-"""The episode loop and what keeps the arm safe."""
+"""The episode loop, and its drivers."""

@@ -3,13 +3,13 @@
 from functools import lru_cache
 from pathlib import Path
 
-from pav_core.errors import PavError
-from pav_core.execution.observation import CAMERAS
 from pav_core.horizon.base import Selector
 from pav_core.horizon.registry import make_selector
 from pav_core.policies.base import Policy, PolicyInfo
 from pav_core.policies.profile import load_profile
 from pav_core.policies.registry import open_policy
+from pav_core.records.errors import PavError
+from pav_core.records.observation import CAMERAS
 
 
 class Deployment:

@@ -4,24 +4,16 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from time import perf_counter
-from typing import Protocol
 
-from pav_core.execution.episode import Episode
-from pav_core.execution.observation import Observation
+from pav_core.execution.arm_episode import Episode
 from pav_core.execution.prefetch import SYNCHRONOUS, Prefetch
-from pav_core.execution.safety import Safety
-from pav_core.execution.sensors import Sensors
-from pav_core.execution.stream import LEAD, Stamped, TargetStream
 from pav_core.horizon.base import Selector
+from pav_core.motion.safety import Safety
+from pav_core.motion.stream import LEAD, Arm, TargetStream
 from pav_core.policies.base import Policy
-from pav_core.rollouts.record import Boundary, Decision, EpisodeInfo, ExecutedStep
-
-
-class Arm(Protocol):
-    def move(self, stamped: Stamped) -> None: ...
-
-    def grip(self, closed: float) -> None: ...
-
+from pav_core.records.episode import Boundary, Decision, EpisodeInfo, ExecutedStep
+from pav_core.records.observation import Observation
+from pav_core.robot.sensors import Sensors
 
 Event = Decision | ExecutedStep | Boundary
 

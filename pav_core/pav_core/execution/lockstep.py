@@ -1,38 +1,23 @@
 """The episode loop against a simulator that waits for it."""
 
+from collections import deque
 from collections.abc import Callable
 from time import perf_counter
-from typing import Protocol
 
-from pav_core.arrays import Floats, Image
-from pav_core.errors import PavError
-from pav_core.execution.episode import Episode, EpisodeLoop
-from pav_core.execution.motion import Trajectory
-from pav_core.execution.native import NativeEnvironment, NativeEpisode
-from pav_core.execution.observation import Observation
+import numpy as np
+
+from pav_core.envs.base import Environment, NativeEnvironment
+from pav_core.execution.arm_episode import Episode
+from pav_core.execution.loop import EpisodeLoop
 from pav_core.execution.prefetch import SYNCHRONOUS, Prefetch, reply_ticks
-from pav_core.execution.robots import Robot
-from pav_core.execution.safety import Safety
 from pav_core.horizon.base import Selector
+from pav_core.motion.safety import Safety
 from pav_core.policies.base import Policy
-from pav_core.rollouts.record import Boundary, Decision, EpisodeInfo, EpisodeRecord, ExecutedStep, Outcome
-
-
-class Environment(Protocol):
-    robot: Robot
-
-    def reset(self, seed: int) -> None: ...
-
-    def state(self) -> Floats:
-        """(8,): joints in rad, and the gripper from 0 (open) to 1 (closed)."""
-
-    def render(self) -> dict[str, Image]: ...
-
-    def follow(self, trajectory: Trajectory, gripper: float) -> None:
-        """Advance by one tick, from the trajectory's first knot to its second."""
-
-    def verdict(self) -> tuple[Outcome, str] | None:
-        """The outcome and its reason, once the physical state settles it."""
+from pav_core.records.arrays import Floats
+from pav_core.records.episode import Boundary, Decision, EpisodeInfo, EpisodeRecord, ExecutedStep
+from pav_core.records.errors import PavError, UnsafeMotion
+from pav_core.records.limits import MAX_CHUNK_LENGTH
+from pav_core.records.observation import Observation
 
 
 def run_episode(
@@ -124,3 +109,37 @@ def _start(
         return command.executed
 
     return episode, advance
+
+
+class NativeEpisode(EpisodeLoop):
+    _prefix: deque[Floats] | None
+
+    def __init__(self, info: EpisodeInfo, policy: Policy, selector: Selector, env: NativeEnvironment) -> None:
+        super().__init__(info, policy, selector)
+        self._env = env
+
+    def act(self) -> ExecutedStep | None:
+        """Execute the next action. Without one nothing happens: a benchmark waits for the policy."""
+        if not self._prefix:
+            return None
+        executed = ExecutedStep(self.step, self._prefix.popleft(), self._env.state())
+        self._env.act(executed.target)
+        self.step += 1
+        return executed
+
+    def _check_chunk(self, actions: Floats, state: Floats) -> None:
+        size = self._env.action_size
+        if actions.shape[1:] != (size,) or not 0 < len(actions) <= MAX_CHUNK_LENGTH:
+            raise UnsafeMotion(
+                f"The policy's chunk has shape {actions.shape}, not (1 to {MAX_CHUNK_LENGTH}, {size})",
+                "Serve a policy that was trained for this benchmark",
+            )
+        if not np.isfinite(actions).all():
+            step, column = np.argwhere(~np.isfinite(actions))[0]
+            raise UnsafeMotion(
+                f"The policy's chunk holds {actions[step, column]} at step {step}, column {column}",
+                "Check the policy's weights and normalisation statistics",
+            )
+
+    def _lay_out(self, decision: Decision, steps: int) -> deque[Floats]:
+        return deque(decision.actions[:steps])

@@ -4,16 +4,11 @@ The reply then starts at a step that has passed. Its first actions are dropped, 
 the running motion.
 """
 
-import numpy as np
 from pydantic import Field
 
-from pav_core.arrays import Floats
-from pav_core.execution.robots import ARM_JOINTS
-from pav_core.horizon.base import Choice
-from pav_core.horizon.rule import STRIDE
-from pav_core.settings import Settings
-
-JOINING_STEPS = 6
+from pav_core.records.episode import STRIDE
+from pav_core.records.proposal import Choice
+from pav_core.records.settings import Settings
 
 
 def reply_ticks(seconds: float, rate: float) -> int:
@@ -42,17 +37,3 @@ class Prefetch(Settings):
 
 
 SYNCHRONOUS = Prefetch()
-
-
-def joined(actions: Floats, passed: int, commanded: Floats, just_gripped: float | None) -> Floats:
-    """A chunk, (H, 8), after its first `passed` actions, bent to go on from `commanded`, (7,).
-
-    `just_gripped` is a gripper command given since the observation. A chunk that gives it a little later
-    must not undo it meanwhile.
-    """
-    rest = actions[passed:].astype(np.float64)
-    fading = np.maximum(1 - np.arange(1, len(rest) + 1) / JOINING_STEPS, 0)
-    rest[:, :ARM_JOINTS] += fading[:, None] * (commanded - actions[passed - 1, :ARM_JOINTS])
-    if just_gripped is not None:
-        rest[:JOINING_STEPS, ARM_JOINTS] = just_gripped
-    return rest

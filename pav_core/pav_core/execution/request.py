@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from pav_core.envs.tasks import TASKS
-from pav_core.errors import PavError
+from pav_core.records.errors import PavError
+from pav_core.records.tasks import known_tasks
 
 MAX_EPISODE_STEPS = 9000
 """Ten minutes at 15 Hz."""
@@ -27,17 +27,17 @@ class Request:
         instruction, max_steps = self.instruction.strip(), self.max_steps
         if task == defaults.task:
             instruction, max_steps = instruction or defaults.instruction, max_steps or defaults.max_steps
-        if task in TASKS:
+        if task in (tasks := known_tasks()):
             instruction, max_steps = (
-                instruction or TASKS[task].instruction,
-                max_steps or TASKS[task].max_steps,
+                instruction or tasks[task].instruction,
+                max_steps or tasks[task].max_steps,
             )
         selector = self.selector.strip() or defaults.selector
         for name, text in (("task", task), ("instruction", instruction), ("selector", selector)):
             check_length(name, text)
         if not instruction:
             raise PavError(
-                f"Task {task!r} has no instruction", f"Give one, or choose from {', '.join(TASKS)}"
+                f"Task {task!r} has no instruction", f"Give one, or choose from {', '.join(tasks)}"
             )
         if not 0 <= max_steps <= MAX_EPISODE_STEPS:
             raise PavError(

@@ -6,13 +6,13 @@ from itertools import cycle
 import numpy as np
 from pydantic import Field
 
-from pav_core.arrays import Floats
-from pav_core.errors import PavError
-from pav_core.horizon.base import Choice, Selector
+from pav_core.horizon.base import Selector
 from pav_core.horizon.rival import Rival
-from pav_core.horizon.rule import STRIDE
-from pav_core.policies.base import Proposal
-from pav_core.settings import Settings
+from pav_core.records.arrays import Floats
+from pav_core.records.episode import STRIDE
+from pav_core.records.errors import PavError
+from pav_core.records.proposal import Choice, Proposal
+from pav_core.records.settings import Settings
 
 
 class FixedSettings(Settings):

@@ -5,11 +5,10 @@ from collections import deque
 import numpy as np
 from pydantic import Field
 
-from pav_core.arrays import Floats
-from pav_core.horizon.base import Choice
 from pav_core.horizon.rival import Rival
-from pav_core.policies.base import Needs, Proposal
-from pav_core.settings import Settings
+from pav_core.records.arrays import Floats
+from pav_core.records.proposal import Choice, Needs, Proposal
+from pav_core.records.settings import Settings
 
 
 class DvacSettings(Settings):

@@ -4,12 +4,11 @@ import numpy as np
 from pydantic import Field
 from scipy.signal import find_peaks, savgol_filter
 
-from pav_core.arrays import Floats
-from pav_core.execution.robots import CONTROL_RATE
-from pav_core.horizon.base import Choice
 from pav_core.horizon.rival import Rival
-from pav_core.policies.base import Proposal
-from pav_core.settings import Settings
+from pav_core.records.arrays import Floats
+from pav_core.records.episode import CONTROL_RATE
+from pav_core.records.proposal import Choice, Proposal
+from pav_core.records.settings import Settings
 
 _POLYNOMIAL_ORDER = 3
 

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from pav_core.arrays import Floats
-from pav_core.errors import PavError
-from pav_core.horizon.base import Choice, Selector
-from pav_core.policies.base import Needs, PolicyInfo, Proposal
+from pav_core.horizon.base import Selector
+from pav_core.policies.base import PolicyInfo
+from pav_core.records.arrays import Floats
+from pav_core.records.errors import PavError
+from pav_core.records.proposal import Choice, Needs, Proposal
 from pav_core.verifier.checkpoint import TrainedVerifier
 from pav_core.verifier.scorer import Scorer
 

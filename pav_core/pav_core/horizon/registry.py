@@ -6,13 +6,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pav_core.errors import PavError
 from pav_core.horizon.base import Selector
 from pav_core.horizon.blind import Shuffled
 from pav_core.horizon.rival import Rival
 from pav_core.horizon.spec import Spec
 from pav_core.policies.base import PolicyInfo
-from pav_core.settings import parse_settings
+from pav_core.records.errors import PavError
+from pav_core.records.plugins import plugins
+from pav_core.records.settings import parse_settings
 
 if TYPE_CHECKING:
     from pav_core.verifier.checkpoint import TrainedVerifier
@@ -103,15 +104,15 @@ def verifier_folder(spec: Spec, policy: PolicyInfo, verifier: Path | None) -> Pa
             f"Selector pav needs a context, which policy {policy.name} does not give",
             "Serve the policy with `pav serve`, or choose another selector",
         )
-    from pav_core.policies.builtin import SHIPPED_VERIFIER
     from pav_core.verifier.checkpoint import read_card
 
-    if read_card(SHIPPED_VERIFIER).policy_fingerprint != policy.fingerprint:
-        raise PavError(
-            f"Selector pav needs a verifier, and the shipped one is for another policy than {policy.name}",
-            "Name the folder that `pav train` wrote as the verifier",
-        )
-    return SHIPPED_VERIFIER
+    for point in plugins("verifiers").values():
+        if read_card(shipped := Path(point.load())).policy_fingerprint == policy.fingerprint:
+            return shipped
+    raise PavError(
+        f"Selector pav needs a verifier, and the shipped one is for another policy than {policy.name}",
+        "Name the folder that `pav train` wrote as the verifier",
+    )
 
 
 def open_verifier(spec: Spec, policy: PolicyInfo, verifier: Path | None) -> tuple["TrainedVerifier", float]:

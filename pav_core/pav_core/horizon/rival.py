@@ -3,7 +3,7 @@
 from typing import ClassVar, Generic
 
 from pav_core.horizon.base import Selector
-from pav_core.settings import S
+from pav_core.records.settings import S
 
 
 class Rival(Selector, Generic[S]):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from pav_core.errors import PavError
+from pav_core.records.errors import PavError
 
 MAX_SPEC_LENGTH = 4096
 _COMMA_BEFORE_KEY = re.compile(r",(?=\s*[\w-]+\s*=)")  # Any other comma belongs to a value, such as a path.

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from pav_core.policies.base import Signal
 from pav_core.policies.wire import Message
-from pav_core.settings import Settings
+from pav_core.records.proposal import Signal
+from pav_core.records.settings import Settings
 
 MAX_SAMPLES = 64
 

@@ -2,25 +2,10 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Literal
 
-from pav_core.arrays import Floats
-from pav_core.execution.observation import CAMERAS, Observation
-
-Signal = Literal["context", "attention", "estimates", "samples"]
-"""What a policy may give beside its actions; each is the `Proposal` field of that name."""
-
-
-@dataclass(frozen=True)
-class Needs:
-    """The signals wanted from a query."""
-
-    signals: frozenset[Signal] = frozenset()
-    samples: int = 0
-    """Chunks to draw beside the proposed one; each counts as an extra policy call."""
-
-
-NO_NEEDS = Needs()
+from pav_core.records.arrays import Floats
+from pav_core.records.observation import CAMERAS, Observation
+from pav_core.records.proposal import NO_NEEDS, Needs, Proposal, Signal
 
 
 @dataclass(frozen=True)
@@ -42,20 +27,6 @@ class PolicyInfo:
     def is_native(self) -> bool:
         """Whether its actions are a benchmark's own, and not the Franka's joint targets."""
         return self.action_space.startswith("native")
-
-
-@dataclass(frozen=True)
-class Proposal:
-    actions: Floats
-    """(H, 8): absolute joint targets in rad, then the gripper from 0 (open) to 1 (closed)."""
-    context: Floats | None = None
-    """(C,): the pooled prefix, as `pool_prefix` gives it."""
-    attention: Floats | None = None
-    """(H, H): attention between actions at the third denoising step, averaged over layers and heads."""
-    estimates: Floats | None = None
-    """(L, H, 8): each denoising step's estimate of the clean chunk, in the policy's normalised units."""
-    samples: Floats | None = None
-    """(N, H, 8): further chunks for the same observation, in the units of `actions`."""
 
 
 class Policy(ABC):

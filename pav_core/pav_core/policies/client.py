@@ -17,12 +17,12 @@ from websockets.frames import CloseCode
 from websockets.protocol import State
 from websockets.uri import parse_uri
 
-from pav_core.errors import PavError
 from pav_core.policies import wire
 from pav_core.policies.backend import Backend, Card, Options
 from pav_core.policies.profile import Deadlines, Profile
 from pav_core.policies.wire import Message
-from pav_core.settings import parse_settings
+from pav_core.records.errors import PavError
+from pav_core.records.settings import parse_settings
 
 T = TypeVar("T")
 

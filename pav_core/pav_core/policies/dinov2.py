@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from pav_core.arrays import Floats
-from pav_core.devices import find_device
-from pav_core.errors import PavError
-from pav_core.execution.observation import CAMERAS, Observation
-from pav_core.policies.base import NO_NEEDS, Needs, Policy, Proposal
+from pav_core.policies.base import Policy
+from pav_core.records.arrays import Floats
+from pav_core.records.errors import PavError
+from pav_core.records.observation import CAMERAS, Observation
+from pav_core.records.proposal import NO_NEEDS, Needs, Proposal
+from pav_core.runtime.devices import find_device
 
 MODEL = "facebook/dinov2-small"
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)

@@ -13,9 +13,9 @@ import numpy as np
 from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
 
-from pav_core.arrays import Floats
 from pav_core.policies import wire
 from pav_core.policies.wire import Message
+from pav_core.records.arrays import Floats
 
 Script = Callable[[Message], Message | bytes | str]
 """From a request to its reply. Bytes go out as they are, and text is an error message."""

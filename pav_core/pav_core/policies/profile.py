@@ -8,12 +8,13 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
-from pav_core.arrays import Floats
-from pav_core.errors import PavError, UnsafeMotion
-from pav_core.execution.observation import Observation
-from pav_core.execution.robots import ARM_JOINTS, CONTROL_RATE
 from pav_core.policies.wire import EXTENSION_KEY, Message
-from pav_core.settings import Settings, parse_settings, read_mapping
+from pav_core.records.arrays import Floats
+from pav_core.records.episode import CONTROL_RATE
+from pav_core.records.errors import PavError, UnsafeMotion
+from pav_core.records.observation import Observation
+from pav_core.records.settings import Settings, parse_settings, read_mapping
+from pav_core.robot.franka import ARM_JOINTS
 
 PROFILE_VERSION = 1
 SHIPPED_PROFILES = {path.stem: path for path in sorted(Path(__file__).with_name("profiles").glob("*.yaml"))}

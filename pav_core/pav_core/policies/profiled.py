@@ -4,14 +4,15 @@ from typing import get_args
 
 import numpy as np
 
-from pav_core.arrays import Floats
-from pav_core.errors import PavError
-from pav_core.execution.observation import Observation
 from pav_core.policies.backend import Backend, Options
-from pav_core.policies.base import NO_NEEDS, Needs, Policy, PolicyInfo, Proposal, Signal
+from pav_core.policies.base import Policy, PolicyInfo
 from pav_core.policies.profile import Profile
 from pav_core.policies.wire import Message
-from pav_core.settings import parse_settings
+from pav_core.records.arrays import Floats
+from pav_core.records.errors import PavError
+from pav_core.records.observation import Observation
+from pav_core.records.proposal import NO_NEEDS, Needs, Proposal, Signal
+from pav_core.records.settings import parse_settings
 
 
 class ProfiledPolicy(Policy):

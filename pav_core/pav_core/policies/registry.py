@@ -3,12 +3,13 @@
 import os
 from pathlib import Path
 
-from pav_core.errors import PavError
 from pav_core.policies.backend import Backend
 from pav_core.policies.base import Policy
 from pav_core.policies.client import RemoteBackend
 from pav_core.policies.profile import Profile, load_profile
 from pav_core.policies.profiled import ProfiledPolicy
+from pav_core.records.errors import PavError
+from pav_core.records.plugins import plugins
 
 _INSTALL = {
     "lerobot": "Run `pip install 'lerobot[pi,smolvla]'` in an environment of its own, and serve from there",
@@ -29,8 +30,8 @@ def open_policy(spec: str, profile: str | Path | None = None) -> Policy:
         device = "cpu" if kind == "dinov2" else "cuda"
         return Dinov2Policy(open_policy(argument or "builtin", profile), device=device)
     chosen = load_profile(profile) if profile else None
-    if kind == "builtin":
-        return _open_builtin(argument, chosen)
+    if kind in plugins("policies"):
+        return _open_plugin(kind, argument, chosen)
     if kind in ("ws", "wss"):
         remote = RemoteBackend(f"{kind}:{argument}", chosen)
         return ProfiledPolicy(remote, remote.profile)
@@ -41,10 +42,10 @@ def open_backend(spec: str, profile: Profile | None = None) -> Backend:
     """A model in this process, as `pav serve` needs it."""
     kind, argument = _split(spec)
     config, _, checkpoint = argument.partition(":")
-    if kind == "builtin":
+    if kind in plugins("policies"):
         from pav_core.policies.serving.local import LocalBackend
 
-        return LocalBackend(_open_builtin(argument, profile))
+        return LocalBackend(_open_plugin(kind, argument, profile))
     try:
         if kind == "lerobot" and argument:
             from pav_core.policies.serving.lerobot import LeRobotBackend
@@ -67,9 +68,8 @@ def _split(spec: str) -> tuple[str, str]:
     return kind.lower(), argument
 
 
-def _open_builtin(folder: str, profile: Profile | None) -> Policy:
+def _open_plugin(kind: str, argument: str, profile: Profile | None) -> Policy:
     if profile and profile.digest:
-        raise PavError("The built-in policy works with the default profile only", "Leave the profile out")
-    from pav_core.policies.builtin.policy import BuiltinPolicy
-
-    return BuiltinPolicy.load(folder or None)
+        raise PavError(f"The policy {kind} works with the default profile only", "Leave the profile out")
+    policy: Policy = plugins("policies")[kind].load()(argument)
+    return policy

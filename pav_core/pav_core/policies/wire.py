@@ -7,7 +7,7 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from pav_core.errors import PavError
+from pav_core.records.errors import PavError
 
 Message = dict[str, Any]
 

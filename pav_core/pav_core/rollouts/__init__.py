@@ -1,1 +1,1 @@
-"""Recorded episodes: bags, labels and training sets."""
+"""Recorded episodes: bags, labels, importers and training arrays."""

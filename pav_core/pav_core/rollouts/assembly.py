@@ -6,12 +6,8 @@ from typing import Any, get_args
 
 import numpy as np
 
-from pav_core.arrays import Floats
-from pav_core.execution.safety import MAX_CHUNK_LENGTH
-from pav_core.rollouts import messages
-from pav_core.rollouts.layout import MAX_EPISODE_STEPS
-from pav_core.rollouts.messages import BadMessage
-from pav_core.rollouts.record import (
+from pav_core.records.arrays import Floats
+from pav_core.records.episode import (
     LABELLED,
     Boundary,
     Decision,
@@ -20,6 +16,10 @@ from pav_core.rollouts.record import (
     ExecutedStep,
     Outcome,
 )
+from pav_core.records.limits import MAX_CHUNK_LENGTH
+from pav_core.rollouts import messages
+from pav_core.rollouts.layout import MAX_EPISODE_STEPS
+from pav_core.rollouts.messages import BadMessage
 from pav_core.rollouts.storage import RawMessage
 
 

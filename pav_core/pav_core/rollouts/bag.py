@@ -9,11 +9,11 @@ from pathlib import Path
 from time import time_ns
 from typing import Literal
 
-from pav_core.errors import PavError
+from pav_core.records.episode import EpisodeRecord
+from pav_core.records.errors import PavError
 from pav_core.rollouts import messages
 from pav_core.rollouts.assembly import Assembler, StoredEpisode
 from pav_core.rollouts.layout import MAX_EPISODE_STEPS, addition_number, episode_path
-from pav_core.rollouts.record import EpisodeRecord
 from pav_core.rollouts.storage import Damage, RawMessage, list_files, read_file
 from pav_core.rollouts.writer import McapFile, add_to_bag, write_metadata
 

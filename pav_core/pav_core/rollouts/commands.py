@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pav_core.arrays import Floats
-from pav_core.errors import PavError
-from pav_core.execution.robots import ARM_JOINTS, ROBOTS
+from pav_core.records.arrays import Floats
+from pav_core.records.errors import PavError
+from pav_core.robot.franka import ARM_JOINTS, ROBOTS
 from pav_core.rollouts.layout import MAX_EPISODE_STEPS
 from pav_core.rollouts.topic_map import TopicMap
 

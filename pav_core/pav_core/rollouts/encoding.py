@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pav_core.arrays import Floats
-from pav_core.errors import PavError
-from pav_core.execution.observation import Observation
 from pav_core.policies.base import Policy
+from pav_core.records.arrays import Floats
+from pav_core.records.episode import EpisodeRecord
+from pav_core.records.errors import PavError
+from pav_core.records.observation import Observation
 from pav_core.rollouts import messages
 from pav_core.rollouts.assembly import StoredEpisode
 from pav_core.rollouts.bag import Bag
-from pav_core.rollouts.record import EpisodeRecord
 
 
 @dataclass

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from pav_core.errors import PavError
+from pav_core.records.episode import LABELLED, EpisodeRecord
+from pav_core.records.errors import PavError
 from pav_core.rollouts.bag import Bag, read_bag
 from pav_core.rollouts.layout import METADATA, is_storage_file
-from pav_core.rollouts.record import LABELLED, EpisodeRecord
 
 logger = logging.getLogger(__name__)
 

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from pav_core.envs.tasks import TASKS
-from pav_core.errors import PavError
-from pav_core.execution.robots import ARM_JOINTS, ROBOTS
-from pav_core.execution.sensors import Sensors
-from pav_core.horizon.base import Choice
+from pav_core.records.episode import HINDSIGHT, Boundary, Decision, EpisodeInfo, EpisodeRecord, ExecutedStep
+from pav_core.records.errors import PavError
+from pav_core.records.proposal import Choice
+from pav_core.records.tasks import known_tasks
+from pav_core.robot.franka import ARM_JOINTS, ROBOTS
+from pav_core.robot.sensors import Sensors
 from pav_core.rollouts.commands import Action, episode_actions
 from pav_core.rollouts.messages import BadMessage, deserialize
-from pav_core.rollouts.record import HINDSIGHT, Boundary, Decision, EpisodeInfo, EpisodeRecord, ExecutedStep
 from pav_core.rollouts.storage import Damage, list_files, read_file
 from pav_core.rollouts.topic_map import TopicMap
 
@@ -80,7 +80,7 @@ def _describe(bag: Path, topics: TopicMap, actions: list[Action]) -> EpisodeInfo
     return EpisodeInfo(
         episode_id=episode_id,
         task=topics.task,
-        instruction=topics.instruction or TASKS[topics.task].instruction,
+        instruction=topics.instruction or known_tasks()[topics.task].instruction,
         selector=HINDSIGHT,
         max_steps=len(actions),
         seed=0,

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from pav_core.errors import PavError
+from pav_core.records.episode import Outcome
+from pav_core.records.errors import PavError
 from pav_core.rollouts.bag import Bag, read_bag
 from pav_core.rollouts.folder import find_bags, read_and_report
 from pav_core.rollouts.labels import needs_label, parse_label, write_label
-from pav_core.rollouts.record import Outcome
 
 MAX_SHEET_BYTES = 8 * 2**20
 _MAX_TITLE_LINES = 100

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from pav_core.arrays import Floats, Image
-from pav_core.errors import PavError
-from pav_core.horizon.base import Choice
-from pav_core.rollouts.record import Boundary, Decision, EpisodeInfo, ExecutedStep, Outcome
+from pav_core.records.arrays import Floats, Image
+from pav_core.records.episode import Boundary, Decision, EpisodeInfo, ExecutedStep, Outcome
+from pav_core.records.errors import PavError
+from pav_core.records.proposal import Choice
 
 FORMAT_VERSION = 1
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from time import monotonic
 
-from pav_core.errors import PavError
+from pav_core.records.errors import PavError
 from pav_core.rollouts import messages
 from pav_core.rollouts.labels import set_label
 from pav_core.rollouts.layout import MAX_EPISODE_STEPS, episode_path

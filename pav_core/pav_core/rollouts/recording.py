@@ -7,7 +7,7 @@ from pathlib import Path
 from time import monotonic
 from typing import NamedTuple
 
-from pav_core.errors import PavError
+from pav_core.records.errors import PavError
 from pav_core.rollouts import messages
 from pav_core.rollouts.layout import MAX_MESSAGE_BYTES
 from pav_core.rollouts.storage import RawMessage

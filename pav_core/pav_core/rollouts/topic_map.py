@@ -4,11 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from pav_core.envs.tasks import TASKS
-from pav_core.execution.robots import CONTROL_RATE
-from pav_core.execution.safety import MAX_CHUNK_LENGTH
-from pav_core.execution.sensors import AgeLimits
-from pav_core.horizon.rule import STRIDE
+from pav_core.records.episode import CONTROL_RATE, STRIDE
+from pav_core.records.limits import MAX_CHUNK_LENGTH
+from pav_core.records.tasks import known_tasks
+from pav_core.robot.sensors import AgeLimits
 
 Topic = Annotated[
     str,
@@ -51,8 +50,8 @@ class TopicMap(AgeLimits):
 
     @model_validator(mode="after")
     def _check(self) -> "TopicMap":
-        if not (self.instruction or self.task in TASKS):
-            raise ValueError(f"instruction is needed for a task other than {', '.join(TASKS)}")
+        if not (self.instruction or self.task in known_tasks()):
+            raise ValueError(f"instruction is needed for a task other than {', '.join(known_tasks())}")
         if self.gripper_open == self.gripper_closed:
             raise ValueError("gripper_open and gripper_closed are equal")
         if not (self.cameras and self.joint_states and self.joint_commands and self.gripper_commands):

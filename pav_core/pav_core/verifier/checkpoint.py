@@ -3,7 +3,6 @@
 import hashlib
 import json
 import logging
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,9 +14,11 @@ from pydantic import Field
 from safetensors import SafetensorError
 from torch import Tensor
 
-from pav_core.errors import PavError
 from pav_core.policies.base import PolicyInfo
-from pav_core.settings import Settings, parse_settings
+from pav_core.records.errors import PavError
+from pav_core.records.files import replace_file
+from pav_core.records.limits import MAX_ACTION_DIM, MAX_CONTEXT_DIM, MAX_STRIDE, MAX_TRAINING_CHUNK_LENGTH
+from pav_core.records.settings import Settings, parse_settings
 from pav_core.verifier.network import Network
 from pav_core.verifier.recipes.base import Recipe
 from pav_core.verifier.recipes.registry import make_recipe
@@ -26,10 +27,7 @@ FORMAT_VERSION = 1
 CARD_FILE = "verifier.json"
 WEIGHTS_FILE = "weights.safetensors"
 MAX_CARD_BYTES = 16 * 2**20
-MAX_CONTEXT_DIM = 65_536
-MAX_ACTION_DIM = 64
-MAX_STRIDE = 100
-MAX_CHUNK_LENGTH = 1000
+MAX_CHUNK_LENGTH = MAX_TRAINING_CHUNK_LENGTH
 
 _RESTORE = "Copy the whole verifier folder again, or make a new one with `pav train`"
 _log = logging.getLogger(__name__)
@@ -91,16 +89,6 @@ class TrainedVerifier:
             f"The verifier was made for another policy: {difference} for {source}",
             "Use the policy that it was trained for, or run `pav train` on this policy's episodes",
         )
-
-
-def replace_file(path: Path, content: bytes) -> None:
-    """Write so that a crash leaves either the old file or the new one."""
-    partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
 
 
 def save_verifier(folder: Path, verifier: TrainedVerifier) -> None:

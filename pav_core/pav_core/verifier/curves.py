@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pav_core.errors import PavError
+from pav_core.records.errors import PavError
 from pav_core.verifier.training import EpochListener
 
 

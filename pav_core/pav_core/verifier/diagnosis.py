@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pav_core.errors import PavError
-from pav_core.verifier.batch import Batch
+from pav_core.records.arrays import Indices
+from pav_core.records.errors import PavError
+from pav_core.rollouts.batch import Batch
+from pav_core.rollouts.rollout_set import RolloutSet, initial_state
 from pav_core.verifier.checkpoint import TrainedVerifier
-from pav_core.verifier.episode_arrays import Indices
 from pav_core.verifier.losses import cosine_distance
 from pav_core.verifier.predictor import Predictor
-from pav_core.verifier.rollout_set import RolloutSet, initial_state
 
 COLLAPSED_ON_ONE = 0.9
 COLLAPSED_ON_TWO = 0.98

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from pav_core.horizon.rule import STRIDE
+from pav_core.records.episode import STRIDE
 from pav_core.verifier.predictor import HIDDEN_DIM, LATENT_DIM, Predictor, head
 
 

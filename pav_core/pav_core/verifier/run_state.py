@@ -10,7 +10,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from pav_core.verifier.checkpoint import replace_file
+from pav_core.records.files import replace_file
 from pav_core.verifier.recipes.base import Objective
 
 RESUME_FILE = "resume.safetensors"

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from pav_core.arrays import Floats
-from pav_core.devices import find_device
-from pav_core.onnx_program import OnnxProgram
+from pav_core.records.arrays import Floats
+from pav_core.runtime.devices import find_device
+from pav_core.runtime.onnx_program import OnnxProgram
 from pav_core.verifier.network import Network
 
 _Program = Callable[[Sequence[Floats]], Floats]

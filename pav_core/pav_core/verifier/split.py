@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pav_core.rollouts.record import EpisodeInfo
-from pav_core.verifier.episode_arrays import Indices
-from pav_core.verifier.rollout_set import initial_state
+from pav_core.records.arrays import Indices
+from pav_core.records.episode import EpisodeInfo
+from pav_core.rollouts.rollout_set import initial_state
 
 
 class Split(NamedTuple):

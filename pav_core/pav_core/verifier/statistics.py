@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from pav_core.verifier.batch import Batch
+from pav_core.rollouts.batch import Batch
 from pav_core.verifier.network import Network
 from pav_core.verifier.predictor import Moments, action_offsets
 

@@ -12,14 +12,14 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from pav_core.devices import find_device
-from pav_core.errors import PavError
-from pav_core.verifier.batch import Batch
+from pav_core.records.arrays import Indices
+from pav_core.records.errors import PavError
+from pav_core.rollouts.batch import Batch
+from pav_core.rollouts.rollout_set import RolloutSet
+from pav_core.runtime.devices import find_device
 from pav_core.verifier.checkpoint import Card, TrainedVerifier, load_verifier, save_verifier
-from pav_core.verifier.episode_arrays import Indices
 from pav_core.verifier.losses import class_balanced_mean
 from pav_core.verifier.recipes.base import Objective, Recipe, TrainingSettings
-from pav_core.verifier.rollout_set import RolloutSet
 from pav_core.verifier.run_state import RESUME_FILE, RunState
 from pav_core.verifier.split import Split, draw_epoch, split_episodes, states_by_task
 from pav_core.verifier.statistics import fit_statistics

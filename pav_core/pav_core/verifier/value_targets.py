@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pav_core.verifier.batch import NOWHERE, Batch
+from pav_core.rollouts.batch import NOWHERE, Batch
 
 
 class ValueTargets(NamedTuple):

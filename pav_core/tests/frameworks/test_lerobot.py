@@ -16,11 +16,11 @@ from lerobot.configs.types import FeatureType, PolicyFeature
 from lerobot.policies.factory import get_policy_class, make_policy_config, make_pre_post_processors
 from policy_samples import observation, pooled_by_hand, serving
 
-from pav_core.errors import PavError
 from pav_core.policies.backend import Options
-from pav_core.policies.base import Needs
 from pav_core.policies.profile import Profile
 from pav_core.policies.registry import open_backend, open_policy
+from pav_core.records.errors import PavError
+from pav_core.records.proposal import Needs
 
 WIDTH = 32
 CAMERAS = {name: f"observation.images.{name}_cam" for name in ("front", "wrist", "side")}

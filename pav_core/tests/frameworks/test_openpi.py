@@ -25,10 +25,10 @@ from openpi.training import config as configs
 from openpi_client.websocket_client_policy import WebsocketClientPolicy
 from policy_samples import observation, pooled_by_hand, serving
 
-from pav_core.errors import PavError
-from pav_core.policies.base import Needs
 from pav_core.policies.profile import Deadlines, load_profile
 from pav_core.policies.registry import open_backend, open_policy
+from pav_core.records.errors import PavError
+from pav_core.records.proposal import Needs
 
 WIDTH = 64
 LENGTH = 15

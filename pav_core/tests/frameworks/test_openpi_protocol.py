@@ -14,10 +14,10 @@ from openpi_client.websocket_client_policy import WebsocketClientPolicy
 from policy_samples import PATIENCE, observation, serving
 from websockets.exceptions import InvalidStatus
 
-from pav_core.errors import PavError
 from pav_core.policies import wire
 from pav_core.policies.profile import Profile
 from pav_core.policies.registry import open_backend, open_policy
+from pav_core.records.errors import PavError
 
 
 class StrictPolicy:

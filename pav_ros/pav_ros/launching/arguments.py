@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import ConfigDict, Field, model_validator
 
-from pav_core.errors import PavError
-from pav_core.settings import nearest, parse_settings, read_mapping
-from pav_ros.profiles import DriverSettings
+from pav_core.records.errors import PavError
+from pav_core.records.settings import nearest, parse_settings, read_mapping
+from pav_ros.common.profiles import DriverSettings
 
 NODES = ("executor", "recorder", "monitor", "franka_sim", "franka_bridge")
 _SIMULATED_ONLY = ("seed", "judge")

@@ -8,11 +8,11 @@ from typing import Any
 
 from ament_index_python import get_package_share_directory
 
-from pav_core.envs.tasks import find_task
-from pav_core.errors import PavError
-from pav_core.execution.observation import CAMERAS
+from pav_core.records.errors import PavError
+from pav_core.records.observation import CAMERAS
+from pav_core.records.tasks import find_task
+from pav_ros.common.profiles import DriverSettings, find_profile
 from pav_ros.launching.arguments import LaunchArguments, Parameters
-from pav_ros.profiles import DriverSettings, find_profile
 
 PREFIX = ["setpriv", "--pdeathsig", "TERM", "env", "--ignore-signal=INT"]
 """Goes before each program. It ends with its launcher, and Ctrl-C cannot break into its imports."""

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from pav_core.arrays import Floats
-from pav_core.errors import PavError
 from pav_core.policies.backend import Backend, Options
-from pav_core.policies.base import Signal
 from pav_core.policies.wire import Message
+from pav_core.records.arrays import Floats
+from pav_core.records.errors import PavError
+from pav_core.records.proposal import Signal
 
 logger = logging.getLogger(__name__)
 

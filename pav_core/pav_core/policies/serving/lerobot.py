@@ -21,14 +21,14 @@ from lerobot.processor import (
 )
 from safetensors import safe_open
 
-from pav_core.arrays import Floats
-from pav_core.errors import PavError
 from pav_core.policies.backend import Card
-from pav_core.policies.base import Signal
 from pav_core.policies.serving.flow import FlowBackend, fingerprint, loading, warn_without_gpu
 from pav_core.policies.serving.requests import read_image, read_prompt, read_state
 from pav_core.policies.serving.tap import Tap
 from pav_core.policies.wire import Message
+from pav_core.records.arrays import Floats
+from pav_core.records.errors import PavError
+from pav_core.records.proposal import Signal
 
 logger = logging.getLogger(__name__)
 

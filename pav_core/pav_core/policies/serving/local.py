@@ -1,13 +1,14 @@
 """A policy that takes PAV's own observations, such as the built-in one, as a backend."""
 
-from pav_core.execution.images import resize_with_pad
-from pav_core.execution.observation import Observation
-from pav_core.execution.robots import ARM_JOINTS
 from pav_core.policies.backend import Backend, Card, Options
-from pav_core.policies.base import Needs, Policy
+from pav_core.policies.base import Policy
 from pav_core.policies.profile import Profile
 from pav_core.policies.serving.requests import read_image, read_prompt, read_state
 from pav_core.policies.wire import Message
+from pav_core.records.images import resize_with_pad
+from pav_core.records.observation import Observation
+from pav_core.records.proposal import Needs
+from pav_core.robot.franka import ARM_JOINTS
 
 _KEYS = Profile()
 

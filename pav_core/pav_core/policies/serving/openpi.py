@@ -17,14 +17,14 @@ from openpi.policies.policy_config import create_trained_policy
 from openpi.shared.download import maybe_download
 from openpi.training.config import get_config
 
-from pav_core.arrays import Floats
-from pav_core.errors import PavError
 from pav_core.policies.backend import Card
-from pav_core.policies.base import Signal
 from pav_core.policies.pooling import pool_prefix
 from pav_core.policies.serving.flow import FlowBackend, PrefixDone, fingerprint, loading, warn_without_gpu
 from pav_core.policies.serving.tap import Tap
 from pav_core.policies.wire import Message
+from pav_core.records.arrays import Floats
+from pav_core.records.errors import PavError
+from pav_core.records.proposal import Signal
 
 
 class OpenpiBackend(FlowBackend):

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from pav_core.arrays import Floats, Image
-from pav_core.errors import PavError
 from pav_core.policies.wire import Message
+from pav_core.records.arrays import Floats, Image
+from pav_core.records.errors import PavError
 
 _REMEDY = "Correct the client's profile"
 

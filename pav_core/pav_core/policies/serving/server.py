@@ -14,11 +14,11 @@ from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
 from websockets.http11 import Request, Response
 
-from pav_core.errors import PavError
 from pav_core.policies import wire
 from pav_core.policies.backend import Backend, Options
 from pav_core.policies.profile import Profile
-from pav_core.settings import parse_settings
+from pav_core.records.errors import PavError
+from pav_core.records.settings import parse_settings
 
 logger = logging.getLogger(__name__)
 

@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pav_core.arrays import Floats
-from pav_core.policies.base import Signal
 from pav_core.policies.pooling import pool_prefix
 from pav_core.policies.serving.flow import PrefixDone
 from pav_core.policies.wire import Message
+from pav_core.records.arrays import Floats
+from pav_core.records.proposal import Signal
 
 _ATTENTION_STEP = 2
 """The third denoising step, counted from 0."""

@@ -7,11 +7,11 @@ from typing import ClassVar, Generic, Literal, TypeVar
 from pydantic import Field
 from torch import Tensor, nn
 
-from pav_core.arrays import Floats
-from pav_core.horizon.base import Choice
-from pav_core.rollouts.record import EpisodeInfo
-from pav_core.settings import Settings
-from pav_core.verifier.batch import Batch
+from pav_core.records.arrays import Floats
+from pav_core.records.episode import EpisodeInfo
+from pav_core.records.proposal import Choice
+from pav_core.records.settings import Settings
+from pav_core.rollouts.batch import Batch
 from pav_core.verifier.network import Network
 
 

@@ -5,13 +5,13 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from pav_core.arrays import Floats
-from pav_core.horizon.base import Choice
-from pav_core.horizon.rule import prefix_scores, select_horizon
+from pav_core.records.arrays import Floats
+from pav_core.records.proposal import Choice
+from pav_core.rollouts.batch import NOWHERE, Batch
 from pav_core.verifier import losses
-from pav_core.verifier.batch import NOWHERE, Batch
 from pav_core.verifier.network import Verifier
 from pav_core.verifier.recipes.base import Objective, Recipe, TrainingSettings
+from pav_core.verifier.rule import prefix_scores, select_horizon
 
 
 class PaperSettings(TrainingSettings):

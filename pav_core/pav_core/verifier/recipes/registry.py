@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pav_core.errors import PavError
-from pav_core.settings import parse_settings
+from pav_core.records.errors import PavError
+from pav_core.records.settings import parse_settings
 from pav_core.verifier.recipes.base import Recipe
 from pav_core.verifier.recipes.paper import PaperRecipe
 from pav_core.verifier.recipes.value import ValueRecipe

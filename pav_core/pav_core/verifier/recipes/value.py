@@ -14,12 +14,12 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pav_core.arrays import Floats
-from pav_core.errors import PavError
-from pav_core.horizon.base import Choice
-from pav_core.rollouts.record import HINDSIGHT, EpisodeInfo
+from pav_core.records.arrays import Floats
+from pav_core.records.episode import HINDSIGHT, EpisodeInfo
+from pav_core.records.errors import PavError
+from pav_core.records.proposal import Choice
+from pav_core.rollouts.batch import NOWHERE, Batch
 from pav_core.verifier import losses
-from pav_core.verifier.batch import NOWHERE, Batch
 from pav_core.verifier.network import Network
 from pav_core.verifier.predictor import LATENT_DIM, Predictor, head
 from pav_core.verifier.recipes.base import Objective, Recipe, TrainingSettings

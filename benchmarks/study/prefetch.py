@@ -1,0 +1,57 @@
+"""Idle time, success and time to completion with a slow policy, with and without prefetch, in lock-step."""
+
+import argparse
+
+from pav_core.envs.seeds import REPORTING
+from pav_core.evaluation.paired import evaluate
+from pav_core.evaluation.statistics import compare, summarise
+from pav_core.example.tasks import TASKS
+from pav_core.execution.prefetch import SYNCHRONOUS, Prefetch
+from pav_core.workers.results import EpisodeResult
+from pav_core.workers.runner import Runner
+from pav_core.workers.worker import Setup
+
+LATENCY = 0.2
+MODES = {
+    "synchronous": SYNCHRONOUS,
+    "prefetch": Prefetch(lead=LATENCY),
+    "never-wait": Prefetch(lead=LATENCY, fresh_look_horizon=0),
+}
+RUNS = ("pav/synchronous", "pav/prefetch", "pav/never-wait", "fixed:10/prefetch")
+
+
+def measure(run: str, seeds: range, workers: int = 1) -> list[EpisodeResult]:
+    selector, _, mode = run.rpartition("/")
+    with Runner(Setup(latency=LATENCY, prefetch=MODES[mode]), workers) as runner:
+        return evaluate(runner, list(TASKS), [selector], seeds)
+
+
+def describe(results: list[EpisodeResult], reference: list[EpisodeResult]) -> str:
+    summary = summarise(results)
+    low, high = compare(results, reference).success_interval
+    difference = "" if results is reference else f"{100 * low:+.1f} to {100 * high:+.1f}"
+    return (
+        f"{summary.success_rate:8.1%}{difference:>18}{summary.mean_queries:9.1f}"
+        f"{summary.idle_share:7.1%}{summary.mean_seconds_to_success or float('nan'):14.2f}"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", nargs="*", default=RUNS, help=f"SELECTOR/MODE, with {', '.join(MODES)}")
+    parser.add_argument("--episodes", type=int, default=100, help="of each task")
+    parser.add_argument("--seed", type=int, default=REPORTING.start)
+    parser.add_argument("--workers", type=int, default=1)
+    arguments = parser.parse_args()
+    seeds = range(arguments.seed, arguments.seed + arguments.episodes)
+    print(f"A policy that takes {1000 * LATENCY:.0f} ms. Target: idle under 5 % with prefetch.")
+    print(f"{'':22} success  less first, 95 %  queries   idle  s to success")
+    reference: list[EpisodeResult] = []
+    for run in arguments.runs:
+        results = measure(run, seeds, arguments.workers)
+        reference = reference or results
+        print(f"{run:22}{describe(results, reference)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,103 @@
+"""The built-in policy's training data: unsteady runs of the demonstrator, with a fresh plan at each frame."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pav_core.example.builtin.inputs import proprioception, thumbnails, tokenise
+from pav_core.example.builtin.network import CHUNK_LENGTH
+from pav_core.example.simulator.demonstrator import Style, plan
+from pav_core.example.simulator.franka import FrankaEnv
+from pav_core.example.tasks import TASKS
+from pav_core.execution.lockstep import run_episode
+from pav_core.horizon.base import Selector
+from pav_core.policies.base import Policy, PolicyInfo
+from pav_core.records.arrays import Floats, Image
+from pav_core.records.episode import EpisodeInfo
+from pav_core.records.observation import Observation
+from pav_core.records.proposal import NO_NEEDS, Choice, Needs, Proposal
+from pav_core.robot.franka import ARM_JOINTS
+from pav_core.robot.kinematics import fingertip_position
+
+AIM_ERROR = 0.0015
+"""m: the standard deviation of the operator's aim, in the plans that the policy learns."""
+_PLANS_PER_FRAME = 4
+
+
+class Frames(NamedTuple):
+    thumbnails: Image
+    prompts: NDArray[np.int64]
+    proprioception: Floats
+    landmarks: Floats
+    """(N, 6) m from the fingertip, for an auxiliary loss."""
+    plans: Floats
+    """(N, 4, H, 8): what four operators would do next."""
+
+
+class _UnsteadyOperator(Policy):
+    """Misjudges more from further away, so that the data shows how to recover. Its context is the truth."""
+
+    info = PolicyInfo("demonstrator", "", frozenset({"context"}))
+
+    def __init__(self, env: FrankaEnv, task: str) -> None:
+        self._env = env
+        self._task = task
+
+    def propose(
+        self, observation: Observation, *, seed: int | None = None, needs: Needs = NO_NEEDS
+    ) -> Proposal:
+        rng = np.random.default_rng(seed)
+        landmarks, state = self.encode(observation), observation.state
+        distances = np.linalg.norm(landmarks - fingertip_position(state[:ARM_JOINTS]), axis=-1, keepdims=True)
+        style = Style.draw(rng, 1, aim_error=1)
+        style = style._replace(aim=style.aim * rng.uniform(0.3, 1.5) * (0.004 + 0.06 * distances))
+        actions = plan(self._task, state[None], landmarks[None], style, CHUNK_LENGTH)[0]
+        actions[:, :ARM_JOINTS] += rng.normal(0, 0.002, ARM_JOINTS)
+        return Proposal(actions)
+
+    def encode(self, observation: Observation) -> Floats:
+        return self._env.scene.landmarks()
+
+
+class _Glances(Selector):
+    """The operator looks again every 4 to 25 steps."""
+
+    def reset(self, rng: np.random.Generator) -> None:
+        self._rng = rng
+
+    def select(self, proposal: Proposal, state: Floats) -> Choice:
+        return Choice(int(self._rng.integers(4, 26)))
+
+
+def demonstrate(task_name: str, seeds: range) -> Frames:
+    task, env = TASKS[task_name], FrankaEnv(task_name)
+    operator = _UnsteadyOperator(env, task_name)
+    pictures, states, landmarks = [], [], []
+    for seed in seeds:
+        info = EpisodeInfo(
+            "", task.name, task.instruction, "random", task.max_steps, seed, str(seed), "", stride=3
+        )
+        record = run_episode(env, operator, _Glances(), info, contexts=True, images=True)
+        for boundary in record.boundaries.values():
+            assert boundary.images is not None
+            pictures.append(thumbnails(boundary.images))
+            states.append(boundary.state)
+            landmarks.append(boundary.context)
+    env.close()
+    return _label(
+        task_name, np.stack(pictures), np.stack(states), np.array(landmarks), np.random.default_rng(seeds[0])
+    )
+
+
+def _label(task: str, pictures: Image, states: Floats, landmarks: Floats, rng: np.random.Generator) -> Frames:
+    styles = (Style.draw(rng, len(states), AIM_ERROR) for _ in range(_PLANS_PER_FRAME))
+    plans = np.stack([plan(task, states, landmarks, style, CHUNK_LENGTH) for style in styles], axis=1)
+    relative = landmarks - fingertip_position(states[:, :ARM_JOINTS])[:, None]
+    return Frames(
+        thumbnails=pictures,
+        prompts=np.tile(tokenise(TASKS[task].instruction), (len(states), 1)),
+        proprioception=proprioception(states),
+        landmarks=relative.reshape(len(states), -1).astype(np.float32),
+        plans=plans.astype(np.float32),
+    )

@@ -1,0 +1,1 @@
+"""A Franka at a table, in MuJoCo."""

@@ -1,0 +1,30 @@
+"""The paper's three tasks, as far as they are known without the simulator."""
+
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from pav_core.records.errors import PavError
+from pav_core.records.tasks import Task
+from pav_core.robot.description import Robot
+from pav_core.robot.franka import PANDA
+
+if TYPE_CHECKING:
+    from pav_core.example.simulator.franka import FrankaEnv
+
+
+def open_simulator(task: str, robot: Robot = PANDA) -> "FrankaEnv":
+    if find_spec("mujoco") is None:
+        raise PavError("The simulator needs MuJoCo", "Install pav_core with its `sim` extra")
+    from pav_core.example.simulator.franka import FrankaEnv
+
+    return FrankaEnv(task, robot)
+
+
+TASKS = {
+    task.name: task
+    for task in (
+        Task("place_cube", "place the orange cube in the tray", 200, open_simulator),
+        Task("stack_cubes", "stack the orange cube on the green cube", 200, open_simulator),
+        Task("press_button", "press the red button", 120, open_simulator),
+    )
+}

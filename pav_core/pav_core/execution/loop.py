@@ -1,0 +1,113 @@
+"""The episode loop: query, select, execute. It has no clock and does no I/O of its own.
+
+A driver calls `tick` once a control period. When `wants_query` is true at the start of a tick and none is
+under way, it takes an observation and runs `query` (on another thread if it likes). It hands the result to
+`begin` once `needs_query` is true. Ticks with no action left bring the arm to rest and count as no step.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sized
+
+import numpy as np
+
+from pav_core.execution.prefetch import SYNCHRONOUS, Prefetch
+from pav_core.horizon.base import Selector
+from pav_core.policies.base import Policy
+from pav_core.records.arrays import Floats
+from pav_core.records.episode import Decision, EpisodeInfo
+from pav_core.records.errors import PavError
+from pav_core.records.observation import Observation
+
+
+class EpisodeLoop(ABC):
+    """Querying, selecting and counting, which are the same whatever executes the actions."""
+
+    _prefix: Sized | None
+    """What is left to execute."""
+
+    def __init__(
+        self, info: EpisodeInfo, policy: Policy, selector: Selector, prefetch: Prefetch = SYNCHRONOUS
+    ) -> None:
+        self.info = info
+        self.step = 0
+        self.queries = 0
+        self._policy = policy
+        self._selector = selector
+        self._prefetch = prefetch
+        self._early_ticks = 0
+        self._prefix = None
+        self._query_step = 0
+        selector.reset(np.random.default_rng([info.seed, 1]))
+
+    @property
+    def out_of_steps(self) -> bool:
+        return self.step >= self.info.max_steps
+
+    @property
+    def needs_query(self) -> bool:
+        return not self._prefix and not self.out_of_steps
+
+    @property
+    def wants_query(self) -> bool:
+        """As `needs_query`, and with prefetch some ticks before."""
+        if not self._prefix:
+            return self.needs_query
+        return len(self._prefix) <= self._early_ticks and self.step > self._query_step
+
+    @property
+    def at_boundary(self) -> bool:
+        """Whether training wants to see the scene as it is now, before the next tick."""
+        return not self._prefix or (self.step - self._query_step) % self.info.stride == 0
+
+    def query(
+        self, observation: Observation, clock: Callable[[], float], step: int | None = None
+    ) -> Decision:
+        """Ask the policy, check its chunk and choose a horizon. `clock` gives seconds, for the timings.
+
+        `step` is that of the observation, for a query during which the episode goes on.
+        """
+        step, needs = self.step if step is None else step, self._selector.needs
+        # Noise by step rather than by query: two selectors that query at the same step get the same.
+        seed = int(np.random.SeedSequence([self.info.seed, 2, step]).generate_state(1)[0])
+        asked = clock()
+        proposal = self._policy.propose(observation, seed=seed, needs=needs)
+        answered = clock()
+        self._check_chunk(proposal.actions, observation.state)
+        for signal in sorted(needs.signals):
+            if (values := getattr(proposal, signal)) is None:
+                raise PavError(
+                    f"The policy's reply has no {signal}, which selector {self.info.selector} needs",
+                    "Serve the policy with `pav serve`, or choose another selector",
+                )
+            if not np.isfinite(values).all():
+                raise PavError(f"The policy's {signal} is not finite", "Check the policy's weights")
+        choice = self._selector.select(proposal, observation.state)
+        return Decision(
+            step=step,
+            state=observation.state,
+            actions=proposal.actions,
+            choice=choice,
+            context=proposal.context,
+            extra_calls=needs.samples,
+            policy_seconds=answered - asked,
+            selector_seconds=clock() - answered,
+        )
+
+    def begin(self, decision: Decision) -> None:
+        """Execute the chosen prefix from the next tick on, less the actions whose time has passed."""
+        passed, left = self.step - decision.step, self.info.max_steps - decision.step
+        early = self._prefetch.ticks_after(decision.choice, self.info.control_rate)
+        # A prefix that the next query is to overlap must last as long as that query.
+        end = min(max(decision.choice.horizon, passed + early), len(decision.actions), left)
+        self._prefix = self._lay_out(decision, end) if end > passed else None
+        self._early_ticks = early if end < left else 0
+        self._query_step = decision.step
+        self.queries += 1
+
+    @abstractmethod
+    def _check_chunk(self, actions: Floats, state: Floats) -> None:
+        """Raise UnsafeMotion for a chunk that must not be executed."""
+
+    @abstractmethod
+    def _lay_out(self, decision: Decision, steps: int) -> Sized | None:
+        """The chunk's first `steps` actions, less those whose time has passed, ready to execute."""

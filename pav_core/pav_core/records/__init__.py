@@ -1,0 +1,1 @@
+"""What every layer shares: observations, episodes, errors, settings and safe writes."""

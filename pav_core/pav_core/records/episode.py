@@ -1,0 +1,93 @@
+"""One episode in memory: what a bag holds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pav_core.records.arrays import Floats, Image
+from pav_core.records.proposal import Choice
+
+CONTROL_RATE = 15.0
+"""Hz."""
+
+STRIDE = 5
+"""Control steps in a block."""
+
+Outcome = Literal["success", "failure", "unlabelled", "aborted"]
+LABELLED: tuple[Outcome, ...] = ("success", "failure")
+HINDSIGHT = "hindsight"
+"""The selector of an imported episode, whose chunks are what was commanded next and not what was proposed."""
+DRY_RUN = "dry run: "
+"""Starts the reason of an episode whose steps never reached the arm."""
+
+
+@dataclass(frozen=True)
+class EpisodeInfo:
+    episode_id: str
+    task: str
+    instruction: str
+    selector: str
+    max_steps: int
+    seed: int
+    """Fixes the policy's noise and the selector's draws."""
+    initial_state_id: str
+    """Equal for episodes that start from the same scene. In simulation, the scene's seed in decimal."""
+    policy_fingerprint: str
+    action_space: str = "joint_positions (rad)"
+    robot: str = "panda"
+    control_rate: float = CONTROL_RATE
+    stride: int = STRIDE
+
+
+@dataclass(frozen=True)
+class Decision:
+    """One query, made after `step` executed actions."""
+
+    step: int
+    state: Floats
+    """(8,), as the policy saw it."""
+    actions: Floats
+    """(H, 8): the whole proposed chunk."""
+    choice: Choice
+    context: Floats | None = None
+    extra_calls: int = 0
+    """Further chunks that the selector drew from the policy."""
+    policy_seconds: float = 0.0
+    selector_seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class ExecutedStep:
+    step: int
+    """Counts from 0."""
+    target: Floats
+    """(8,): the joint target after the safety limits, and the gripper command."""
+    measured: Floats
+    """(8,): the state when the target went out."""
+    waited_ticks: int = 0
+    """Ticks that the arm held for a chunk before this step."""
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """The scene after `step` executed actions: at each query, after each whole block, and at the end."""
+
+    step: int
+    state: Floats
+    images: Mapping[str, Image] | None = None
+    context: Floats | None = None
+
+
+@dataclass
+class EpisodeRecord:
+    info: EpisodeInfo
+    decisions: list[Decision] = field(default_factory=list)
+    steps: list[ExecutedStep] = field(default_factory=list)
+    boundaries: dict[int, Boundary] = field(default_factory=dict)
+    """By step."""
+    outcome: Outcome = "unlabelled"
+    reason: str = ""
+
+    @property
+    def is_dry_run(self) -> bool:
+        return self.reason.startswith(DRY_RUN)

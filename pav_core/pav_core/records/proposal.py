@@ -1,0 +1,49 @@
+"""What a policy proposes, and how much of it is chosen."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from pav_core.records.arrays import Floats
+
+Signal = Literal["context", "attention", "estimates", "samples"]
+"""What a policy may give beside its actions; each is the `Proposal` field of that name."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The signals wanted from a query."""
+
+    signals: frozenset[Signal] = frozenset()
+    samples: int = 0
+    """Chunks to draw beside the proposed one; each counts as an extra policy call."""
+
+
+NO_NEEDS = Needs()
+
+
+@dataclass(frozen=True)
+class Proposal:
+    actions: Floats
+    """(H, 8): absolute joint targets in rad, then the gripper from 0 (open) to 1 (closed)."""
+    context: Floats | None = None
+    """(C,): the pooled prefix, as `pool_prefix` gives it."""
+    attention: Floats | None = None
+    """(H, H): attention between actions at the third denoising step, averaged over layers and heads."""
+    estimates: Floats | None = None
+    """(L, H, 8): each denoising step's estimate of the clean chunk, in the policy's normalised units."""
+    samples: Floats | None = None
+    """(N, H, 8): further chunks for the same observation, in the units of `actions`."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    horizon: int
+    """Control steps to execute, from 1 to the chunk's length."""
+    q: Floats = field(default_factory=lambda: np.zeros(0))
+    """(K,): the verifier's output for each block; empty without a verifier."""
+    scores: Floats = field(default_factory=lambda: np.zeros(0))
+    """(K,) in [0, 1]: the score of the prefix that ends with each block; empty without a verifier."""
+    threshold: float = 0.0
+    """The score that a prefix had to reach."""

@@ -1,0 +1,27 @@
+"""Tasks that are known by name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pav_core.records.errors import PavError
+from pav_core.records.plugins import plugins
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    instruction: str
+    max_steps: int
+    open_env: Callable[..., Any] | None = None
+    """From the name, and optionally a `Robot`, to the task's simulator."""
+
+
+def known_tasks() -> dict[str, Task]:
+    return {name: task for point in plugins("tasks").values() for name, task in point.load().items()}
+
+
+def find_task(name: str) -> Task:
+    if name not in (tasks := known_tasks()):
+        raise PavError(f"Unknown task {name!r}", f"Choose from {', '.join(tasks)}")
+    return tasks[name]

@@ -1,0 +1,1 @@
+"""Arms: their limits, kinematics and sensors."""

@@ -1,0 +1,32 @@
+"""The paper's prefix score and selection rule (Appendix A.3)."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pav_core.records.arrays import Floats
+from pav_core.records.episode import STRIDE
+
+
+def prefix_scores(q: ArrayLike, *, eta: float = 0.5) -> Floats:
+    """S_k = (q_1 ... q_k) ** (1 / k ** eta) for local validities `q`, (..., K), clipped to [1e-12, 1]."""
+    validity = np.asarray(q, dtype=np.float64)
+    if validity.ndim == 0 or validity.shape[-1] == 0:
+        raise ValueError("q must hold one validity for each of at least one block")
+    if not np.isfinite(validity).all():
+        raise ValueError("q holds a value that is not finite")
+    if not 0 <= eta <= 1:
+        raise ValueError(f"eta is {eta}, but must lie in [0, 1]")
+    blocks = np.arange(1, validity.shape[-1] + 1)
+    return np.exp(np.cumsum(np.log(np.clip(validity, 1e-12, 1)), axis=-1) / blocks**eta)
+
+
+def select_horizon(q: ArrayLike, *, stride: int = STRIDE, beta: float = 0.9, eta: float = 0.5) -> int:
+    """Control steps to execute: every block before the first score below `beta`, and at least one."""
+    if stride < 1:
+        raise ValueError(f"stride is {stride}, but must be at least 1")
+    if not 0 <= beta <= 1:
+        raise ValueError(f"beta is {beta}, but must lie in [0, 1]")
+    scores = prefix_scores(q, eta=eta)
+    if scores.ndim != 1:
+        raise ValueError(f"q has shape {scores.shape}, but must hold the blocks of one chunk")
+    return stride * max(1, int(np.logical_and.accumulate(scores >= beta).sum()))

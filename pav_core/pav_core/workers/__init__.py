@@ -1,0 +1,1 @@
+"""Many episodes, in processes or on a cluster."""

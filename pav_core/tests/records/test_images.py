@@ -1,0 +1,118 @@
+"""From message fields to the policy's pixels."""
+
+import struct
+import zlib
+from contextlib import suppress
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pav_core.records.errors import PavError
+from pav_core.records.images import decode, policy_image, resize_with_pad
+
+ORANGE = (250, 120, 10)
+# Orange in BT.601's studio range.
+Y, U, V = 142, 60, 192
+
+
+def raw(encoding, rows, width=4, padding=b""):
+    lines = [bytes(row) * (width // 2) + padding for row in rows * 4][:4]
+    return SimpleNamespace(data=b"".join(lines), encoding=encoding, width=width, height=4, step=len(lines[0]))
+
+
+def compressed(format_, suffix, bgr):
+    return SimpleNamespace(format=format_, data=cv2.imencode(suffix, np.full((6, 8, 3), bgr, np.uint8))[1])
+
+
+def png_claiming(side):
+    data = bytearray(compressed("png", ".png", 0).data.tobytes())
+    data[16:24] = struct.pack(">II", side, side)
+    data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
+    return SimpleNamespace(format="png", data=bytes(data))
+
+
+@pytest.mark.parametrize("padding", [b"", b"\xff" * 5])
+@pytest.mark.parametrize(
+    ("encoding", "rows"),
+    [
+        ("rgb8", [(250, 120, 10) * 2]),
+        ("BGR8", [(10, 120, 250) * 2]),
+        ("rgba8", [(250, 120, 10, 255) * 2]),
+        ("bgra8", [(10, 120, 250, 0) * 2]),
+        ("yuv422_yuy2", [(Y, U, Y, V)]),
+        ("yuyv", [(Y, U, Y, V)]),
+        ("yuv422", [(U, Y, V, Y)]),
+        ("uyvy", [(U, Y, V, Y)]),
+        ("bayer_rggb8", [(250, 120), (120, 10)]),
+        ("bayer_bggr8", [(10, 120), (120, 250)]),
+        ("bayer_gbrg8", [(120, 10), (250, 120)]),
+        ("bayer_grbg8", [(120, 250), (10, 120)]),
+    ],
+)
+def test_every_encoding_gives_the_same_colour(encoding, rows, padding):
+    assert np.abs(policy_image(raw(encoding, rows, padding=padding)).astype(int) - ORANGE).max() <= 3
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        compressed("jpeg", ".jpg", ORANGE[::-1]),
+        compressed("png", ".png", ORANGE[::-1]),
+        compressed("rgb8; jpeg compressed bgr8", ".jpg", ORANGE[::-1]),
+        compressed("rgb8; png compressed rgb8", ".png", ORANGE),
+    ],
+)
+def test_compressed_pictures_give_the_same_colour(message):
+    assert np.abs(decode(message).astype(int) - ORANGE).max() <= 3
+
+
+@pytest.mark.parametrize(
+    ("size", "rows", "columns"),
+    [
+        ((480, 640), (28, 195), (0, 223)),
+        ((1280, 720), (0, 223), (49, 174)),
+        ((1, 4000), (111, 111), (0, 223)),
+    ],
+)
+def test_a_picture_is_centred_on_black(size, rows, columns):
+    lit = np.argwhere(resize_with_pad(np.full((*size, 3), 255, np.uint8)).all(axis=2))
+    assert list(zip(lit.min(axis=0), lit.max(axis=0), strict=True)) == [rows, columns]
+
+
+def test_a_picture_of_the_policy_s_size_passes_unchanged():
+    picture = np.random.default_rng(0).integers(0, 256, (224, 224, 3), dtype=np.uint8)
+    assert np.array_equal(resize_with_pad(picture), picture)
+
+
+@pytest.mark.parametrize(
+    ("message", "words"),
+    [
+        (raw("16UC1", [(0,) * 4]), "'16UC1' is not supported"),
+        (raw("rgb8", [(0,) * 4]), "no 4x4 rgb8 image"),
+        (raw("mono8", [(0, 0)], width=4098), "4098x4 pixels"),
+        (raw("rgb8", [()], width=0), "0x4 pixels"),
+        (SimpleNamespace(format="h264", data=b"\0\0\0\1"), "h264.*no whole JPEG"),
+        (SimpleNamespace(format="jpeg", data=b""), "no whole JPEG"),
+        (SimpleNamespace(format="jpeg", data=compressed("", ".jpg", 9).data[:-8]), "no whole JPEG"),
+        (SimpleNamespace(format="png", data=cv2.imencode(".png", np.ones((4, 4), np.uint16))[1]), "depth"),
+        (SimpleNamespace(format="png", data=np.zeros(65 * 2**20, np.uint8)), "65 MiB"),
+        (png_claiming(10_000), "10000x10000 pixels"),
+        (png_claiming(60_000), "far larger than 4096"),
+    ],
+)
+def test_what_cannot_be_read_is_refused_by_name(message, words):
+    with pytest.raises(PavError, match=words):
+        policy_image(message)
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(st.sampled_from([".jpg", ".png"]), st.integers(0, 700), st.integers(0, 255))
+def test_a_damaged_byte_gives_a_picture_or_a_message(suffix, place, value):
+    message = compressed("", suffix, ORANGE)
+    message.data[place % len(message.data)] = value
+    with suppress(PavError):
+        assert policy_image(message).shape == (224, 224, 3)

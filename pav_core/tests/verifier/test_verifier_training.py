@@ -1,0 +1,193 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from verifier_samples import DEVICES, bags
+
+from pav_core import PavError
+from pav_core.bench.synthetic import synthetic_episodes
+from pav_core.cli.main import main
+from pav_core.rollouts.rollout_set import RolloutSet
+from pav_core.verifier.checkpoint import CARD_FILE, WEIGHTS_FILE, read_card
+from pav_core.verifier.recipes.paper import PaperObjective
+from pav_core.verifier.recipes.registry import RECIPES, make_recipe
+from pav_core.verifier.split import split_episodes
+from pav_core.verifier.training import count_epochs, train
+
+RECORDS = list(synthetic_episodes(12, chunk_length=15, steps=32))
+
+
+def trained(folder, records=RECORDS, recipe="paper", on_epoch=None, device="cpu", **settings):
+    chosen = make_recipe(recipe, {"epochs": 1} | settings)
+    return train(RolloutSet(records), chosen, folder, on_epoch=on_epoch, device=device)
+
+
+def weights(folder):
+    return (folder / WEIGHTS_FILE).read_bytes()
+
+
+def interrupt(epoch, losses):
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_the_seed_alone_fixes_the_result_even_across_an_interruption(recipe, device, tmp_path):
+    options = {"recipe": recipe, "device": device, "epochs": 2, "keep": "last"}
+    trained(tmp_path / "whole", **options)
+    with pytest.raises(KeyboardInterrupt):
+        trained(tmp_path / "resumed", RECORDS[::-1], on_epoch=interrupt, **options)
+    epochs = []
+    trained(tmp_path / "resumed", on_epoch=lambda epoch, _: epochs.append(epoch), **options)
+    trained(tmp_path / "other", seed=8, **options)
+    assert epochs == [2]
+    assert weights(tmp_path / "whole") == weights(tmp_path / "resumed") != weights(tmp_path / "other")
+    assert {path.name for path in (tmp_path / "resumed").iterdir()} == {CARD_FILE, WEIGHTS_FILE}
+
+
+@pytest.mark.parametrize(
+    ("settings", "episodes", "epochs"),
+    [({}, 48, 208), ({}, 2700, 12), ({"updates": 10}, 48, 5), ({"updates": 10, "epochs": 3}, 48, 3)],
+)
+def test_the_value_recipe_takes_more_updates_for_more_episodes(settings, episodes, epochs):
+    assert count_epochs(make_recipe("value", settings).settings, episodes) == epochs
+
+
+def test_a_run_on_other_labels_is_not_resumed(tmp_path, caplog):
+    with pytest.raises(KeyboardInterrupt):
+        trained(tmp_path, [replace(record, outcome="failure") for record in RECORDS], on_epoch=interrupt)
+    epochs = []
+    trained(tmp_path, on_epoch=lambda epoch, _: epochs.append(epoch))
+    assert epochs == [1]
+    assert "starts afresh" in caplog.text
+
+
+def test_the_epoch_with_the_lowest_validation_loss_is_kept(tmp_path, monkeypatch):
+    trained(tmp_path / "second", epochs=2, keep="last")
+    curve = iter([3.0, 1.0, 2.0])
+    monkeypatch.setattr(
+        PaperObjective, "validation_losses", lambda _, batch: torch.full(batch.success.shape, next(curve))
+    )
+    card = trained(tmp_path / "best", epochs=3).card
+    assert (card.epoch, card.validation_loss) == (2, 1)
+    assert weights(tmp_path / "best") == weights(tmp_path / "second")
+
+
+def test_statistics_and_card_leave_out_held_out_episodes(tmp_path):
+    verifier = trained(tmp_path)
+    split = split_episodes([record.info for record in RECORDS], 0.14, 0.16, seed=7)
+    contexts = [
+        boundary.context for index in split.training for boundary in RECORDS[index].boundaries.values()
+    ]
+    assert verifier.network.predictor.context_scale.mean.numpy() == pytest.approx(
+        np.mean(contexts, 0), abs=1e-6
+    )
+    listed = {state for states in verifier.card.trained_on.values() for state in states}
+    assert listed == {str(index) for index in range(12) if index not in split.test}
+    assert len(listed) == 10
+
+
+def test_a_loss_with_weight_zero_teaches_nothing(tmp_path):
+    heads = [
+        trained(
+            tmp_path, epochs=epochs, keep="last", weight_decay=0, completion_weight=weight
+        ).network.completion_head
+        for epochs, weight in [(1, 0), (2, 0), (1, 0.25)]
+    ]
+    assert [torch.equal(heads[0][1].weight, head[1].weight) for head in heads[1:]] == [True, False]
+
+
+def test_direct_scoring_has_no_prediction_losses(tmp_path):
+    seen = {}
+    verifier = trained(tmp_path, direct=True, on_epoch=lambda _, losses: seen.update(losses))
+    assert seen.keys() == {"trajectory", "localization", "completion", "validation"}
+    assert verifier.network.predictor.direct
+
+
+def test_actions_that_are_no_joint_targets_are_never_offsets(tmp_path, caplog):
+    native = [replace(record, info=replace(record.info, action_space="native")) for record in RECORDS]
+    assert trained(tmp_path, action_offsets=True).network.predictor.offsets
+    assert not trained(tmp_path, native, action_offsets=True).network.predictor.offsets
+    assert "switched off" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("outcome", "message"), [("success", "only successes"), ("failure", "only failures")]
+)
+def test_one_outcome_trains_with_a_warning(outcome, message, tmp_path, caplog):
+    assert trained(tmp_path, [replace(RECORDS[0], outcome=outcome)]).card.epoch == 1
+    assert message in caplog.text
+
+
+def test_divergence_is_a_fault_and_saves_no_verifier(tmp_path):
+    with pytest.raises(PavError, match="diverged"):
+        trained(tmp_path, swap_weight=1e300)
+    assert not (tmp_path / CARD_FILE).exists()
+
+
+def test_training_needs_no_bags_pictures_or_tensorboard():
+    code = (
+        "import sys, pav_core.verifier.training; print({'cv2', 'rosbags', 'tensorboard'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True, timeout=120) == "set()\n"
+
+
+def test_command_takes_bags_config_and_options_and_draws_curves(tmp_path, capsys):
+    config = tmp_path / "config.yaml"
+    config.write_bytes(b"\xef\xbb\xbfRecipe: Paper\r\nEpochs: 50\r\nlearning-rate: 1e-3\r\nbeta: 0.91\r\n")
+    options = [
+        "--config",
+        str(config),
+        "--epochs",
+        "2",
+        "--seed",
+        "3",
+        "--tensorboard",
+        str(tmp_path / "curves"),
+    ]
+    assert main(["train", bags(tmp_path / "bags", RECORDS), "--out", str(tmp_path / "new/v"), *options]) == 0
+    assert "2/2" in capsys.readouterr().err
+    card = read_card(tmp_path / "new/v")
+    assert (card.operating_point, card.policy_fingerprint) == (0.91, "toy-world")
+    trained(tmp_path / "python", epochs=2, seed=3, learning_rate=1e-3)
+    assert weights(tmp_path / "new/v") == weights(tmp_path / "python")
+    curve = EventAccumulator(str(tmp_path / "curves")).Reload().Scalars("loss/validation")
+    assert [point.step for point in curve] == [1, 2]
+    assert min(point.value for point in curve) == pytest.approx(card.validation_loss)
+
+
+NOT_ENCODED = replace(
+    RECORDS[0], boundaries={step: replace(seen, context=None) for step, seen in RECORDS[0].boundaries.items()}
+)
+
+
+@pytest.mark.parametrize(
+    ("records", "options", "config", "message"),
+    [
+        ([], [], "", "label"),
+        ([replace(RECORDS[0], outcome="unlabelled")], [], "", "label"),
+        ([NOT_ENCODED], [], "", "pav encode"),
+        (RECORDS[:1], ["--device", "cuda:99"], "", "cuda:99 is absent"),
+        (RECORDS[:1], ["--device", "tpu"], "", "Unknown device"),
+        (RECORDS[:1], [], "epoch: 3", "nearest: 'epochs'"),
+        (RECORDS[:1], [], "learning_rate: -1", "learning_rate"),
+        (RECORDS[:1], [], "recipe: soup", "Choose from paper"),
+    ],
+)
+def test_command_refuses_in_one_line(records, options, config, message, tmp_path, capsys):
+    (tmp_path / "config.yaml").write_text(config)
+    words = [
+        bags(tmp_path / "bags", records),
+        "--out",
+        str(tmp_path / "v"),
+        "--config",
+        str(tmp_path / "config.yaml"),
+    ]
+    assert main(["train", *words, *options]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not (tmp_path / "v").exists()

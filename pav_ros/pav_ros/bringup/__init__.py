@@ -1,0 +1,1 @@
+"""Starts the nodes where `ros2 launch` is not installed."""

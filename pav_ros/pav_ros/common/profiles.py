@@ -1,0 +1,120 @@
+"""Robot profiles: each arm, and the names under which its driver offers it."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from pav_core.records.errors import PavError
+from pav_core.records.settings import Settings
+from pav_core.robot.description import Robot
+from pav_core.robot.franka import FR3, PANDA
+
+SIMULATOR = "franka_sim"
+STATE_BROADCASTER = "franka_robot_state_broadcaster"
+HARDWARE_COMPONENT = "FrankaHardwareInterface"
+_NAME = r"^/?([A-Za-z_]\w*(/[A-Za-z_]\w*)*/?)?$"
+
+
+class Mode(IntEnum):
+    """`robot_mode`, which all the drivers number alike."""
+
+    OTHER = 0
+    IDLE = 1
+    MOVE = 2
+    GUIDING = 3
+    REFLEX = 4
+    USER_STOPPED = 5
+    AUTOMATIC_RECOVERY = 6
+
+
+class DriverSettings(Settings):
+    robot: Annotated[Literal["sim", "panda", "fr3"], BeforeValidator(lambda name: str(name).lower())] = Field(
+        "sim", description="The robot profile: sim, panda or fr3"
+    )
+    driver_namespace: str = Field("", pattern=_NAME, description="The namespace that the driver runs in")
+    controller: str = Field(
+        "", pattern=_NAME, description="The trajectory controller's name; empty takes the profile's"
+    )
+    gripper: str = Field("", pattern=_NAME, description="The gripper node's name; empty takes the profile's")
+
+
+@dataclass(frozen=True)
+class Profile:
+    robot: Robot
+    official: bool
+    """Whether the driver is franka_ros2, rather than one of its forks for the Panda."""
+    controller: str
+    gripper: str
+    namespace: str = ""
+    simulated: bool = False
+
+    def name(self, *parts: str) -> str:
+        """The absolute name of something that the driver offers."""
+        return "/" + "/".join(part.strip("/") for part in (self.namespace, *parts) if part.strip("/"))
+
+    @property
+    def trajectory_topic(self) -> str:
+        return "/pav/joint_targets" if self.simulated else self.name(self.controller, "joint_trajectory")
+
+    @property
+    def joint_topic(self) -> str:
+        return "/joint_states" if self.simulated else self.name("joint_states")
+
+    @property
+    def state_topic(self) -> str:
+        return self.name(STATE_BROADCASTER, "robot_state")
+
+    @property
+    def state_type(self) -> Any:
+        return interface(
+            "franka_msgs/msg/FrankaRobotState" if self.official else "franka_msgs/msg/FrankaState"
+        )
+
+    @property
+    def recovery_names(self) -> list[str]:
+        """An action of franka_ros2; a service of the forks, each of which has its own name for it."""
+        forks = ["error_recovery_service_server", "panda_error_recovery_service_server"]
+        return [self.name(node, "error_recovery") for node in (["action_server"] if self.official else forks)]
+
+
+PROFILES = {
+    "panda": Profile(PANDA, official=False, controller="panda_arm_controller", gripper="panda_gripper"),
+    "fr3": Profile(FR3, official=True, controller="fr3_arm_controller", gripper="franka_gripper"),
+}
+
+
+def find_profile(settings: DriverSettings) -> Profile:
+    if settings.robot == "sim":
+        # Its own namespace keeps a simulated run from moving a real gripper on the same network. It plays
+        # whichever driver's messages are installed.
+        official = _find_interface("franka_msgs/msg/FrankaState") is None
+        return replace(PROFILES["panda"], official=official, namespace=SIMULATOR, simulated=True)
+    profile = PROFILES[settings.robot]
+    return replace(
+        profile,
+        namespace=settings.driver_namespace,
+        controller=settings.controller.strip("/") or profile.controller,
+        gripper=settings.gripper or profile.gripper,
+    )
+
+
+def interface(name: str) -> Any:
+    """The class of a driver's message, service or action, such as `franka_msgs/action/Grasp`."""
+    found = _find_interface(name)
+    if found is None:
+        raise PavError(
+            f"{name} is not installed",
+            "Source the workspace of the driver for this `robot`; without a robot, run `make setup`",
+        )
+    return found
+
+
+def _find_interface(name: str) -> Any:
+    package, kind, member = name.split("/")
+    if find_spec(package) is None or find_spec(f"{package}.{kind}") is None:
+        return None
+    return getattr(import_module(f"{package}.{kind}"), member, None)

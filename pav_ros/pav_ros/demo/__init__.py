@@ -1,0 +1,1 @@
+"""One simulated episode, with a video."""

@@ -1,0 +1,1 @@
+"""Checks the rig before anything moves."""

@@ -1,0 +1,112 @@
+"""Checks the rig before anything moves. It only listens, and asks the policy; it commands nothing."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from pydantic import Field
+from rclpy.node import Node
+from rclpy.parameter import Parameter
+
+from pav_core.records.errors import PavError
+from pav_msgs.msg import RobotStatus
+from pav_ros.common import dds
+from pav_ros.common.rig import Rig
+from pav_ros.common.tool import run_tool
+from pav_ros.doctor import system_checks
+from pav_ros.doctor.findings import Finding, failed, passed, warning
+from pav_ros.doctor.policy_checks import PolicySurvey
+from pav_ros.doctor.sensor_checks import SensorSurvey
+from pav_ros.executor.deployed import EXECUTOR, executor_parameters, executor_settings
+from pav_ros.executor.settings import ExecutorSettings
+
+_SHELL_PROFILE = os.environ.get("FASTDDS_DEFAULT_PROFILES_FILE") or os.environ.get(dds.VARIABLE, "")
+"""Read before `run_tool` gives this process PAV's own."""
+
+
+class DoctorSettings(ExecutorSettings):
+    """Checks the rig before anything moves. It uses the executor's parameters, unless given others."""
+
+    pictures: str = Field("runs/doctor", min_length=1, description="The folder for the policy's pictures")
+    listen: float = Field(3, ge=0.5, le=600, description="s: how long the topics' rates are measured")
+    patience: float = Field(
+        15, ge=0, le=600, description="s: how long the nodes and topics may take to appear"
+    )
+
+
+def examine(rig: Rig, given: DoctorSettings) -> int:
+    statuses: list[RobotStatus] = []
+    rig.node.create_subscription(RobotStatus, "/pav/robot_status", statuses.append, 1)
+    print("Looking at the rig; nothing will move ...", flush=True)
+    running = rig.spin_until(lambda: rig.has_executor, given.patience)
+    own = {
+        name: getattr(given, name) for name in given.model_fields_set & ExecutorSettings.model_fields.keys()
+    }
+    settings = executor_settings(rig).model_copy(update=own) if running else given
+    pictures = Path(given.pictures).expanduser()
+    pictures.mkdir(parents=True, exist_ok=True)
+    levels: Counter[str] = Counter()
+
+    def report(name: str, check: Iterator[Finding]) -> None:
+        for level, text in _with_fault(check):
+            levels[level] += 1
+            print(f"{level:<4}  {name:<12}  {text}", flush=True)
+
+    with closing(PolicySurvey(rig, settings)) as policy:
+        cameras = policy.connect()
+        sensors = SensorSurvey(_like_executor(rig) if running else rig.node, settings)
+        rig.spin_until(lambda: sensors.has_heard(cameras) and statuses and rig.recorder, given.patience)
+        rig.pause(given.listen)
+        now, status = sensors.now, statuses[-1] if statuses else None
+        report("executor", _check_executor(settings if running else None))
+        for camera in cameras:
+            report(f"{camera} camera", sensors.check_camera(camera, now, pictures))
+        report("joints", sensors.check_joints(now))
+        report("clocks", sensors.check_clocks())
+        report("controller", system_checks.check_controller(status))
+        report("gripper", system_checks.check_gripper(status))
+        report("robot", system_checks.check_robot(status))
+        report("disk", system_checks.check_disk(rig.recorder))
+        report("DDS", system_checks.check_dds(_SHELL_PROFILE, sensors.largest_frame))
+        report("policy", policy.check_policy(sensors))
+        report("verifier", policy.check_verifier())
+    verdict = "Not ready" if levels["FAIL"] else "Ready"
+    print(f"{verdict}: {levels['FAIL']} failed, {levels['warn']} warned, {levels['ok']} passed.")
+    return int(levels["FAIL"] > 0)
+
+
+def _with_fault(check: Iterator[Finding]) -> Iterator[Finding]:
+    try:
+        yield from check
+    except PavError as error:
+        yield failed(error.cause, error.remedy)
+
+
+def _like_executor(rig: Rig) -> Node:
+    """A node with the executor's clock and its topic for the joints."""
+    subscriptions = rig.node.get_subscriber_names_and_types_by_node(EXECUTOR, "/")
+    joints = [topic for topic, kinds in subscriptions if "sensor_msgs/msg/JointState" in kinds]
+    clock = [
+        Parameter(name, value=value) for name, value in executor_parameters(rig, ["use_sim_time"]).items()
+    ]
+    remapping = [word for topic in joints for word in ("-r", f"/joint_states:={topic}")]
+    node = Node("doctor_inputs", cli_args=["--ros-args", *remapping], parameter_overrides=clock)
+    rig.node.executor.add_node(node)
+    return node
+
+
+def _check_executor(settings: ExecutorSettings | None) -> Iterator[Finding]:
+    if settings is None:
+        raise PavError(
+            "No executor is running, so the other checks use doctor's own parameters",
+            "Start the launch file, with the ROS_DOMAIN_ID of this terminal; if it ends, read its last line",
+        )
+    yield passed(f"{settings.robot}, task {settings.task!r}, speed scale {settings.speed_scale:g}")
+    if settings.dry_run:
+        yield warning("This is a dry run, in which nothing moves", "Launch without dry_run:=true to record")
+
+
+def main() -> int:
+    return run_tool("doctor", DoctorSettings, examine)

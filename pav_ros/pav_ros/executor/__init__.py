@@ -1,0 +1,1 @@
+"""Runs episodes and homing on the arm."""

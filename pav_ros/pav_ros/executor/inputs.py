@@ -1,0 +1,55 @@
+"""The cameras and the joints, as they come.
+
+They are read on demand, so a tick always sees the newest messages, however long the node was held up.
+"""
+
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from sensor_msgs.msg import CompressedImage, Image, JointState
+
+from pav_core.records.observation import CAMERAS
+from pav_core.robot.franka import ROBOTS
+from pav_core.robot.sensors import Sensors
+from pav_ros.common.mailbox import Mailbox
+from pav_ros.common.running import full_topic_name, nanoseconds
+from pav_ros.executor.settings import ExecutorSettings
+
+_MATCHING_PERIOD = 0.25
+# Deep enough that the arm's joints at 1 kHz do not crowd out the fingers' between two readings.
+_JOINT_QOS = QoSProfile(depth=200, reliability=ReliabilityPolicy.BEST_EFFORT)
+# Best effort matches a publisher of either kind, and never has it resend a frame that is already old.
+_CAMERA_QOS = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+
+
+class Inputs:
+    def __init__(self, node: Node, settings: ExecutorSettings, period: float = 0.005) -> None:
+        """`refresh` is called every `period` s, which is thus how closely an arrival's time is known."""
+        self.sensors = Sensors(ROBOTS[settings.robot], settings)
+        self._node = node
+        self._topics = {
+            camera: full_topic_name(node, getattr(settings, f"{camera}_camera")) for camera in CAMERAS
+        }
+        self._cameras: dict[str, Mailbox] = {}
+        self._joints = Mailbox(node, JointState, "/joint_states", _JOINT_QOS)
+        steady = Clock(clock_type=ClockType.STEADY_TIME)
+        node.create_timer(period, self.refresh, clock=steady)
+        node.create_timer(_MATCHING_PERIOD, self._match_cameras, clock=steady)
+        self._match_cameras()
+
+    def refresh(self) -> None:
+        """Hand the waiting messages to `sensors`."""
+        now = self._node.get_clock().now().nanoseconds
+        for joints, _ in self._joints.take():
+            self.sensors.measure(joints.name, joints.position, nanoseconds(joints.header.stamp), now)
+        for camera, mailbox in self._cameras.items():
+            for frame, _ in mailbox.take():
+                self.sensors.see(camera, frame, nanoseconds(frame.header.stamp), now)
+                break  # A camera that is faster than this node must not keep it here.
+
+    def _match_cameras(self) -> None:
+        """Subscribe to each camera once its publisher shows whether it is compressed."""
+        for camera, topic in self._topics.items():
+            if camera not in self._cameras and (publishers := self._node.get_publishers_info_by_topic(topic)):
+                kind = CompressedImage if publishers[0].topic_type.endswith("/CompressedImage") else Image
+                self._cameras[camera] = Mailbox(self._node, kind, topic, _CAMERA_QOS)

@@ -1,0 +1,220 @@
+"""The executor node: runs one goal at a time, an episode or a return to the home pose.
+
+Everything happens on one thread, except the policy's queries. Nothing here has to stop the arm: each
+trajectory ends at rest, so sending no more of them is the stop.
+"""
+
+import time
+import traceback
+from collections.abc import Callable
+from functools import partial
+from typing import Any, get_args
+
+from rclpy.action import ActionServer, CancelResponse, GoalResponse
+from rclpy.action.server import ServerGoalHandle
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+
+from pav_core.execution.background import Worker
+from pav_core.execution.deployment import Deployment
+from pav_core.motion.safety import Safety
+from pav_core.records.episode import Outcome
+from pav_core.records.errors import PavError
+from pav_core.robot.franka import ROBOTS
+from pav_msgs.action import ExecuteTask, Home
+from pav_msgs.srv import EndEpisode
+from pav_ros.common.parameters import read_parameters
+from pav_ros.common.running import run_node
+from pav_ros.executor.diagnostics import ERROR, OK, WARN, Diagnostics
+from pav_ros.executor.episode_goal import EpisodeGoal
+from pav_ros.executor.goal import Goal, Parts
+from pav_ros.executor.home_goal import HomeGoal
+from pav_ros.executor.inputs import Inputs
+from pav_ros.executor.outputs import ArmTopics, RecordTopics
+from pav_ros.executor.peers import Bridge, Judge, Recorder
+from pav_ros.executor.settings import ExecutorSettings
+
+# All in s of wall time, which passes even while a simulated clock stands still.
+_POLLING_PERIOD = 0.05
+_IDLE_READING_PERIOD = 0.1
+_DIAGNOSTICS_PERIOD = 1.0
+_DISCOVERY_TIME = 2.5
+_LONG_WAIT = 2.0
+_LONGEST_PAUSE = 60.0
+_FAREWELL = 0.5
+
+
+class Executor(Node):
+    def __init__(self) -> None:
+        super().__init__("executor")
+        settings = read_parameters(self, ExecutorSettings)
+        settings.default_request.completed(settings.default_request)
+        deployment = self._deploy(settings)
+        safety = Safety(
+            ROBOTS[settings.robot],
+            settings.safety,
+            speed_scale=settings.speed_scale,
+            dry_run=settings.dry_run,
+        )
+        self._inputs = Inputs(self, settings, _IDLE_READING_PERIOD)
+        self._wake = self.create_guard_condition(self._poll)
+        self._parts = Parts(
+            settings=settings,
+            logger=self.get_logger(),
+            safety=safety,
+            sensors=self._inputs.sensors,
+            deployment=deployment,
+            worker=Worker(on_done=self._wake.trigger),
+            arm=ArmTopics(self, safety),
+            record=RecordTopics(self),
+            bridge=Bridge(self, max_silence=settings.max_joint_age),
+            recorder=Recorder(self),
+            judge=Judge(self),
+        )
+        self._goal: Goal | None = None
+        self._closing = False
+        self._fault = ""
+        self._started_at = self._ticked_at = time.monotonic()
+        self._diagnostics = Diagnostics(self, settings.robot)
+        steady = Clock(clock_type=ClockType.STEADY_TIME)
+        self._ticks = self.create_timer(1 / settings.control_rate, self._tick)
+        self._ticks.cancel()
+        self.create_timer(_POLLING_PERIOD, self._poll, clock=steady)
+        self.create_timer(_DIAGNOSTICS_PERIOD, self._diagnose, clock=steady)
+        self.create_service(EndEpisode, "/pav/end_episode", self._on_end_episode)
+        self._servers = [
+            self._serve(ExecuteTask, "/pav/execute_task", EpisodeGoal),
+            self._serve(Home, "/pav/home", HomeGoal),
+        ]
+        mode = (
+            "a dry run, in which nothing moves" if settings.dry_run else f"speed scale {settings.speed_scale}"
+        )
+        self.get_logger().info(f"Ready for goals: {settings.robot}, {settings.control_rate:g} Hz, {mode}")
+
+    def destroy_node(self) -> None:
+        self._closing = True
+        if self._goal and self.executor:
+            self._abort("The executor was interrupted.")
+            # Let the result reach its client, and the episode's end the recorder.
+            deadline = time.monotonic() + _FAREWELL
+            while (left := deadline - time.monotonic()) > 0:
+                self.executor.spin_once(timeout_sec=left)
+        self._parts.worker.close(seconds=2)
+        self._parts.deployment.close()
+        for server in self._servers:
+            server.destroy()
+        super().destroy_node()
+
+    def _deploy(self, settings: ExecutorSettings) -> Deployment:
+        deployment = Deployment(settings.policy, settings.policy_profile, settings.verifier)
+        if fault := deployment.check(settings.selector, required="selector" in settings.model_fields_set):
+            self.get_logger().warning(f"A goal with the default selector would fail now: {fault}")
+        if info := deployment.policy_info:
+            self.get_logger().info(f"Policy {info.name}, with actions as {info.action_space}")
+        return deployment
+
+    def _serve(self, action: type, name: str, kind: type[Goal]) -> ActionServer:
+        return ActionServer(
+            self,
+            action,
+            name,
+            execute_callback=lambda _: None,  # Each goal brings its own.
+            goal_callback=self._on_goal,
+            handle_accepted_callback=partial(self._on_accepted, kind),
+            cancel_callback=self._on_cancel,
+        )
+
+    def _on_goal(self, _: Any) -> GoalResponse:
+        if self._goal:
+            self.get_logger().warning("A goal was rejected, since another is running. Cancel that one first.")
+        return GoalResponse.REJECT if self._goal or self._closing else GoalResponse.ACCEPT
+
+    def _on_accepted(self, kind: type[Goal], handle: ServerGoalHandle) -> None:
+        goal = self._goal = kind(self._parts, handle, self._now())
+        self._fault = ""
+
+        async def await_result(_: ServerGoalHandle) -> Any:
+            return await goal.result
+
+        handle.execute(await_result)
+        self._wake.trigger()
+
+    def _on_cancel(self, _: ServerGoalHandle) -> CancelResponse:
+        self._wake.trigger()  # The goal counts as cancelled only once this callback has returned.
+        return CancelResponse.ACCEPT
+
+    def _on_end_episode(self, request: EndEpisode.Request, reply: EndEpisode.Response) -> EndEpisode.Response:
+        goal, outcome = self._goal, request.outcome.strip().lower()
+        if outcome not in get_args(Outcome):
+            reply.message = f"Unknown outcome {outcome[:40]!r}. Choose from {', '.join(get_args(Outcome))}."
+        elif not isinstance(goal, EpisodeGoal):
+            reply.message = "No episode is running. Label a finished one with /pav/label."
+        else:
+            self._drive(partial(goal.end, outcome, request.reason or "ended by the operator"))
+            result = goal.result.result()
+            reply.success, reply.message = result.outcome == outcome, f"{result.outcome}: {result.reason}"
+        return reply
+
+    def _poll(self) -> None:
+        if not (goal := self._goal):
+            return
+        if goal.handle.is_cancel_requested:
+            self._abort("The goal was cancelled.")
+        elif not goal.started:
+            self._drive(partial(self._try_start, goal))
+        elif time.monotonic() - self._ticked_at > _LONGEST_PAUSE:
+            self._abort(f"The clock has stood still for {_LONGEST_PAUSE:g} s. Let the simulator run.")
+        else:
+            self._drive(goal.poll)
+
+    def _try_start(self, goal: Goal, now: int) -> None:
+        self._ticks.reset()  # The timer's grid and the trajectories' must start together.
+        goal.try_start(now)
+        if goal.started:
+            self._tick()
+
+    def _tick(self) -> None:
+        self._ticked_at = time.monotonic()
+        if (goal := self._goal) and goal.started and not goal.handle.is_cancel_requested:
+            self._drive(goal.tick)
+
+    def _drive(self, call: Callable[[int], None]) -> None:
+        """Call a method of the running goal. Any fault ends the goal and leaves the node up."""
+        try:
+            self._inputs.refresh()
+            call(self._now())
+        except PavError as error:
+            self._abort(str(error))
+        except Exception as error:
+            self.get_logger().debug(traceback.format_exc())
+            self._abort(str(PavError(f"Unexpected {error!r}", "Run with --log-level debug to see where")))
+        if self._goal and self._goal.result.done():
+            self._goal = None
+            self._ticks.cancel()
+
+    def _abort(self, reason: str) -> None:
+        if goal := self._goal:
+            self._goal = None
+            self._ticks.cancel()
+            self._fault = "" if goal.handle.is_cancel_requested else reason
+            goal.end("aborted", reason, self._now())
+
+    def _diagnose(self) -> None:
+        self._inputs.refresh()
+        now, goal = self._now(), self._goal
+        states = {"goal": (OK, "Running" if goal else "Idle")}
+        if self._fault:
+            states["goal"] = (ERROR, self._fault)
+        elif goal and (waited := goal.waiting_time(now)) > _LONG_WAIT:
+            states["goal"] = (WARN, f"Waiting for the policy's reply ({waited:.0f} s); the arm holds.")
+        if time.monotonic() - self._started_at > _DISCOVERY_TIME:
+            fault = next(self._parts.sensors.faults(now, self._parts.deployment.cameras), None)
+            states["inputs"] = (WARN, str(fault)) if fault else (OK, "All fresh")
+        self._diagnostics.publish(states)
+
+    def _now(self) -> int:
+        return int(self.get_clock().now().nanoseconds)
+
+
+def main() -> int:
+    return run_node(Executor)

@@ -1,0 +1,82 @@
+"""The executor's parameters."""
+
+import os
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, field_validator, model_validator
+
+from pav_core.execution.prefetch import SYNCHRONOUS, Prefetch
+from pav_core.execution.request import MAX_EPISODE_STEPS, OWN_TASK_STEPS, Request
+from pav_core.motion.safety import SafetyLimits
+from pav_core.policies.profile import SHIPPED_PROFILES
+from pav_core.records.episode import CONTROL_RATE
+from pav_core.robot.franka import ARM_JOINTS, HOME, ROBOTS
+from pav_core.robot.sensors import AgeLimits
+
+
+def _camera(name: str) -> str:
+    description = f"The {name} camera's topic: Image or CompressedImage, reliable or best effort"
+    return Field(f"/camera/{name}/image_raw", min_length=1, description=description)
+
+
+class ExecutorSettings(AgeLimits):
+    robot: Literal["panda", "fr3"] = Field("panda", description="Sets the joints' names and limits")
+    policy: str = Field("builtin", description="builtin, or a server's address as ws://HOST:PORT")
+    policy_profile: str = Field(
+        "", description="The policy's keys, action space and deadlines: a shipped profile's name, or a file"
+    )
+    verifier: str = Field("", description="A verifier's folder; the built-in policy has one of its own")
+    selector: str = Field("pav", min_length=1, description="For goals that name none: pav, random, fixed:N")
+    task: str = Field("place_cube", min_length=1, description="For goals that name none")
+    instruction: str = Field("", description="The default task's instruction; PAV's own tasks have one")
+    max_steps: int = Field(
+        0,
+        ge=0,
+        le=MAX_EPISODE_STEPS,
+        description=f"steps: the default task's limit; 0 takes the task's own, or else {OWN_TASK_STEPS}",
+    )
+    control_rate: float = Field(
+        CONTROL_RATE, ge=5, le=100, description="Hz: the rate of the policy's actions"
+    )
+    speed_scale: float = Field(
+        1.0, ge=0.05, le=1, description="The share of the policy's speed at which the arm takes its path"
+    )
+    dry_run: bool = Field(False, description="Query, score and show everything, and send the arm nothing")
+    front_camera: str = _camera("front")
+    wrist_camera: str = _camera("wrist")
+    side_camera: str = _camera("side")
+    start_timeout: float = Field(
+        4.0, gt=0, le=120, description="s: how long a goal waits for its inputs, the arm and the recorder"
+    )
+    home: list[float] = Field(
+        HOME.tolist(), min_length=ARM_JOINTS, max_length=ARM_JOINTS, description="rad: where /pav/home goes"
+    )
+    prefetch: Prefetch = Field(SYNCHRONOUS, description="Asking for the next chunk while the arm still moves")
+    safety: SafetyLimits = Field(SafetyLimits(), description="What is refused as unsafe")
+
+    @property
+    def default_request(self) -> Request:
+        return Request(self.task, self.instruction, self.selector, self.max_steps)
+
+    @field_validator("robot", mode="before")
+    @classmethod
+    def _in_any_case(cls, robot: object) -> str:
+        return str(robot).strip().lower()
+
+    @field_validator("verifier", "policy_profile")
+    @classmethod
+    def _from_any_folder(cls, name: str) -> str:
+        """Tools read these from the running node, in a working directory of their own."""
+        path = os.path.expanduser(name)
+        return os.path.abspath(path) if os.path.exists(path) and name not in SHIPPED_PROFILES else name
+
+    @model_validator(mode="after")
+    def _home_is_reachable(self) -> "ExecutorSettings":
+        robot, home = ROBOTS[self.robot], np.array(self.home)
+        for joint in np.flatnonzero((home < robot.lower) | (home > robot.upper)):
+            raise ValueError(
+                f"home puts {robot.joint_names[joint]} at {home[joint]}, "
+                f"outside {robot.lower[joint]} to {robot.upper[joint]} rad"
+            )
+        return self

@@ -1,0 +1,1 @@
+"""Between PAV and a Franka driver."""

@@ -1,0 +1,128 @@
+"""Between PAV and a Franka driver: the gripper's goals, the robot's status, and recovery on request.
+
+The arm's targets do not pass through here, so nothing that the gripper does can delay them.
+"""
+
+from time import monotonic
+
+from pydantic import Field
+from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
+from rclpy.node import Node
+from std_msgs.msg import Float64
+from std_srvs.srv import Trigger
+
+from pav_core.records.errors import PavError
+from pav_msgs.msg import RobotStatus
+from pav_ros.common.parameters import read_parameters
+from pav_ros.common.profiles import SIMULATOR, DriverSettings, Mode, find_profile
+from pav_ros.common.running import run_node
+from pav_ros.franka_bridge.fingers import Fingers
+from pav_ros.franka_bridge.gripper import Gripper, GripperSettings
+from pav_ros.franka_bridge.recovery import ForkRecovery, OfficialRecovery, wait
+from pav_ros.franka_bridge.watch import Watch
+
+_STATUS_PERIOD = 0.05
+_RESUME_TIMEOUT = 5.0
+
+
+class BridgeSettings(GripperSettings, DriverSettings):
+    """Drives the gripper, reports whether the robot is ready, and recovers it on request."""
+
+    max_state_age: float = Field(
+        0.3, ge=0.1, le=10, description="s: how long the robot's state may stand still before that is a fault"
+    )
+
+
+class FrankaBridge(Node):
+    def __init__(self) -> None:
+        super().__init__("franka_bridge")
+        settings = read_parameters(self, BridgeSettings)
+        self._profile = profile = find_profile(settings)
+        self._fingers = Fingers(self, profile)
+        self._gripper = Gripper(self, profile, settings, self._fingers)
+        self._watch = Watch(self, profile, settings.max_state_age)
+        self._recovery = (
+            OfficialRecovery(self, profile) if profile.official else ForkRecovery(self, profile, self._watch)
+        )
+        self._recovering = False
+        self._status = RobotStatus()
+        self._status_publisher = self.create_publisher(RobotStatus, "/pav/robot_status", 10)
+        self.create_subscription(Float64, "/pav/gripper_target", self._on_gripper_target, 10)
+        # In its own group, so that the node goes on working while a recovery waits for the driver.
+        self.create_service(
+            Trigger, "/pav/recover", self._on_recover, callback_group=MutuallyExclusiveCallbackGroup()
+        )
+        self.create_timer(_STATUS_PERIOD, self._tick)
+
+    def _on_gripper_target(self, target: Float64) -> None:
+        self._gripper.command(target.data)
+
+    def _tick(self) -> None:
+        self._watch.update()
+        self._fingers.update()
+        self._gripper.update()
+        status, mode = self._status, self._watch.mode
+        listeners = self.get_subscriptions_info_by_topic(self._profile.trajectory_topic)
+        status.controller_found = any(
+            node.node_name in (self._profile.controller, SIMULATOR) for node in listeners
+        )
+        status.gripper_found = self._gripper.found
+        status.mode = "unknown" if mode is None else mode.name.lower().replace("_", " ")
+        fault = self._fault()
+        if status.ready and fault:
+            self.get_logger().error(str(fault))
+        elif not status.ready and not fault:
+            self.get_logger().info("The robot is ready")
+        status.ready = fault is None
+        status.cause, status.remedy = (fault.cause, fault.remedy) if fault else ("", "")
+        status.header.stamp = self.get_clock().now().to_msg()
+        self._status_publisher.publish(status)
+
+    def _fault(self) -> PavError | None:
+        if fault := self._watch.fault():
+            return fault
+        if self._recovering:
+            return PavError("The robot is being recovered", "Wait for it")
+        if not self._status.controller_found:
+            return PavError(
+                f"No controller listens on {self._profile.trajectory_topic}",
+                "Spawn the trajectory controller, or give its name as `controller`",
+            )
+        if not self._status.gripper_found:
+            return PavError(
+                f"Nobody offers {self._profile.name(self._profile.gripper)}/grasp and /move",
+                "Start the driver with load_gripper:=true, or give its gripper node's name as `gripper`",
+            )
+        return self._fingers.fault()
+
+    async def _on_recover(self, request: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        try:
+            response.message = await self._recover()
+            response.success = True
+            self.get_logger().info(response.message)
+        except PavError as error:
+            response.message = str(error)
+            self.get_logger().error(response.message)
+        finally:
+            self._recovering = False
+            self._tick()
+        return response
+
+    async def _recover(self) -> str:
+        fault = self._watch.fault()
+        if fault is None:
+            return "The arm is under control; there is nothing to recover from"
+        if self._watch.mode not in (None, Mode.IDLE, Mode.REFLEX):
+            raise fault
+        self._recovering = True
+        await self._recovery.run()
+        deadline = monotonic() + _RESUME_TIMEOUT
+        while fault := self._watch.fault():
+            if monotonic() > deadline:
+                raise fault
+            await wait(self, _STATUS_PERIOD)
+        return "Recovered: the arm holds where it is until the next goal"
+
+
+def main() -> int:
+    return run_node(FrankaBridge)

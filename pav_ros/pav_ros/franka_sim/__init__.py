@@ -1,0 +1,1 @@
+"""A simulated Franka, behind stand-ins for the drivers that follow their sources."""

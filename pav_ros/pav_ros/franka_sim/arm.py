@@ -1,0 +1,131 @@
+"""The arm as the Franka drivers offer it: trajectory controller, robot state, reflexes and recovery.
+
+After a reflex the forks report it, keep their controller running, and follow it again once recovered.
+franka_ros2 drops the hardware instead. On Humble its controllers stay active and repeat the last state.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from builtin_interfaces.msg import Time
+from lifecycle_msgs.msg import State
+from rclpy.action import ActionServer
+from rclpy.action.server import ServerGoalHandle
+from rclpy.node import Node
+from trajectory_msgs.msg import JointTrajectory
+
+from pav_core.robot.franka import ARM_JOINTS
+from pav_ros.common.profiles import HARDWARE_COMPONENT, SIMULATOR, STATE_BROADCASTER, Mode, Profile, interface
+from pav_ros.franka_sim.trajectory_controller import RejectedTrajectory, TrajectoryController
+
+if TYPE_CHECKING:
+    from pav_core.example.simulator.franka import FrankaEnv
+
+_JOINT_BROADCASTER = "joint_state_broadcaster"
+_LIMIT_SLACK = 0.01
+"""rad by which the simulator's soft joint limits give."""
+
+
+class Arm:
+    def __init__(self, node: Node, env: "FrankaEnv", profile: Profile) -> None:
+        self._log = node.get_logger()
+        self._env = env
+        self._profile = profile
+        self._controller = TrajectoryController(profile.robot.joint_names, env.joints())
+        self._controllers = {profile.controller, _JOINT_BROADCASTER, STATE_BROADCASTER}
+        self._state = profile.state_type()
+        self._state.header.frame_id = SIMULATOR
+        self._state_publisher = node.create_publisher(profile.state_type, profile.state_topic, 1)
+        self.reset()
+        if profile.official:
+            self._recovery = interface("franka_msgs/action/ErrorRecovery")
+            ActionServer(node, self._recovery, profile.recovery_names[0], self._on_recovery_goal)
+            for kind, name, callback in (
+                ("SwitchController", "switch_controller", self._on_switch),
+                ("SetHardwareComponentState", "set_hardware_component_state", self._on_hardware_state),
+            ):
+                service = interface(f"controller_manager_msgs/srv/{kind}")
+                node.create_service(service, profile.name("controller_manager", name), callback)
+        else:
+            service = interface("franka_msgs/srv/ErrorRecovery")
+            node.create_service(service, profile.recovery_names[0], self._on_recovery_request)
+
+    @property
+    def controlled(self) -> bool:
+        return not self._error and self._hardware_active and self._profile.controller in self._active
+
+    def reset(self) -> None:
+        """As after a fresh start of the driver."""
+        self._error = False
+        self._hardware_active = True
+        self._active = set(self._controllers)
+        self._controller.hold(self._env.joints())
+        self.reported_joints = self._env.joints(), self._env.joint_velocities()
+
+    def receive(self, trajectory: JointTrajectory, now: float) -> None:
+        try:
+            self._controller.receive(trajectory, now, self._env.joints(), self._env.joint_velocities())
+        except RejectedTrajectory as reason:
+            self._log.error(f"The controller rejects a trajectory: {reason}", throttle_duration_sec=1.0)
+
+    def advance(self, start: float, seconds: float) -> None:
+        position, velocity, _ = self._controller.sample(start + seconds / 2)
+        if self.controlled and not np.isfinite([position, velocity]).all():
+            self.reflex("a command that is not finite")
+        if not self.controlled:
+            position, velocity = self._env.joints(), np.zeros(ARM_JOINTS)
+        self._env.drive(position, velocity, seconds)
+        robot, joints = self._profile.robot, self._env.joints()
+        if (np.abs(self._env.joint_velocities()) > robot.velocity).any():
+            self.reflex("a joint velocity limit")
+        elif ((joints < robot.lower - _LIMIT_SLACK) | (joints > robot.upper + _LIMIT_SLACK)).any():
+            self.reflex("a joint position limit")
+
+    def reflex(self, cause: str) -> None:
+        if not self._error:
+            self._log.error(f"Reflex stop: {cause}")
+            self._env.displace(self._env.joints())
+            self._error = True
+            self._hardware_active = not self._profile.official
+
+    def report(self, stamp: Time, now: float) -> None:
+        """Publish the robot state, and refresh `reported_joints` where the driver would."""
+        if self._hardware_active:
+            self._state.time = now
+            self._state.robot_mode = int(
+                Mode.REFLEX if self._error else Mode.MOVE if self.controlled else Mode.IDLE
+            )
+            if _JOINT_BROADCASTER in self._active:
+                self.reported_joints = self._env.joints(), self._env.joint_velocities()
+            if not self._profile.official:
+                self._state.q = self._env.joints()
+        if STATE_BROADCASTER in self._active:
+            self._state.header.stamp = stamp
+            self._state_publisher.publish(self._state)
+
+    def _on_recovery_request(self, request: Any, response: Any) -> Any:
+        response.success, response.error = self._error, "" if self._error else "No errors"
+        self._error = False
+        return response
+
+    def _on_recovery_goal(self, goal: ServerGoalHandle) -> Any:
+        self._error = False
+        goal.succeed()
+        return self._recovery.Result()
+
+    def _on_hardware_state(self, request: Any, response: Any) -> Any:
+        activate = request.target_state.id == State.PRIMARY_STATE_ACTIVE
+        response.ok = request.name == HARDWARE_COMPONENT and not (activate and self._error)
+        if response.ok:
+            self._hardware_active = activate
+        return response
+
+    def _on_switch(self, request: Any, response: Any) -> Any:
+        stop, start = set(request.deactivate_controllers), set(request.activate_controllers)
+        startable = self._controllers - (self._active - stop) if self._hardware_active else set()
+        response.ok = request.strictness != request.STRICT or (stop <= self._active and start <= startable)
+        if response.ok:
+            self._active = (self._active - stop) | (start & startable)
+            if self._profile.controller in start & startable:
+                self._controller.hold(self._env.joints())
+        return response

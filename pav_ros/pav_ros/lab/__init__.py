@@ -1,1 +1,0 @@
-"""The parts of the operator's tools, `doctor` and `trials`."""

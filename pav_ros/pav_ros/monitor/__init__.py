@@ -1,0 +1,1 @@
+"""Shows the running episode in RViz."""

@@ -1,0 +1,58 @@
+"""From the recorded messages to the topics that the RViz layout shows, live and in replays alike."""
+
+from collections.abc import Callable
+from typing import Any
+
+from rclpy.node import Node
+from sensor_msgs.msg import Image
+from visualization_msgs.msg import MarkerArray
+
+from pav_core.records.observation import CAMERAS
+from pav_core.rollouts import messages
+from pav_msgs.msg import Boundary, Decision, Episode, Step
+from pav_ros.monitor.markers import scene_markers
+from pav_ros.monitor.scene import Scene
+
+MARKERS_TOPIC = "/pav/markers"
+VIEW_TOPICS = {camera: f"/pav/view/{camera}" for camera in CAMERAS}
+
+
+class Display:
+    def __init__(self, node: Node, robot: str) -> None:
+        self.scene = Scene()
+        self.inputs: dict[str, tuple[type, Callable[[Any], None]]] = {
+            messages.EPISODE_TOPIC: (Episode, self._on_episode),
+            messages.DECISION_TOPIC: (Decision, self._on_decision),
+            messages.STEP_TOPIC: (Step, self._on_step),
+            messages.BOUNDARY_TOPIC: (Boundary, self._on_boundary),
+        }
+        """By topic: the type of its messages, and what takes them."""
+        self._robot = robot
+        self._markers = node.create_publisher(MarkerArray, MARKERS_TOPIC, 2)
+        self._views = {name: node.create_publisher(Image, topic, 1) for name, topic in VIEW_TOPICS.items()}
+
+    @property
+    def watched(self) -> bool:
+        return bool(self._markers.get_subscription_count())
+
+    def draw(self) -> None:
+        if self.watched:  # Drawing for nobody would cost the robot's computer time.
+            self._markers.publish(scene_markers(self.scene, self._robot))
+
+    def _on_episode(self, message: Episode) -> None:
+        if message.event == Episode.START:
+            self.scene.start(messages.unpack_info(message.info))
+        else:
+            self.scene.end(message.info.episode_id, message.outcome)
+
+    def _on_decision(self, message: Decision) -> None:
+        if message.action_dim and len(message.actions) % message.action_dim == 0:
+            self.scene.decide(message.episode_id, messages.unpack_decision(message))
+
+    def _on_step(self, message: Step) -> None:
+        self.scene.advance(message.episode_id, messages.unpack_step(message))
+
+    def _on_boundary(self, message: Boundary) -> None:
+        for image in message.images:
+            if image.header.frame_id in self._views:
+                self._views[image.header.frame_id].publish(image)

@@ -1,0 +1,59 @@
+"""Shows the arm, the proposed and executed paths, the scores and the horizons in RViz."""
+
+from time import monotonic
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+from rclpy.node import Node
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import JointState
+
+from pav_core.records.settings import Settings
+from pav_core.robot.franka import ARM_JOINTS, GRIPPER_WIDTH, ROBOTS
+from pav_core.rollouts.messages import BOUNDARY_TOPIC
+from pav_ros.common.parameters import read_parameters
+from pav_ros.common.running import run_node
+from pav_ros.monitor.display import Display
+from pav_ros.monitor.scene import BLIND_TOPIC
+
+
+class MonitorSettings(Settings):
+    """Draws the running episode on /pav/markers, and the policy's pictures on /pav/view/CAMERA."""
+
+    robot: Literal["panda", "fr3"] = Field("panda", description="Gives the joints' names and the base frame")
+    rate: float = Field(10, ge=1, le=60, description="Hz: how often the markers are sent, at most")
+
+
+class Monitor(Node):
+    def __init__(self) -> None:
+        super().__init__("monitor")
+        settings = read_parameters(self, MonitorSettings)
+        robot = ROBOTS[settings.robot]
+        self._display = Display(self, settings.robot)
+        self._joints = dict.fromkeys([*robot.joint_names, robot.finger_joint], np.nan)
+        self.create_subscription(JointState, "/joint_states", self._on_joints, qos_profile_sensor_data)
+        for topic, (kind, take) in self._display.inputs.items():
+            self.create_subscription(kind, topic, take, 2 if topic == BOUNDARY_TOPIC else 100)
+        self._drawn: tuple[object, ...] = ()
+        self._timer = self.create_timer(1 / settings.rate, self._draw)
+
+    def _draw(self) -> None:
+        self._display.scene.set_blind(self.count_publishers(BLIND_TOPIC) > 0)
+        looks = (*self._display.scene.looks, int(monotonic()))  # A still scene goes out once a second.
+        if looks != self._drawn:
+            self._drawn = looks
+            self._display.draw()
+            self._timer.reset()  # On a busy computer, draw less often rather than fall behind.
+
+    def _on_joints(self, message: JointState) -> None:
+        for name, position in zip(message.name, message.position, strict=False):
+            if name in self._joints:
+                self._joints[name] = position
+        state = np.array(list(self._joints.values()))
+        state[ARM_JOINTS] = np.nan_to_num(1 - 2 * state[ARM_JOINTS] / GRIPPER_WIDTH)
+        self._display.scene.pose(state)
+
+
+def main() -> int:
+    return run_node(Monitor)

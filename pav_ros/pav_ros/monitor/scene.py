@@ -1,0 +1,117 @@
+"""The running episode, as far as it is drawn. Only finite values get in, and nothing in it grows."""
+
+from collections import deque
+
+import numpy as np
+
+from pav_core.records.arrays import Floats
+from pav_core.records.episode import STRIDE, Decision, EpisodeInfo, ExecutedStep, Outcome
+from pav_core.records.limits import MAX_CHUNK_LENGTH
+from pav_core.robot.franka import ARM_JOINTS
+from pav_core.robot.kinematics import fingertip_position
+
+BLIND_TOPIC = "/pav/blind"
+"""Carries nothing. The view is blind while it has a publisher, so that none stays blind after a crash."""
+TRAIL_STEPS = 450
+HISTORY_QUERIES = 40
+NEUTRAL = (0.35, 0.6, 0.95)
+_BELOW_AT_ABOVE = np.array([(0.9, 0.2, 0.25), (0.98, 0.78, 0.2), (0.1, 0.72, 0.62)])
+
+
+class Scene:
+    def __init__(self) -> None:
+        self.state: Floats | None = None
+        """(8,): the arm's newest pose."""
+        self._blind = False
+        self._clear("")
+
+    def _clear(self, episode_id: str) -> None:
+        self._episode_id = episode_id
+        self.hidden = self._blind
+        """Whether the episode is part of a blind comparison. It stays so when that pauses."""
+        self.info: EpisodeInfo | None = None
+        self.outcome: Outcome | None = None
+        self.steps = 0
+        self.decision: Decision | None = None
+        self.trail: deque[Floats] = deque(maxlen=TRAIL_STEPS)
+        """(3,) m each: where the fingertips were."""
+        self.horizons: deque[int] = deque(maxlen=HISTORY_QUERIES)
+
+    def _follow(self, episode_id: str) -> None:
+        """Topics overtake one another, so any message may be the first of an episode."""
+        if episode_id != self._episode_id:
+            self._clear(episode_id)
+
+    @property
+    def stride(self) -> int:
+        return max(1, self.info.stride) if self.info else STRIDE
+
+    @property
+    def looks(self) -> tuple[object, ...]:
+        """Equal for scenes that a viewer could not tell apart."""
+        pose = () if self.state is None else self.state.round(2).tolist()
+        return self.info, self.outcome, self.steps, self.hidden, self.decision and self.decision.step, *pose
+
+    def set_blind(self, blind: bool) -> None:
+        """Decisions give the selector away, so a blind scene keeps none."""
+        self._blind = blind
+        if blind:
+            self.hidden = True
+            self.decision = None
+            self.horizons.clear()
+
+    def start(self, info: EpisodeInfo) -> None:
+        if self.outcome:  # Also when the same bag plays again.
+            self._clear(info.episode_id)
+        self._follow(info.episode_id)
+        self.info = info
+
+    def decide(self, episode_id: str, decision: Decision) -> None:
+        self._follow(episode_id)
+        self.decision = decision if _drawable(decision) and not self.hidden else None
+        if self.decision:
+            self.horizons.append(decision.choice.horizon)
+
+    def advance(self, episode_id: str, step: ExecutedStep) -> None:
+        self._follow(episode_id)
+        self.steps = step.step + 1
+        if self.pose(step.measured):
+            self.trail.append(fingertip_position(step.measured[:ARM_JOINTS]))
+
+    def end(self, episode_id: str, outcome: Outcome) -> None:
+        if episode_id == self._episode_id:
+            self.outcome = outcome
+
+    def pose(self, state: Floats) -> bool:
+        """Take `state` if it is eight finite values, and say whether it was."""
+        valid = state.shape == (ARM_JOINTS + 1,) and bool(np.isfinite(state).all())
+        if valid:
+            self.state = state
+        return valid
+
+
+def score_colours(scores: Floats, threshold: float) -> Floats:
+    """(K,) -> (K, 3) RGB in [0, 1]: red below the threshold, amber at it, teal above.
+
+    The scale follows the best score's lead over the threshold, which differs tenfold between recipes.
+    """
+    span = np.clip(scores.max() - threshold, 0.01, 0.1)
+    margins = (-span, 0, span)
+    return np.column_stack([np.interp(scores - threshold, margins, part) for part in _BELOW_AT_ABOVE.T])
+
+
+def action_colours(decision: Decision, stride: int) -> Floats:
+    """(H, 3): each action has the colour of its block's score."""
+    choice = decision.choice
+    palette = score_colours(choice.scores, choice.threshold) if len(choice.scores) else np.array([NEUTRAL])
+    return palette[np.minimum(np.arange(len(decision.actions)) // stride, len(palette) - 1)]
+
+
+def _drawable(decision: Decision) -> bool:
+    actions, choice = decision.actions, decision.choice
+    return (
+        actions.shape[1:] == (ARM_JOINTS + 1,)
+        and 1 <= choice.horizon <= len(actions) <= MAX_CHUNK_LENGTH
+        and len(choice.scores) <= len(actions)
+        and bool(np.isfinite(actions).all() and np.isfinite([*choice.scores, choice.threshold]).all())
+    )

@@ -1,0 +1,1 @@
+"""Writes one bag an episode."""

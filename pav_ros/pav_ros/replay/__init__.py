@@ -1,0 +1,1 @@
+"""Plays a bag into the RViz layout."""

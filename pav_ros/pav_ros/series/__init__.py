@@ -1,0 +1,1 @@
+"""Runs simulated episodes one after another."""

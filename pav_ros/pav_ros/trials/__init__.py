@@ -1,0 +1,1 @@
+"""Leads an operator through rollouts and blind comparisons."""

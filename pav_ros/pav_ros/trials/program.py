@@ -1,0 +1,102 @@
+"""Leads an operator through a series of rollouts, or a blind comparison of selectors."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+from std_msgs.msg import Empty
+
+from pav_core.envs import seeds
+from pav_core.execution.request import MAX_EPISODE_STEPS, Request
+from pav_core.horizon.registry import parse_spec
+from pav_core.records.errors import PavError
+from pav_core.records.settings import Settings
+from pav_ros.common.rig import Rig
+from pav_ros.common.tool import run_tool
+from pav_ros.executor.deployed import executor_settings
+from pav_ros.executor.settings import ExecutorSettings
+from pav_ros.monitor.scene import BLIND_TOPIC
+from pav_ros.trials.keyboard import Keyboard
+from pav_ros.trials.logbook import Logbook, Plan, locked
+from pav_ros.trials.session import Session
+
+_BETWEEN_SELECTORS = re.compile(r"[,;](?!\s*[\w-]+\s*=)")  # A comma before `key=` is inside a selector.
+
+
+def _listed(given: Any) -> Any:
+    return _BETWEEN_SELECTORS.split(given.strip("[] ")) if isinstance(given, str) else given
+
+
+def _distinct(given: list[str]) -> list[str]:
+    selectors = [str(parse_spec(text.strip("'\" "))) for text in given if text.strip()]
+    if not selectors or len(set(selectors)) < len(selectors):
+        raise ValueError("name at least one selector, and each only once")
+    return selectors
+
+
+class TrialsSettings(Settings):
+    """Runs a series of rollouts at the operator's keys. Several selectors make it a blind comparison."""
+
+    episodes: int = Field(50, ge=1, le=1000, description="Labelled episodes for each selector")
+    selectors: Annotated[list[str], BeforeValidator(_listed), AfterValidator(_distinct)] = Field(
+        ["random"], max_length=10, description="Separated by commas, such as `pav,fixed:10`"
+    )
+    task: str = Field("", description="The task's name; empty takes the executor's")
+    instruction: str = Field("", description="What the policy is told; empty takes the task's")
+    max_steps: int = Field(
+        0, ge=0, le=MAX_EPISODE_STEPS, description="Control steps in an episode at most; 0 takes the task's"
+    )
+    name: str = Field(
+        "",
+        pattern=r"^(\w[\w.-]{0,79})?$",
+        description="Of the series and its files; empty gives `recording` or `comparison`",
+    )
+    seed: int = Field(
+        -1,
+        ge=-1,
+        lt=2**30,
+        description="The first scene's number; -1 keeps comparisons apart from the scenes of recordings",
+    )
+
+
+def lead(rig: Rig, settings: TrialsSettings) -> int:
+    keyboard = Keyboard()
+    comparing = len(settings.selectors) > 1
+    name = settings.name or ("comparison" if comparing else "recording")
+    print("Waiting for the executor and the recorder ...", flush=True)
+    path = Path(rig.wait_until_ready().folder, f"{name}.trials.json")
+    plan = _plan(settings, executor_settings(rig), comparing)
+    with locked(path), keyboard:
+        logbook = Logbook(path, plan, settings.episodes)
+        if comparing:
+            rig.node.create_publisher(Empty, BLIND_TOPIC, 1)
+        finished = Session(rig, keyboard, logbook).lead()
+    if finished:
+        from pav_ros.trials.conclusion import conclude  # Its statistics and plots take seconds to load.
+
+        conclude(logbook, path.with_name(name), simulated=rig.simulated)
+    else:
+        print(f"Paused at {logbook.tally()}. The same command resumes.")
+    return 0
+
+
+def _plan(settings: TrialsSettings, executor: ExecutorSettings, comparing: bool) -> Plan:
+    if executor.dry_run:
+        raise PavError("The executor is in a dry run, whose episodes have no outcome", "Launch it without")
+    request = Request(settings.task, settings.instruction, "", settings.max_steps)
+    request = request.completed(executor.default_request)
+    default_seed = (seeds.REPORTING if comparing else seeds.TRAINING).start
+    return Plan(
+        task=request.task,
+        instruction=request.instruction,
+        selectors=sorted(settings.selectors),
+        max_steps=request.max_steps,
+        seed=default_seed if settings.seed < 0 else settings.seed,
+        verifier=executor.verifier if comparing else "",
+        speed_scale=executor.speed_scale if comparing else None,
+    )
+
+
+def main() -> int:
+    return run_tool("trials", TrialsSettings, lead)

@@ -1,1 +1,0 @@
-"""What an operator sees of an episode: the scene, its markers and the video."""

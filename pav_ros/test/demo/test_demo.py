@@ -1,0 +1,48 @@
+"""`make demo`'s program, and its video."""
+
+import re
+
+import imageio_ffmpeg
+import numpy as np
+from plain_robot import PlainRobot
+
+from pav_core.envs.registry import open_env
+from pav_core.records.episode import LABELLED
+from pav_core.rollouts.bag import read_episode
+from pav_ros.demo.video import FRAME_RATE, overview_pixels
+
+
+def test_it_prints_each_horizon_and_leaves_a_labelled_bag_and_a_video(processes, tmp_path):
+    demo = processes.module("pav_ros.demo", f"out:={tmp_path}")
+    assert demo.wait(300) == 0
+    (video,) = tmp_path.glob("*.mp4")
+    record = read_episode(video.with_suffix(""))
+    assert record.outcome in LABELLED
+    assert (record.info.task, record.info.selector) == ("place_cube", "pav")
+    printed = [tuple(map(int, line)) for line in re.findall(r"step +(\d+): horizon +(\d+)", demo.output)]
+    assert printed == [(decision.step, decision.choice.horizon) for decision in record.decisions]
+    reader = imageio_ffmpeg.read_frames(str(video))
+    width, height = next(reader)["size"]
+    frames = [np.frombuffer(frame, np.uint8).reshape(height, width, 3)[::8, ::8] for frame in reader]
+    assert len(frames) > FRAME_RATE * len(record.steps) / record.info.control_rate
+    arm, charts = np.array_split(np.abs(frames[0].astype(int) - frames[len(frames) // 2]) > 40, 2, axis=1)
+    assert arm.any()
+    assert charts.any()
+
+
+def test_it_keeps_out_of_a_domain_with_a_robot(ros, processes, tmp_path):
+    PlainRobot(ros)
+    demo = processes.module("pav_ros.demo", f"out:={tmp_path}")
+    assert demo.wait(120) == 1
+    assert "demo: A robot or a simulator is running" in demo.output
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_path_is_drawn_where_the_simulator_shows_it():
+    env = open_env("place_cube")
+    env.reset(0)
+    red, green, blue = env.render_overview(640, 480).astype(int).transpose(2, 0, 1)
+    cube = env._data.body("cube").xpos.copy()
+    env.close()
+    orange = np.argwhere((red > green + 40) & (green > blue + 25))
+    np.testing.assert_allclose(overview_pixels(cube[None])[0], orange.mean(axis=0)[::-1], atol=2)

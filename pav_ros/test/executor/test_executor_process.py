@@ -1,0 +1,174 @@
+"""The executor's life as a process: start-up, signals, clocks and the dry run."""
+
+import signal
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pytest
+from builtin_interfaces.msg import Time
+from harness import DEADLINE, Process, Processes, Ros, answer, wait_for
+from plain_robot import PATIENT, PlainRobot, Run
+from rosgraph_msgs.msg import Clock
+
+from pav_core.policies.fake_server import FakePolicyServer, ramp
+from pav_msgs import msg
+from pav_msgs.action import Home
+from pav_ros.common.running import nanoseconds
+
+
+@pytest.fixture
+def server() -> Iterator[FakePolicyServer]:
+    with FakePolicyServer(lambda request: {"actions": ramp(request, 0.002)}) as server:
+        yield server
+
+
+def start(processes: Processes, server: FakePolicyServer, **parameters: object) -> Process:
+    executor = processes.node(
+        "executor", **{"policy": server.url, "selector": "fixed:50"} | PATIENT | parameters
+    )
+    executor.wait_for_output("Ready for goals")
+    return executor
+
+
+@pytest.mark.parametrize(
+    ("parameters", "words"),
+    [
+        ({"safety.max_traking_error": 0.1}, "nearest is 'safety.max_tracking_error'"),
+        ({"speed_scale": 2}, "speed_scale: Input should be less than or equal to 1"),
+        ({"verifier": 2025, "selector": "random"}, "2025"),
+        ({"use_sim_time": 1}, "use_sim_time"),
+        ({"front_camera": "/cam 1", "selector": "random"}, "'/cam 1'"),
+    ],
+)
+def test_a_bad_setting_stops_start_up_with_one_line(
+    processes: Processes, server: FakePolicyServer, parameters: dict, words: str
+) -> None:
+    executor = processes.node("executor", policy=server.url, **parameters)
+    assert executor.wait(DEADLINE) == 1
+    (line,) = (line for line in executor.output.splitlines() if not line.startswith("[INFO]"))
+    assert words in line
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "line"),
+    [
+        ("executor", ["dry_run:=true"], "does not take the argument 'dry_run:=true'"),
+        ("executor", ["--ros-args", "--", "dry_run:=true"], "does not take the argument"),
+        ("recorder", ["--ros-args", "-p", "extra_topics:=[/cam 1]"], "'/cam 1' is no valid topic name"),
+        ("franka_bridge", ["--ros-args", "-p", "robot:=fr3", "-p", "gripper:=händ"], "Correct that name"),
+    ],
+)
+def test_words_that_ros_would_misread_or_choke_on_give_one_line(
+    processes: Processes, tmp_path: Path, monkeypatch: pytest.MonkeyPatch, name: str, words: list, line: str
+) -> None:
+    monkeypatch.chdir(tmp_path)
+    node = processes.module(f"pav_ros.{name}", *words)
+    assert node.wait(DEADLINE) == 1
+    assert line in node.output
+    assert node.output.count("\n") == 1
+
+
+@pytest.mark.parametrize("while_waiting", [False, True], ids=["in mid-motion", "with a query pending"])
+def test_ctrl_c_aborts_the_episode_and_exits_cleanly(
+    ros: Ros, processes: Processes, server: FakePolicyServer, while_waiting: bool
+) -> None:
+    robot, episodes = PlainRobot(ros), ros.listen(msg.Episode, "/pav/episode")
+    executor = start(processes, server)
+    if while_waiting:
+        server.script = lambda request: server.sleep(10 * DEADLINE)
+    run = Run(ros, max_steps=2000)
+    wait_for(lambda: server.requests if while_waiting else len(robot.targets) >= 5)
+    executor.send_signal(signal.SIGINT)
+    assert executor.wait(DEADLINE) == 0
+    assert "Traceback" not in executor.output
+    assert (run.result.outcome, run.result.reason) == ("aborted", "The executor was interrupted.")
+    end = wait_for(lambda: [event for event in episodes if event.event == event.END])[0]
+    assert (end.outcome, end.reason) == ("aborted", run.result.reason)
+
+
+def test_a_missing_or_quiet_camera_is_named_and_the_server_may_come_late(
+    ros: Ros, processes: Processes, server: FakePolicyServer
+) -> None:
+    robot = PlainRobot(ros)
+    robot.silent.add("/camera/side/image_raw")
+    server.stop()
+    executor = start(processes, server, max_camera_age=1.5, start_timeout=1)
+    assert "cannot be reached" in Run(ros).result.reason
+    server.start()
+    executor.wait_for_output("No frame has come from the side camera")
+    assert "side camera" in Run(ros).result.reason
+    assert not robot.targets
+    robot.silent.clear()
+    run = Run(ros, max_steps=2000).reach(2)
+    robot.silent.add("/camera/wrist/image_raw")
+    assert "The newest frame of the wrist camera is" in run.result.reason
+
+
+def test_a_dry_run_shows_its_decisions_and_sends_the_arm_nothing(
+    ros: Ros, processes: Processes, server: FakePolicyServer
+) -> None:
+    robot, decisions = PlainRobot(ros), ros.listen(msg.Decision, "/pav/decision")
+    start(processes, server, dry_run=True)
+    result = Run(ros, selector="fixed:3", max_steps=9).result
+    assert (result.outcome, result.steps, result.reason[:7]) == ("unlabelled", 9, "dry run")
+    wait_for(lambda: decisions and decisions[-1].step == 6)
+    assert "dry run" in answer(ros.send_goal(Home, "/pav/home").get_result_async()).result.reason
+    assert not robot.targets
+    assert not robot.gripper
+
+
+class SimulatedRobot(PlainRobot):
+    """Its clock moves by a third of a tick with each round of messages, and is 0 until it starts."""
+
+    now, running = 0, False
+
+    def __init__(self, ros: Ros) -> None:
+        self._clock = ros.node.create_publisher(Clock, "/clock", 10)
+        super().__init__(ros, rate=60)
+
+    def stamp(self) -> Time:
+        self.now += round(1e9 / 45) * self.running
+        stamp = Time(sec=self.now // 10**9, nanosec=self.now % 10**9)
+        if self.now:
+            self._clock.publish(Clock(clock=stamp))
+        return stamp
+
+
+def test_simulated_time_sets_the_pace_and_a_pause_sends_nothing(
+    ros: Ros, processes: Processes, server: FakePolicyServer
+) -> None:
+    robot, steps = SimulatedRobot(ros), ros.listen(msg.Step, "/pav/step")
+    episodes = ros.listen(msg.Episode, "/pav/episode")
+    start(processes, server, use_sim_time=True)
+    run = Run(ros, max_steps=30)
+    time.sleep(0.3)  # Time in which nothing may happen.
+    assert not server.requests
+    robot.now, robot.running = 1000 * 10**9, True
+    run.reach(5)
+    robot.running = False
+    time.sleep(1)
+    paused_at, sent = robot.now, len(robot.targets)
+    time.sleep(0.5)
+    assert len(robot.targets) == sent
+    robot.running = True
+    assert run.result.outcome == "unlabelled"
+
+    wait_for(lambda: steps[-1].step == 29)
+    assert min(nanoseconds(message.header.stamp) for message in (*episodes, *steps)) >= 1000 * 10**9
+    assert nanoseconds(steps[-1].header.stamp) > paused_at
+    ticks = sum(1 + step.waited_ticks for step in steps[1:])
+    span = (nanoseconds(steps[-1].header.stamp) - nanoseconds(steps[0].header.stamp)) / 1e9
+    assert span == pytest.approx(ticks / 15, abs=1 / 15)
+    assert np.median([step.waited_ticks for step in steps]) == 0
+
+
+def test_sensors_on_another_clock_are_named_and_nothing_moves(
+    ros: Ros, processes: Processes, server: FakePolicyServer
+) -> None:
+    robot = SimulatedRobot(ros)
+    robot.now, robot.running = 1000 * 10**9, True
+    start(processes, server, start_timeout=0.5).wait_for_output("use_sim_time")
+    assert "the clocks differ" in Run(ros).result.reason
+    assert not robot.targets

@@ -1,0 +1,36 @@
+"""The executor's parameters, as users type them."""
+
+from pathlib import Path
+
+import pytest
+
+from pav_core.records.errors import PavError
+from pav_core.records.settings import parse_settings
+from pav_ros.common.parameters import nested
+from pav_ros.executor.settings import ExecutorSettings
+
+
+def parse(**flat: object) -> ExecutorSettings:
+    return parse_settings(ExecutorSettings, nested(flat), "test")
+
+
+def test_dotted_names_and_any_letter_case_are_understood() -> None:
+    settings = parse(robot=" FR3", **{"safety.workspace.table_height": 0, "safety.max_target_step": 0.1})
+    assert (settings.robot, settings.safety.max_target_step) == ("fr3", 0.1)
+    assert settings.safety.workspace.table_height == 0
+
+
+def test_paths_become_absolute_and_a_shipped_profile_keeps_its_name(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.chdir(tmp_path)
+    for folder in ("trained", "droid"):
+        (tmp_path / folder).mkdir()
+    settings = parse(verifier="trained", policy_profile="droid")
+    assert (settings.verifier, settings.policy_profile) == (str(tmp_path / "trained"), "droid")
+    assert parse().verifier == ""
+
+
+def test_a_home_pose_in_degrees_is_refused() -> None:
+    with pytest.raises(PavError, match="home puts panda_joint2 at -45"):
+        parse(home=[0, -45, 0, -135, 0, 90, 45])

@@ -1,0 +1,114 @@
+"""From launch arguments and parameter files to what each node is given."""
+
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+from pav_core.records.errors import PavError
+from pav_ros.common import dds
+from pav_ros.launching.arguments import read_arguments
+from pav_ros.launching.graph import describe
+
+EXAMPLE = Path(__file__).parents[2] / "config" / "fr3.yaml"
+
+
+def graph(*words: str, task: str = "place_cube") -> dict[str, dict[str, object]]:
+    """Each program's parameters and remappings."""
+    rules = {}
+    for program in describe(task, *read_arguments(list(words))):
+        pairs = (word.split(":=", 1) for word in program.arguments if ":=" in word)
+        rules[program.name] = {name: YAML(typ="safe").load(value) for name, value in pairs}
+    return rules
+
+
+def from_file(folder: Path, text: str, *words: str) -> dict[str, dict[str, object]]:
+    (folder / "rig.yaml").write_bytes(text.encode())
+    return graph(f"params:={folder / 'rig.yaml'}", *words)
+
+
+def test_a_simulated_run_reaches_no_real_driver() -> None:
+    nodes = graph("episodes:=3", "seed:=12", "rollouts:=2025", task="press_button")
+    assert nodes["franka_sim"] == {"task": "press_button", "seed": 12}
+    assert nodes["series"] == {"episodes": 3, "seed": 12}
+    assert nodes["executor"] == {"task": "press_button", "robot": "panda"}
+    assert nodes["franka_bridge"]["robot"] == "sim"
+    assert nodes["recorder"]["rollouts"] == "2025"
+
+
+@pytest.mark.parametrize(
+    ("words", "topic"),
+    [
+        (["robot:=panda"], "/panda_arm_controller/joint_trajectory"),
+        (["robot:=FR3"], "/fr3_arm_controller/joint_trajectory"),
+        (["robot:=fr3", "driver_namespace:=/NS_1/", "controller:=arm"], "/NS_1/arm/joint_trajectory"),
+    ],
+)
+def test_a_real_run_sends_targets_to_the_controller_and_no_goal(words: list[str], topic: str) -> None:
+    nodes = graph(*words)
+    assert set(nodes) == {"franka_bridge", "executor", "recorder", "monitor"}
+    assert nodes["executor"]["/pav/joint_targets"] == topic
+
+
+def test_the_recorder_follows_the_executor_to_other_cameras(tmp_path: Path) -> None:
+    nodes = from_file(tmp_path, "executor: {side_camera: /zed}", "front_camera:=/d435/compressed")
+    assert nodes["recorder"]["camera_topics"] == ["/d435/compressed", "/camera/wrist/image_raw", "/zed"]
+
+
+def test_the_command_line_outranks_the_example_file() -> None:
+    executor = graph(f"params:={EXAMPLE}", "speed_scale:=0.1", "selector:=")["executor"]
+    assert (executor["speed_scale"], executor["selector"]) == (0.1, "fixed:10")
+    assert (executor["robot"], executor["safety.max_tracking_error"]) == ("fr3", 0.2)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "dry_run: true\nexecutor:\n  safety:\n    max_target_step: 0.1\n",
+        "\ufeffDry-Run: yes\r\n\r\nExecutor:\r\n  Safety.Max_Target_Step: .1\r\n",
+        "/executor:\n  ros__parameters:\n    dry_run: true\n    safety: {max_target_step: 1e-1}\n",
+        '{"/**/executor": {"ros__parameters": {"dry_run": true, "safety.max_target_step": 0.1}}}',
+    ],
+)
+def test_a_parameter_file_may_be_written_in_several_ways(tmp_path: Path, text: str) -> None:
+    expected = {"task": "place_cube", "robot": "panda", "dry_run": True, "safety.max_target_step": 0.1}
+    assert from_file(tmp_path, text)["executor"] == expected
+
+
+def test_whole_numbers_among_fractions_are_given_as_ros_needs_them(tmp_path: Path) -> None:
+    home = from_file(tmp_path, "executor: {home: [0, -0.8, 0, -2, 0, 1.6, 1]}")["executor"]["home"]
+    assert str(home) == "[0.0, -0.8, 0.0, -2.0, 0.0, 1.6, 1.0]"
+
+
+@pytest.mark.parametrize(
+    ("text", "word", "cause"),
+    [
+        ("rviz: false", "dryrun:=true", "nearest: 'dry_run'"),
+        ("rviz: false", "dry_run=true", "Write name:=value"),
+        ("rviz: false", "dry_run:=maybe", "dry_run"),
+        ("rviz: false", "robot:=ur5", "'sim', 'panda' or 'fr3'"),
+        ("rviz: false", "episodes:=-1", "episodes"),
+        ("rviz: false", "controller:=arm", "does not apply to robot:=sim"),
+        ("robot: fr3", "episodes:=1", "never moves without a goal"),
+        ("exector:\n  speed_scale: 0.1", "", "'exector' is no node's section"),
+        ("/**:\n  ros__parameters: {speed_scale: 0.1}", "", "no node's section"),
+        ("executor:\nmax_camera_age: 1", "", "Indent a node's parameter"),
+        ("executor: {robot: fr3}", "", "concerns every node"),
+        ("", "robot:=fr3", "is empty"),
+        ("dry_run:", "", "has no value"),
+        ("executor:\n  dry_run:", "", "has no value"),
+        ("executor: {}\n/executor: {}", "", "twice"),
+    ],
+)
+def test_what_ros_would_pass_over_is_refused(tmp_path: Path, text: str, word: str, cause: str) -> None:
+    with pytest.raises(PavError) as refusal:
+        from_file(tmp_path, text, *word.split())
+    assert cause in str(refusal.value)
+
+
+def test_the_dds_profile_yields_to_the_users_and_keeps_to_localhost(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.delenv(dds.VARIABLE, raising=False)
+    monkeypatch.setenv("ROS_LOCALHOST_ONLY", "1")
+    assert "UDPv4" not in Path(dds.environment()[dds.VARIABLE]).read_text()
+    monkeypatch.setenv(dds.VARIABLE, "mine.xml")
+    assert dds.environment() == {}

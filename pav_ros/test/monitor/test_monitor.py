@@ -1,0 +1,74 @@
+"""The monitor and `replay`, over DDS."""
+
+import numpy as np
+import pytest
+from harness import wait_for
+from rollout_samples import make_record
+from sensor_msgs.msg import Image, JointState
+from visualization_msgs.msg import Marker, MarkerArray
+
+from pav_core.robot.franka import FR3, HOME
+from pav_core.rollouts import messages
+from pav_core.rollouts.bag import episode_messages, write_episode
+from pav_msgs import msg
+from pav_ros.monitor.arm import arm_markers
+
+RECORD = make_record(image_size=8, robot="fr3")
+
+
+def drawn(view):
+    return [(one.ns, one.id, one.pose, one.points, one.colors, one.text) for one in view.markers]
+
+
+def last_view(views):
+    ended = "random, step 20, success"
+    return wait_for(lambda: views and ended in views[-1].markers[-1].text and views[-1], "the episode's end")
+
+
+def test_a_replay_shows_what_the_monitor_showed(ros, processes, tmp_path):
+    views, pictures = ros.listen(MarkerArray, "/pav/markers"), ros.listen(Image, "/pav/view/wrist")
+    monitor = processes.node("monitor", robot="fr3")
+    topics = {
+        topic: ros.node.create_publisher(getattr(msg, kind), topic, 100)
+        for topic, kind in [
+            (f"/pav/{kind.lower()}", kind) for kind in ("Episode", "Decision", "Step", "Boundary")
+        ]
+    }
+    joints = ros.node.create_publisher(JointState, "/joint_states", 10)
+    wait_for(lambda: views and all(each.get_subscription_count() for each in topics.values()), "the monitor")
+
+    def shows_the_joints():
+        joints.publish(JointState(name=FR3.joint_names[::-1], position=HOME[::-1].tolist()))
+        joints.publish(JointState(name=[FR3.finger_joint], position=[0.01]))
+        expected = [marker.pose for marker in arm_markers(np.append(HOME, 0.75))]
+        return [marker.pose for marker in views[-1].markers if marker.ns == "arm"] == expected
+
+    wait_for(shows_the_joints, "the arm")
+    topics[messages.DECISION_TOPIC].publish(msg.Decision(episode_id="one", action_dim=0, actions=[np.nan]))
+    for message in episode_messages(RECORD, 0):
+        topics[message.topic].publish(message.data)
+    live = last_view(views)
+    assert [marker.action for marker in live.markers] == [Marker.ADD] * len(views[0].markers)
+    assert monitor.stop() == 0
+    wait_for(lambda: not ros.node.count_publishers("/pav/markers"), "the monitor to go")
+
+    views.clear()
+    pictures.clear()
+    bag = write_episode(tmp_path, RECORD)
+    assert processes.module("pav_ros.replay", f"bag:={bag}", "speed:=4").wait(120) == 0
+    assert drawn(last_view(views)) == drawn(live)
+    assert bytes(pictures[-1].data) == RECORD.boundaries[20].images["wrist"].tobytes()
+
+
+@pytest.mark.parametrize(
+    ("word", "line"),
+    [
+        ("sped:=2", "replay: Unknown parameter 'sped'. The nearest is 'speed'.\n"),
+        ("bag:=/no/bag", "replay: /no/bag holds no episode"),
+    ],
+)
+def test_a_tool_tells_a_fault_in_one_line(processes, word, line):
+    replay = processes.module("pav_ros.replay", word)
+    assert replay.wait(120) == 1
+    assert replay.output.startswith(line)
+    assert replay.output.count("\n") == 1

@@ -1,0 +1,158 @@
+"""The markers' geometry, against the simulator and the kinematics, and what no message may do to them."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from rollout_samples import make_record
+from ruamel.yaml import YAML
+from scipy.spatial.transform import Rotation
+from visualization_msgs.msg import Marker
+
+from pav_core.records.episode import Decision, ExecutedStep
+from pav_core.records.proposal import Choice
+from pav_core.robot.franka import HOME, PANDA
+from pav_core.robot.kinematics import fingertip_position
+from pav_ros.monitor.arm import arm_markers
+from pav_ros.monitor.display import MARKERS_TOPIC, VIEW_TOPICS
+from pav_ros.monitor.markers import scene_markers
+from pav_ros.monitor.scene import HISTORY_QUERIES, TRAIL_STEPS, Scene
+
+STATE = np.append(HOME, 0)
+CHUNK = STATE + np.outer(np.arange(50), [0.01, 0.005, 0, 0, 0, 0, 0, 0])
+SCORES = np.linspace(1, 0.55, 10)
+DECISION = Decision(0, STATE, CHUNK, Choice(15, SCORES, SCORES, 0.9))
+INFO = make_record().info
+
+
+def xyz(vector):
+    return np.array([vector.x, vector.y, vector.z])
+
+
+def points(marker):
+    return np.array([xyz(point) for point in marker.points])
+
+
+def by_name(scene):
+    return {(marker.ns, marker.id): marker for marker in scene_markers(scene, "fr3").markers}
+
+
+def running(decision=DECISION):
+    scene = Scene()
+    scene.start(INFO)
+    scene.decide(INFO.episode_id, decision)
+    return scene
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_arm_is_one_chain_from_its_base_to_the_fingertips(seed):
+    joints = np.random.default_rng(seed).uniform(PANDA.lower, PANDA.upper)
+    *links, _, _, left, right = arm_markers(np.append(joints, 0.25))
+    reached = np.zeros(3)
+    for link in links:
+        turn = link.pose.orientation
+        half = Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).apply([0, 0, link.scale.z / 2])
+        np.testing.assert_allclose(xyz(link.pose.position) - half, reached, atol=1e-9)
+        reached = xyz(link.pose.position) + half
+    fingers = np.array([xyz(left.pose.position), xyz(right.pose.position)])
+    assert np.linalg.norm(fingers.mean(axis=0) - fingertip_position(joints)) < left.scale.z / 2
+    assert np.linalg.norm(fingers[0] - fingers[1]) - left.scale.y == pytest.approx(0.06)
+
+
+def test_the_paths_show_through_the_arm():
+    assert all(0 < part.color.a <= 0.5 for part in arm_markers(STATE))
+
+
+def test_at_home_the_fingers_open_sideways():
+    *_, left, right = arm_markers(STATE)
+    np.testing.assert_allclose(
+        np.abs(xyz(left.pose.position) - xyz(right.pose.position)), [0, 0.092, 0], atol=1e-9
+    )
+
+
+def test_the_path_is_cut_at_the_horizon_and_coloured_by_score():
+    markers, expected = by_name(running()), fingertip_position(CHUNK[:, :7])
+    kept, dropped = markers["proposed", 0], markers["proposed", 1]
+    np.testing.assert_allclose(points(kept), expected[:15])
+    np.testing.assert_allclose(points(dropped), expected[14:])
+    np.testing.assert_allclose(points(markers["cut", 0]), expected[14:15])
+    assert markers["cut", 1].text == "h = 15"
+    assert kept.scale.x > dropped.scale.x
+    assert kept.colors[4] == kept.colors[0] != kept.colors[5]
+    assert kept.colors[0].g > kept.colors[0].r
+    assert dropped.colors[-1].r > dropped.colors[-1].g
+    assert {marker.header.frame_id for marker in markers.values()} == {"fr3_link0"}
+
+
+def test_the_bars_are_as_high_as_the_scores_and_horizons():
+    scene = running()
+    scene.decide(INFO.episode_id, replace(DECISION, choice=replace(DECISION.choice, horizon=40)))
+    markers = by_name(scene)
+    for name, shares in (("scores", SCORES), ("horizons", [0.3, 0.8])):
+        heights = points(markers[name, 0])[:, 2]
+        np.testing.assert_allclose(
+            (heights[1::2] - heights[::2]) / np.ptp(points(markers[name, 1])[:, 2]), shares
+        )
+
+
+def test_a_long_episode_adds_no_marker_and_a_new_one_starts_clean():
+    scene, names = running(), by_name(Scene()).keys()
+    for step in range(2 * TRAIL_STEPS):
+        scene.decide(INFO.episode_id, DECISION)
+        scene.advance(INFO.episode_id, ExecutedStep(step, STATE, STATE))
+    markers = by_name(scene)
+    assert markers.keys() == names
+    assert len(markers["executed", 0].points) == TRAIL_STEPS
+    assert len(markers["horizons", 0].points) == 2 * HISTORY_QUERIES
+    scene.decide("next", DECISION)  # It has overtaken its episode's start.
+    scene.start(replace(INFO, episode_id="next"))
+    markers = by_name(scene)
+    assert markers["executed", 0].action == Marker.DELETE
+    assert len(markers["horizons", 0].points) == 2
+
+
+def test_an_episode_stays_hidden_when_its_comparison_pauses():
+    scene = running()
+    scene.set_blind(True)
+    scene.set_blind(False)
+    scene.decide(INFO.episode_id, DECISION)
+    assert INFO.selector not in by_name(scene)["status", 0].text
+    assert by_name(scene)["cut", 1].action == Marker.DELETE
+    scene.decide("next", DECISION)
+    assert by_name(scene)["cut", 1].action == Marker.ADD
+
+
+anything = st.floats(-3, 3) | st.floats()
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    actions=arrays(float, st.tuples(st.integers(0, 12), st.sampled_from([8, 8, 8, 7])), elements=anything),
+    scores=arrays(float, st.integers(0, 3), elements=anything),
+    threshold=anything,
+    horizon=st.integers(0, 8),
+    state=arrays(float, st.sampled_from([8, 8, 0]), elements=anything),
+)
+def test_no_value_that_is_not_finite_reaches_a_viewer(actions, scores, threshold, horizon, state):
+    scene = running(Decision(0, state, actions, Choice(horizon, scores, scores, threshold)))
+    for step in range(2):
+        scene.advance(INFO.episode_id, ExecutedStep(step, state, state))
+    markers = by_name(scene)
+    assert markers.keys() == by_name(Scene()).keys()
+    for marker in markers.values():
+        vectors = [marker.pose.position, marker.pose.orientation, marker.scale, *marker.points]
+        colours = [(colour.r, colour.g, colour.b) for colour in (marker.color, *marker.colors)]
+        assert np.isfinite([*map(xyz, vectors), *colours]).all()
+
+
+def test_the_layout_shows_what_is_published():
+    layout = YAML(typ="safe").load(Path(__file__).parents[2] / "rviz" / "pav.rviz")["Visualization Manager"]
+    shown = {one["Topic"]["Value"] for one in layout["Displays"] if one["Enabled"] and "Topic" in one}
+    assert shown == {MARKERS_TOPIC, *VIEW_TOPICS.values()}
+    assert (
+        layout["Global Options"]["Fixed Frame"] == scene_markers(Scene(), "panda").markers[0].header.frame_id
+    )

@@ -1,0 +1,182 @@
+"""`trials` at a real terminal, with the simulator, the executor, the recorder and the monitor."""
+
+import json
+import signal
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from harness import Processes, killable, wait_for
+from stack import bring_up
+from terminal import terminal
+from usage import usage_by_node
+from visualization_msgs.msg import Marker, MarkerArray
+
+from pav_core.policies.fake_server import FakePolicyServer, ramp
+from pav_core.records.errors import PavError
+from pav_core.records.settings import parse_settings
+from pav_core.rollouts.bag import read_episode
+from pav_msgs.msg import Episode, Step
+from pav_msgs.srv import SetLabel
+from pav_ros.trials.program import TrialsSettings
+
+HOSTILE = '=1+1 <script>alert("x")</script> ../../up $(touch up) \x1b[2J'
+
+
+class Stack(NamedTuple):
+    folder: Path
+    server: FakePolicyServer
+    pid: int
+
+    def records(self, name):
+        attempts = json.loads((self.folder / f"{name}.trials.json").read_text())["attempts"]
+        return [read_episode(self.folder / attempt["bag"]) for attempt in attempts]
+
+    def outcomes(self, name):
+        return [record.outcome for record in self.records(name)]
+
+
+def creep(request):
+    return {"actions": ramp(request, 0.001)}
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    home = tmp_path_factory.mktemp("trials")
+    with FakePolicyServer(creep) as server, Processes(home) as processes:
+        launch = bring_up(processes, "place_cube", home / "bags", policy=server.url, judge=False)
+        yield Stack(home / "bags", server, launch.pid)
+
+
+def test_keys_undo_a_pedal_and_resuming(stack, ros):
+    arguments = ("pav_ros.trials", "name:=keys", "episodes:=2", "max_steps:=3")
+    with killable(), terminal(*arguments) as operator:
+        operator.start_trial()
+        operator.see("How did")
+        operator.send("\x1b[D")  # The left arrow ends in a D, and discards nothing.
+        ros.call(SetLabel, "/pav/label", label="failure")
+        operator.see("1 of 2 done: 0 success, 1 failure, 0 discarded")
+        operator.answer("[u] undo", "u")
+        operator.answer("How did", "S")
+        operator.see("1 of 2 done: 1 success, 0 failure, 0 discarded")
+        operator.start_trial()
+        operator.see("How did")
+        operator.kill(signal.SIGKILL)
+    assert stack.outcomes("keys") == ["success", "unlabelled"]
+
+    with terminal(*arguments) as operator:
+        operator.see("Resuming")
+        operator.answer("How did", "d")
+        operator.see("1 of 2 done: 1 success, 0 failure, 1 discarded")
+        operator.start_trial()
+        operator.answer("How did", "f")
+        operator.answer("[space] finish", "\n")
+        assert operator.finish() == 0
+    assert "1/2" in operator.screen
+    assert stack.outcomes("keys") == ["success", "aborted", "failure"]
+    assert [record.info.initial_state_id for record in stack.records("keys")] == ["0", "1", "1"]
+
+
+def test_a_key_a_fault_or_a_closed_terminal_stops_the_arm(stack, ros):
+    steps, episodes = ros.listen(Step, "/pav/step"), ros.listen(Episode, "/pav/episode")
+
+    def start_moving():
+        steps.clear()
+        operator.start_trial()
+        wait_for(lambda: len(steps) > 1, "the arm to move")
+
+    with terminal("pav_ros.trials", "name:=stops", "max_steps:=5000") as operator:
+        start_moving()
+        operator.send("f")
+        operator.see("1 of 50 done: 0 success, 1 failure")
+        start_moving()
+        operator.sendcontrol("z")
+        operator.answer("How did", "s")
+        operator.see("2 of 50 done")
+        start_moving()
+        stack.server.script = lambda request: {"actions": ramp(request, 1)}
+        operator.see("Ended: The policy's chunk holds")
+        operator.answer("How did", "f")
+        operator.see("3 of 50 done: 1 success, 2 failure")
+        stack.server.script = creep
+        start_moving()
+        operator.kill(signal.SIGHUP)
+        assert operator.finish() == 130
+    wait_for(lambda: (episodes[-1].event, episodes[-1].reason) == (Episode.END, "The goal was cancelled."))
+    assert stack.outcomes("stops") == ["failure", "success", "failure", "aborted"]
+
+
+def test_a_comparison_is_blind_and_ends_in_a_report(stack, ros):
+    views = ros.listen(MarkerArray, "/pav/markers", 10)
+    selectors = ("fixed:2", "fixed:4")
+    arguments = (
+        "episodes:=2",
+        "max_steps:=4",
+        f"selectors:={','.join(selectors)}",
+        f"instruction:={HOSTILE}",
+    )
+    with terminal("pav_ros.trials", "task:=../<b>task", *arguments) as operator:
+        usage = []
+        for _ in range(4):
+            operator.start_trial()
+            operator.see("How did")
+            usage.append(usage_by_node(stack.pid))
+            operator.send("s" if stack.records("comparison")[-1].info.selector == "fixed:4" else "f")
+        operator.see("[space] finish")
+        assert "fixed" not in operator.screen
+        operator.send(" ")
+        assert operator.finish() == 0
+    assert len(usage[1]) == 5
+    assert all(usage[3][name].is_flat_since(earlier) for name, earlier in usage[1].items()), usage
+    shown = [view for view in views if "=1+1" in view.markers[-1].text]
+    assert shown
+    assert not any("fixed" in view.markers[-1].text or "\x1b" in view.markers[-1].text for view in shown)
+    drawn = {marker.ns for view in shown for marker in view.markers if marker.action == Marker.ADD}
+    assert drawn == {"arm", "executed", "status"}
+
+    results = json.loads((stack.folder / "comparison.json").read_text())
+    summary = {
+        one["selector"]: (one["successes"], one["episodes"], one["mean_queries"])
+        for one in results["results"]
+    }
+    assert summary == {"fixed:2": (0, 2, 2), "fixed:4": (2, 2, 1)}
+    assert results["comparisons"][0]["pairs"] == 2
+    page = (stack.folder / "comparison.html").read_text()
+    assert "&lt;script&gt;" in page
+    assert "<script" not in page
+    assert "<b>task" not in page
+    assert {record.info.instruction for record in stack.records("comparison")} == {HOSTILE}
+    assert not list(stack.folder.parent.parent.rglob("up"))
+
+
+def test_it_needs_a_terminal(processes):
+    trials = processes.module("pav_ros.trials")
+    assert trials.wait(60) == 1
+    assert trials.output.startswith("trials: Standard input is not a terminal")
+
+
+@pytest.mark.parametrize(
+    ("typed", "selectors"),
+    [
+        ("pav,fixed:10", ["pav", "fixed:10"]),
+        (" PAV; Fixed:10, ", ["pav", "fixed:10"]),
+        ("['pav', 'fixed:10']", ["pav", "fixed:10"]),
+        ("pav:beta=0.8,verifier=v,random", ["pav:beta=0.8,verifier=v", "random"]),
+        (["pav", "random"], ["pav", "random"]),
+    ],
+)
+def test_selectors_as_they_are_typed(typed, selectors):
+    assert parse_settings(TrialsSettings, {"selectors": typed}, "test").selectors == selectors
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"name": "../up"}, "name"),
+        ({"selectors": "pav,PAV"}, "each only once"),
+        ({"selectors": "pav,fixd:10"}, "Unknown selector 'fixd:10'"),
+    ],
+)
+def test_bad_settings_are_refused(given, cause):
+    with pytest.raises(PavError, match=cause):
+        parse_settings(TrialsSettings, given, "test")

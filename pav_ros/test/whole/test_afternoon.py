@@ -1,0 +1,83 @@
+"""The tutorial, in small: its own commands, through real nodes and a terminal."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import cv2
+from plain_robot import PATIENT
+from terminal import terminal
+
+from pav_core.cli.main import main as pav
+from pav_core.rollouts.bag import read_episode
+from pav_core.rollouts.folder import find_bags
+
+TUTORIAL = Path(__file__).parents[3] / "docs" / "tutorial.md"
+KEYS = {"recording": "sfsfsf", "comparison": "sf"}
+# Added to the tutorial's commands. Nothing of theirs is taken away.
+SMALL = {
+    "pav_ros.bringup": ["judge:=false", "max_steps:=10", "params:=patient.json"],
+    "pav_ros.doctor": ["listen:=0.5", "patience:=120"],
+    "train": ["--epochs", "2"],
+}
+
+
+def commands():
+    blocks = re.findall(r"```sh\n(.*?)```", TUTORIAL.read_text(), re.DOTALL)
+    activate, *lines = "".join(blocks).splitlines()
+    assert activate == ". ros2_ws/activate"
+    for line in lines:
+        words = shlex.split(line.removeprefix("python -m ").removeprefix("pav "))
+        yield words + SMALL.get(words[0], [])
+
+
+def run_trials(words):
+    comparing = any(word.startswith("selectors:=") for word in words)
+    keys = KEYS["comparison" if comparing else "recording"]
+    with terminal(*words, f"episodes:={len(keys) // (1 + comparing)}") as operator:
+        for key in keys:
+            operator.start_trial()
+            operator.answer("How did", key)
+        operator.answer("[space] finish", " ")
+        assert operator.finish() == 0
+
+
+def run_doctor(words):
+    with terminal(*words) as operator:
+        assert operator.finish() == 0, operator.screen
+    return operator.screen
+
+
+def test_the_afternoon(processes, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("patient.json").write_text(json.dumps({"executor": PATIENT, "recorder": {"min_free_gb": 0.1}}))
+    nodes, findings = None, []
+    for words in commands():
+        if words[0] == "pav_ros.bringup":
+            nodes = processes.module(*words)
+        elif words[0] == "pav_ros.doctor":
+            findings.append(run_doctor(words))
+        elif words[0] == "pav_ros.trials":
+            run_trials(words)
+        else:
+            assert words[0] != "encode" or nodes.stop() == 0
+            assert pav(words) == 0
+
+    assert all("Ready: 0 failed" in screen for screen in findings)
+    assert re.search(r"ok +verifier +fits the policy.*would now execute \d+ of 50", findings[1])
+    pictures = [cv2.imread(f"runs/doctor/{camera}.png") for camera in ("front", "wrist", "side")]
+    assert len({picture.tobytes() for picture in pictures}) == 3
+
+    afternoon = Path("runs/afternoon")
+    recorded = [read_episode(bag) for bag in find_bags([afternoon / "rollouts"])]
+    assert sorted((one.info.seed, one.outcome[0]) for one in recorded) == list(enumerate(KEYS["recording"]))
+    assert all(boundary.context is not None for one in recorded for boundary in one.boundaries.values())
+    compared = {one.info.selector: one for one in map(read_episode, find_bags([afternoon / "trials"]))}
+    assert compared["pav"].info.initial_state_id == compared["fixed:10"].info.initial_state_id
+    assert len(compared["pav"].decisions[0].choice.scores) == 10
+
+    results = json.loads((afternoon / "trials" / "comparison.json").read_text())["results"]
+    expected = {selector: int(one.outcome == "success") for selector, one in compared.items()}
+    assert {one["selector"]: one["successes"] for one in results} == expected
+    assert "pav against fixed:10" in (afternoon / "trials" / "comparison.html").read_text()
