@@ -26,15 +26,15 @@ NO_NEEDS = Needs()
 @dataclass(frozen=True)
 class Proposal:
     actions: Floats
-    """(H, 8): absolute joint targets in rad, then the gripper from 0 (open) to 1 (closed)."""
+    """(H, A). For an arm, absolute joint targets in rad, then the gripper from 0 (open) to 1 (closed)."""
     context: Floats | None = None
     """(C,): the pooled prefix, as `pool_prefix` gives it."""
     attention: Floats | None = None
     """(H, H): attention between actions at the third denoising step, averaged over layers and heads."""
     estimates: Floats | None = None
-    """(L, H, 8): each denoising step's estimate of the clean chunk, in the policy's normalised units."""
+    """(L, H, A): each denoising step's estimate of the clean chunk, in the policy's normalised units."""
     samples: Floats | None = None
-    """(N, H, 8): further chunks for the same observation, in the units of `actions`."""
+    """(N, H, A): further chunks for the same observation, in the units of `actions`."""
 
 
 @dataclass(frozen=True)
@@ -47,3 +47,5 @@ class Choice:
     """(K,) in [0, 1]: the score of the prefix that ends with each block; empty without a verifier."""
     threshold: float = 0.0
     """The score that a prefix had to reach."""
+    chances: Floats = field(default_factory=lambda: np.zeros(0))
+    """(H,): the chance that each horizon from 1 to H had of being drawn; empty if none was drawn."""
