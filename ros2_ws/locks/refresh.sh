@@ -11,6 +11,6 @@ mv ros-wheels.new ros-wheels.txt
 
 # The wheels exist only for Python 3.11 and 3.12; the rest also serves Humble's 3.10.
 sed -n 's/^ros-.*/&; python_version in "3.11 3.12"/p' ros-wheels.in |
-  "${compile[@]}" - colcon.in pins.in ../../pav_core/pyproject.toml --extra sim --extra dev \
+  "${compile[@]}" - build-tools.in colcon.in pins.in ../../pav_core/pyproject.toml --extra sim --extra dev \
     --universal --python-version 3.10 --excludes <(echo torch) --output-file python.txt
 sed -i '/^ros-/d' python.txt
