@@ -1,16 +1,18 @@
 """Selectors by name. Each is imported only when it is used: `pav` loads torch, and `pace` SciPy."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pav_core.horizon.base import Selector
-from pav_core.horizon.blind import Shuffled
+from pav_core.horizon.blind import Fixed, FixedSettings, Shuffled
+from pav_core.horizon.explore import Explore
 from pav_core.horizon.rival import Rival
 from pav_core.horizon.spec import Spec
 from pav_core.policies.base import PolicyInfo
+from pav_core.records.episode import STRIDE
 from pav_core.records.errors import PavError
 from pav_core.records.plugins import plugins
 from pav_core.records.settings import parse_settings
@@ -28,7 +30,7 @@ _RIVALS = {
     "autohorizon": ("autohorizon", "AutoHorizon"),
 }
 _READING_JOINT_TARGETS = ("pace", "aac", "gripper")
-SELECTORS = ("pav", *_RIVALS, "shuffled")
+SELECTORS = ("pav", *_RIVALS, "explore", "shuffled")
 
 
 def parse_spec(text: str) -> Spec:
@@ -43,13 +45,22 @@ def parse_spec(text: str) -> Spec:
 
 
 def make_selector(
-    spec: str, policy: PolicyInfo, verifier: Path | None = None, *, horizons: Sequence[int] = ()
+    spec: str,
+    policy: PolicyInfo,
+    verifier: Path | None = None,
+    *,
+    horizons: Sequence[int] = (),
+    baseline: int | None = None,
+    stride: int | None = None,
 ) -> Selector:
     """The selector that `spec` names, refused if it does not fit `policy`.
 
     `verifier` serves a `pav` spec that names none, and `horizons` are those that `shuffled` draws from.
+    With a `baseline`, `random` stays near that horizon. A verifier brings its own `stride`.
     """
     parsed = parse_spec(spec)
+    if parsed.name == "explore" or (parsed.name == "random" and baseline and not parsed.values):
+        return _explorer(parsed, policy, verifier if parsed.name == "explore" else None, baseline, stride)
     if parsed.name == "pav":
         from pav_core.horizon.pav import PavSelector
 
@@ -65,6 +76,8 @@ def make_selector(
             "Choose another selector",
         )
     rival = _make_rival(parsed)
+    if stride and "stride" not in parsed.values:
+        rival.stride = stride
     if missing := sorted(rival.needs.signals - policy.signals):
         raise PavError(
             f"Selector {parsed.name} needs {missing[0]}, which policy {policy.name} does not give",
@@ -75,11 +88,36 @@ def make_selector(
     return rival
 
 
+def describe_selector(selector: Selector) -> tuple[tuple[object, ...], Mapping[str, set[str]]]:
+    """What is equal for selectors that choose alike, and by task the scenes that its verifier has seen."""
+    if isinstance(selector, Explore):
+        identity, seen = describe_selector(selector.guide)
+        return ("explore", selector.baseline, selector.stride, *identity), seen
+    if isinstance(selector, Rival):
+        return (selector.settings.model_dump(), *[selector.stride] * (selector.stride != STRIDE)), {}
+    if not (card := getattr(selector, "card", None)):
+        return (), {}
+    seen = {
+        task: {*card.trained_on.get(task, ()), *card.tuned_on.get(task, ())}
+        for task in card.trained_on | card.tuned_on
+    }
+    return (card.weights_sha256, card.settings, getattr(selector, "operating_point")), seen
+
+
+def verdict_line(selector: Selector) -> str | None:
+    """The stored verdict on the selector's verifier, for whoever is about to rely on it."""
+    if not (card := getattr(selector, "card", None)):
+        return None
+    if not card.verdict:
+        return "The verifier has no verdict: nothing shows that it is as good as a fixed horizon."
+    return f"Verdict: {card.verdict}. {card.verdict_reason}"
+
+
 def candidates(spec: str, policy: PolicyInfo, verifier: Path | None = None) -> list[str]:
     """The six specs that tuning tries. Settings that `spec` gives stay as they are."""
     parsed = parse_spec(spec)
-    if parsed.name == "shuffled":
-        raise PavError("Selector shuffled has nothing to tune", "Tune the verifier that it shuffles")
+    if parsed.name in ("shuffled", "explore"):
+        raise PavError(f"Selector {parsed.name} has nothing to tune", "Tune the verifier that it follows")
     if parsed.name == "pav":
         recipe = open_verifier(parsed, policy, verifier)[0].recipe
         main_key = recipe.operating_point_name
@@ -130,6 +168,21 @@ def open_verifier(spec: Spec, policy: PolicyInfo, verifier: Path | None) -> tupl
         )
     settings = parse_settings(trained.recipe.settings_type, {name: values[name]}, "Selector pav")
     return trained, getattr(settings, name)
+
+
+def _explorer(
+    spec: Spec, policy: PolicyInfo, verifier: Path | None, baseline: int | None, stride: int | None
+) -> Explore:
+    guide: Selector
+    if verifier or spec.values:
+        guide = make_selector(str(Spec("pav", spec.values)), policy, verifier)
+        baseline, stride = baseline or getattr(guide, "card").baseline, guide.stride
+    elif baseline:
+        guide = Fixed(FixedSettings(horizon=baseline))
+        guide.check_chunk_length(policy.chunk_length or baseline)
+    if not baseline:
+        raise PavError("Selector explore has no horizon to explore around", "Give the baseline, as fixed:N")
+    return Explore(guide, baseline, stride or STRIDE)
 
 
 def _make_rival(spec: Spec) -> Rival[Any]:

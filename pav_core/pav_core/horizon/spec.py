@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from pav_core.records.errors import PavError
+from pav_core.records.limits import MAX_CHUNK_LENGTH
 
 MAX_SPEC_LENGTH = 4096
 _COMMA_BEFORE_KEY = re.compile(r",(?=\s*[\w-]+\s*=)")  # Any other comma belongs to a value, such as a path.
@@ -41,3 +42,14 @@ class Spec:
     def __str__(self) -> str:
         arguments = ",".join(f"{key}={value}" if key else str(value) for key, value in self.values.items())
         return f"{self.name}:{arguments}" if arguments else self.name
+
+
+def parse_baseline(text: str) -> int:
+    """The horizon of `fixed:N`."""
+    spec = Spec.parse(text)
+    horizon = str(spec.keyed("horizon").get("horizon", ""))
+    if spec.name != "fixed" or len(spec.values) != 1 or not re.fullmatch(r"[0-9]{1,6}", horizon):
+        raise PavError(f"The baseline is {text!r:.80}", "Write fixed:N, with the N steps that you run today")
+    if not 1 <= int(horizon) <= MAX_CHUNK_LENGTH:
+        raise PavError(f"The baseline is {text}", f"Give a horizon from 1 to {MAX_CHUNK_LENGTH}")
+    return int(horizon)

@@ -49,3 +49,7 @@ class Choice:
     """The score that a prefix had to reach."""
     chances: Floats = field(default_factory=lambda: np.zeros(0))
     """(H,): the chance that each horizon from 1 to H had of being drawn; empty if none was drawn."""
+    value: float | None = None
+    """The verifier's chance that the episode will succeed."""
+    alarm: bool = False
+    """Whether the episode looks lost."""

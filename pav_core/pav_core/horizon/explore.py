@@ -1,0 +1,52 @@
+"""Collection that keeps most of the baseline's success, and still shows what other horizons would do."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pav_core.horizon.base import Selector
+from pav_core.records.arrays import Floats
+from pav_core.records.proposal import Choice, Proposal
+from pav_core.verifier.candidates import candidate_horizons
+
+_SHORTEST, _LONGEST = 1 / 3, 4.0
+"""The range of an episode's boldness, as a factor on the horizon that is explored around."""
+_BOLDNESS = np.linspace(0, 1, 8)
+_JITTER = 0.6
+"""Octaves."""
+
+
+class Explore(Selector):
+    """Draws horizons around those of `guide`: the baseline, or a verifier from an earlier round.
+
+    One episode is timid or bold throughout, so that its one label shows how far to go. Each query
+    scatters around that, which shows where.
+    """
+
+    def __init__(self, guide: Selector, baseline: int, stride: int) -> None:
+        self.guide, self.baseline, self.stride, self.needs = guide, baseline, stride, guide.needs
+
+    def reset(self, rng: np.random.Generator) -> None:
+        self.guide.reset(rng)
+        self._rng = rng
+        self._boldness = int(rng.integers(len(_BOLDNESS)))
+
+    def select(self, proposal: Proposal, state: Floats) -> Choice:
+        guided = self.guide.select(proposal, state)
+        horizons = candidate_horizons(self.baseline, self.stride, len(proposal.actions))
+        odds = _chances_by_boldness(horizons, guided.horizon)
+        chances = np.zeros(len(proposal.actions))
+        chances[horizons - 1] = odds.mean(axis=0)
+        return replace(
+            guided, horizon=int(self._rng.choice(horizons, p=odds[self._boldness])), chances=chances
+        )
+
+
+def _chances_by_boldness(horizons: np.ndarray, around: int) -> Floats:
+    """(levels of boldness, horizons); each row sums to 1."""
+    octaves = np.log2(horizons)
+    low, high = np.log2(np.clip([_SHORTEST * around, _LONGEST * around], horizons[0], horizons[-1]))
+    centres = low + (high - low) * _BOLDNESS
+    borders = (octaves[1:] + octaves[:-1]) / 2
+    below = (1 + np.tanh(0.85 * (borders - centres[:, None]) / _JITTER)) / 2
+    return np.diff(below, axis=1, prepend=0, append=1)
