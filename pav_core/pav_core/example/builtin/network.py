@@ -1,4 +1,7 @@
-"""A VLA in miniature: a prefix of camera, word and state tokens, and an action expert."""
+"""A VLA in miniature: a prefix of camera, word and state tokens, and an action expert.
+
+This is what is trained. `programs` runs the same arithmetic without torch.
+"""
 
 from typing import NamedTuple
 
@@ -6,16 +9,20 @@ import torch
 from torch import Tensor, nn
 
 from pav_core.example.builtin.inputs import PADDING, PIXELS, PROMPT_LENGTH, PROPRIOCEPTION, VOCABULARY_SIZE
+from pav_core.example.builtin.sizes import (
+    ACTION_DIM,
+    CHUNK_LENGTH,
+    CONTEXT_DIM,
+    EXPERT_HEADS,
+    EXPERT_WIDTH,
+    KEYPOINTS,
+    LAYERS,
+    PREFIX_HEADS,
+    PREFIX_WIDTH,
+)
 from pav_core.policies.pooling import pool_prefix
 from pav_core.records.observation import CAMERAS
-from pav_core.robot.franka import ARM_JOINTS
 
-CHUNK_LENGTH = 50
-ACTION_DIM = ARM_JOINTS + 1
-_PREFIX_WIDTH = 128
-_EXPERT_WIDTH = 64
-_KEYPOINTS = 16
-CONTEXT_DIM = 3 * _PREFIX_WIDTH + ACTION_DIM
 LANDMARK_DIM = 6
 
 
@@ -62,11 +69,11 @@ class _CameraEncoder(nn.Module):
             nn.ReLU(),
             nn.Conv2d(32, 32, 3, padding=1),
             nn.ReLU(),
-            nn.Conv2d(32, _KEYPOINTS, 1),
+            nn.Conv2d(32, KEYPOINTS, 1),
         )
         axis = torch.linspace(-2, 2, PIXELS // 4)
         self.register_buffer("grid", torch.cartesian_prod(axis, axis), persistent=False)
-        self.token = nn.Linear(3 * _KEYPOINTS, _PREFIX_WIDTH)
+        self.token = nn.Linear(3 * KEYPOINTS, PREFIX_WIDTH)
 
     def forward(self, image: Tensor) -> Tensor:
         heat = 4 * self.maps(image).flatten(2)
@@ -88,11 +95,11 @@ class FlowNetwork(nn.Module):
         self.register_buffer("state_scale", torch.ones(PROPRIOCEPTION))
         self.register_buffer("action_scale", torch.ones(CHUNK_LENGTH, ACTION_DIM))
         self.cameras = nn.ModuleList(_CameraEncoder() for _ in CAMERAS)
-        self.words = nn.Embedding(VOCABULARY_SIZE, _PREFIX_WIDTH)
-        self.word_places = nn.Parameter(0.1 * torch.randn(PROMPT_LENGTH, _PREFIX_WIDTH))
-        self.state = nn.Linear(PROPRIOCEPTION, _PREFIX_WIDTH)
-        self.prefix = nn.ModuleList(_Block(_PREFIX_WIDTH, heads=4) for _ in range(2))
-        self.prefix_norm = nn.LayerNorm(_PREFIX_WIDTH)
+        self.words = nn.Embedding(VOCABULARY_SIZE, PREFIX_WIDTH)
+        self.word_places = nn.Parameter(0.1 * torch.randn(PROMPT_LENGTH, PREFIX_WIDTH))
+        self.state = nn.Linear(PROPRIOCEPTION, PREFIX_WIDTH)
+        self.prefix = nn.ModuleList(_Block(PREFIX_WIDTH, PREFIX_HEADS) for _ in range(LAYERS))
+        self.prefix_norm = nn.LayerNorm(PREFIX_WIDTH)
         self.landmarks = nn.Linear(CONTEXT_DIM, LANDMARK_DIM)
         self.trunk = nn.Sequential(
             nn.Linear(CONTEXT_DIM, 384),
@@ -102,12 +109,12 @@ class FlowNetwork(nn.Module):
             nn.Linear(384, 384),
             nn.SiLU(),
         )
-        self.summary = nn.Linear(384, _EXPERT_WIDTH)
+        self.summary = nn.Linear(384, EXPERT_WIDTH)
         self.draft = nn.Linear(384, CHUNK_LENGTH * ACTION_DIM)
-        self.action_places = nn.Parameter(_sinusoids(CHUNK_LENGTH, _EXPERT_WIDTH))
-        self.actions_in = nn.Linear(2 * ACTION_DIM + 1, _EXPERT_WIDTH)
-        self.expert = nn.ModuleList(_Block(_EXPERT_WIDTH, heads=2) for _ in range(2))
-        self.actions_out = nn.Linear(_EXPERT_WIDTH, ACTION_DIM)
+        self.action_places = nn.Parameter(_sinusoids(CHUNK_LENGTH, EXPERT_WIDTH))
+        self.actions_in = nn.Linear(2 * ACTION_DIM + 1, EXPERT_WIDTH)
+        self.expert = nn.ModuleList(_Block(EXPERT_WIDTH, EXPERT_HEADS) for _ in range(LAYERS))
+        self.actions_out = nn.Linear(EXPERT_WIDTH, ACTION_DIM)
 
     def context(self, thumbnails: Tensor, prompt: Tensor, proprioception: Tensor) -> Tensor:
         """(B, 3, 56, 56, 3) bytes, (B, 8) words and (B, 11) -> the pooled prefix, (B, 392)."""
