@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from pav_core.records.arrays import Floats
+from pav_core.records.framing import OPENPI_FRAMING, Framing
 from pav_core.records.observation import CAMERAS, Observation
 from pav_core.records.proposal import NO_NEEDS, Needs, Proposal, Signal
 
@@ -22,6 +23,12 @@ class PolicyInfo:
     """What the policy itself emits, before conversion to absolute joint positions."""
     cameras: tuple[str, ...] = CAMERAS
     """Those that the policy looks at."""
+    framing: Framing = OPENPI_FRAMING
+    """How their pictures are brought to its size."""
+    state_dim: int = 0
+    """0 when the policy does not say."""
+    action_rate: float = 0.0
+    """Hz at which its actions are meant to follow each other; 0 when the policy does not say."""
 
     @property
     def is_native(self) -> bool:
