@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import os
 import signal
 import subprocess
@@ -10,8 +11,8 @@ import threading
 from dataclasses import asdict
 from time import monotonic
 
-from pav_core.example.tasks import TASKS
 from pav_core.records.errors import PavError
+from pav_core.records.tasks import known_tasks
 from pav_ros.common import dds
 from pav_ros.launching.arguments import LaunchArguments, read_arguments
 from pav_ros.launching.graph import PREFIX, Program, describe
@@ -73,18 +74,28 @@ def _stop(processes: dict[str, "subprocess.Popen[bytes]"]) -> list[str]:
 def main() -> int:
     parser = argparse.ArgumentParser(
         prog="bringup",
-        description=__doc__,
+        usage="bringup [--describe] [TASK] [name:=value ...]",
+        description=f"{__doc__}\nTASK is one of {', '.join(known_tasks())}, or give task:=.",
         epilog="\n".join(f"{name}:=\n    {text}" for name, text in _ARGUMENTS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("task", help=", ".join(TASKS))
-    parser.add_argument("arguments", nargs="*", default=[], metavar="name:=value")
+    parser.add_argument("words", nargs="*", default=[], metavar="name:=value")
     parser.add_argument("--describe", action="store_true", help="print the node graph as JSON; start nothing")
+    parser.add_argument("--arguments", action="store_true", help="print the arguments as JSON; start nothing")
     options = parser.parse_intermixed_args()
+    if options.arguments:
+        print(json.dumps({"arguments": _ARGUMENTS}, indent=2))
+        return 0
+    logging.basicConfig(format="bringup: %(message)s.")
+    words = options.words
+    task = words.pop(0) if words and "=" not in words[0] else ""
     try:
-        programs = describe(options.task, *read_arguments(options.arguments))
+        programs = describe(task, *read_arguments(words))
     except PavError as error:
         print(f"bringup: {error}", file=sys.stderr)
+        return 1
+    except OSError as error:
+        print(f"bringup: {error}. Check the path, its permissions and free space.", file=sys.stderr)
         return 1
     if not options.describe:
         return run(programs)

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from contextlib import closing
 
 from rclpy.node import Node
-from rclpy.parameter import Parameter
 
 from pav_core.records.errors import PavError
+from pav_core.records.given import Given
 from pav_core.records.settings import S
 from pav_ros.common.parameters import parameter_fields, read_parameters
 from pav_ros.common.rig import Rig
@@ -26,15 +26,12 @@ def run_tool(name: str, kind: type[S], work: Callable[[Rig, S], int]) -> int:
         ),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("parameters", nargs="*", type=_parameter, metavar="name:=value")
-    given = parser.parse_args(sys.argv[1:split]).parameters
+    parser.add_argument("parameters", nargs="*", metavar="name:=value")
+    words = parser.parse_args(sys.argv[1:split]).parameters
     del sys.argv[1:split]  # ROS would take these words for remapping rules.
     try:
-        with (
-            ros_session() as interrupted,
-            closing(Rig(Node(name, parameter_overrides=given), interrupted)) as rig,
-        ):
-            return work(rig, read_parameters(rig.node, kind))
+        with ros_session() as interrupted, closing(Rig(Node(name), interrupted)) as rig:
+            return work(rig, read_parameters(rig.node, kind, Given.of_words(words)))
     except PavError as error:
         print(f"{name}: {error}", file=sys.stderr)
     except OSError as error:
@@ -43,10 +40,3 @@ def run_tool(name: str, kind: type[S], work: Callable[[Rig, S], int]) -> int:
         print(f"{name}: interrupted.", file=sys.stderr)
         return 130
     return 1
-
-
-def _parameter(word: str) -> Parameter:
-    name, sign, value = word.partition(":=")
-    if not sign or not name:
-        raise argparse.ArgumentTypeError(f"{word!r} is not written name:=value")
-    return Parameter(name, value=value)

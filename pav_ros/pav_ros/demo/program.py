@@ -117,7 +117,11 @@ def _launched(rig: Rig, settings: DemoSettings, out: Path, params: IO[str]) -> I
     out.mkdir(parents=True, exist_ok=True)
     arguments = settings.model_dump(include={"selector", "verifier", "rviz"})
     arguments |= {"rollouts": out, "params": params.name}
-    words = [settings.task, "episodes:=0", *(f"{name}:={value}" for name, value in arguments.items())]
+    words = [
+        settings.task,
+        "episodes:=0",
+        *(f"{name}:={value}" for name, value in arguments.items() if value),
+    ]
     log = out / f"{time.strftime('%Y%m%d-%H%M%S')}.log"
     with log.open("wb") as file:
         command = [*PREFIX, sys.executable, "-m", "pav_ros.bringup", *words]

@@ -10,11 +10,11 @@ from pav_core.execution.background import Worker
 from pav_core.execution.deployment import Deployment
 from pav_core.motion.safety import Safety
 from pav_core.records.errors import PavError
+from pav_core.records.findings import Finding, passed, warning
 from pav_core.records.observation import CAMERAS, Observation
 from pav_core.records.proposal import NO_NEEDS, Needs, Proposal
 from pav_core.robot.franka import ROBOTS
 from pav_ros.common.rig import SILENCE_DEADLINE, Rig
-from pav_ros.doctor.findings import Finding, passed, warning
 from pav_ros.doctor.sensor_checks import SensorSurvey
 from pav_ros.executor.settings import ExecutorSettings
 

@@ -11,12 +11,14 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from pav_core.records.errors import PavError
+from pav_core.records.findings import Finding, failed, passed, warning
+from pav_core.records.given import Given, nested
+from pav_core.records.settings import parse_settings
 from pav_msgs.msg import RobotStatus
 from pav_ros.common import dds
 from pav_ros.common.rig import Rig
 from pav_ros.common.tool import run_tool
 from pav_ros.doctor import system_checks
-from pav_ros.doctor.findings import Finding, failed, passed, warning
 from pav_ros.doctor.policy_checks import PolicySurvey
 from pav_ros.doctor.sensor_checks import SensorSurvey
 from pav_ros.executor.deployed import EXECUTOR, executor_parameters, executor_settings
@@ -41,10 +43,7 @@ def examine(rig: Rig, given: DoctorSettings) -> int:
     rig.node.create_subscription(RobotStatus, "/pav/robot_status", statuses.append, 1)
     print("Looking at the rig; nothing will move ...", flush=True)
     running = rig.spin_until(lambda: rig.has_executor, given.patience)
-    own = {
-        name: getattr(given, name) for name in given.model_fields_set & ExecutorSettings.model_fields.keys()
-    }
-    settings = executor_settings(rig).model_copy(update=own) if running else given
+    settings = _changed(executor_settings(rig), given) if running else given
     pictures = Path(given.pictures).expanduser()
     pictures.mkdir(parents=True, exist_ok=True)
     levels: Counter[str] = Counter()
@@ -75,6 +74,14 @@ def examine(rig: Rig, given: DoctorSettings) -> int:
     verdict = "Not ready" if levels["FAIL"] else "Ready"
     print(f"{verdict}: {levels['FAIL']} failed, {levels['warn']} warned, {levels['ok']} passed.")
     return int(levels["FAIL"] > 0)
+
+
+def _changed(executor: ExecutorSettings, given: DoctorSettings) -> ExecutorSettings:
+    """The executor's settings, but for each single one that `doctor` was given."""
+    own = given.model_dump(include=set(ExecutorSettings.model_fields), exclude_unset=True)
+    settings = Given(executor.model_dump(exclude_none=True), "in the executor")
+    settings.outrank(Given(own, "for these checks"))
+    return parse_settings(ExecutorSettings, nested(settings.values), "Parameter")
 
 
 def _with_fault(check: Iterator[Finding]) -> Iterator[Finding]:

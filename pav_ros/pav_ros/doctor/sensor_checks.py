@@ -13,12 +13,12 @@ from rclpy.qos import ReliabilityPolicy
 
 from pav_core.records.arrays import Image
 from pav_core.records.errors import PavError
+from pav_core.records.findings import Finding, failed, passed, warning
 from pav_core.records.images import decode, policy_image
 from pav_core.records.observation import CAMERAS, Observation
 from pav_core.records.settings import nearest
 from pav_core.robot.franka import ARM_JOINTS, ROBOTS
 from pav_core.robot.sensors import Sensors
-from pav_ros.doctor.findings import Finding, failed, passed, warning
 from pav_ros.executor.inputs import Inputs
 from pav_ros.executor.settings import ExecutorSettings
 

@@ -8,9 +8,9 @@ from xml.etree import ElementTree
 from rclpy.utilities import get_rmw_implementation_identifier
 
 from pav_core.records.errors import PavError
+from pav_core.records.findings import Finding, passed, warning
 from pav_msgs.msg import RecorderStatus, RobotStatus
 from pav_ros.common import dds
-from pav_ros.doctor.findings import Finding, passed, warning
 
 _DEFAULT_SEGMENT = 512 * 1024
 """Bytes of shared memory that a Fast DDS participant has without a profile."""

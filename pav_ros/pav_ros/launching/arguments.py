@@ -1,16 +1,35 @@
 """The launch arguments, and the parameter file that can hold them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import ConfigDict, Field, model_validator
 
 from pav_core.records.errors import PavError
+from pav_core.records.given import Given, flattened, key
+from pav_core.records.observation import CAMERAS
 from pav_core.records.settings import nearest, parse_settings, read_mapping
 from pav_ros.common.profiles import DriverSettings
 
 NODES = ("executor", "recorder", "monitor", "franka_sim", "franka_bridge")
+ROUTES = {
+    "executor": {
+        "task",
+        "instruction",
+        "policy",
+        "policy_profile",
+        "verifier",
+        "selector",
+        "max_steps",
+        "dry_run",
+        "speed_scale",
+        *(f"{name}_camera" for name in CAMERAS),
+    },
+    "recorder": {"rollouts"},
+    "franka_sim": {"seed", "judge"},
+}
+"""By node, the arguments that set its parameter of the same name."""
 _SIMULATED_ONLY = ("seed", "judge")
 _REAL_ONLY = ("driver_namespace", "controller", "gripper")
 Parameters = dict[str, Any]
@@ -24,13 +43,16 @@ class LaunchArguments(DriverSettings):
     params: str = Field(
         "", description="A YAML file of these arguments, and of parameters under each node's name"
     )
+    task: str | None = Field(
+        None, description="Any name, under which episodes are recorded; one of your own needs an instruction"
+    )
+    instruction: str | None = Field(None, description="What the policy is told, in goals that give none")
     policy: str | None = Field(None, description="builtin, or a server's address as ws://HOST:PORT")
     policy_profile: str | None = Field(None, description="A shipped policy profile's name, or a file")
     verifier: str | None = Field(None, description="A verifier's folder")
     selector: str | None = Field(
         None, description="For goals that name none: pav, random, fixed:N or a rival"
     )
-    instruction: str | None = Field(None, description="For goals that give none")
     max_steps: int | None = Field(None, description="steps: the limit for goals that give none")
     dry_run: bool | None = Field(None, description="Query, score and show everything, and move nothing")
     speed_scale: float | None = Field(
@@ -60,69 +82,78 @@ class LaunchArguments(DriverSettings):
 
 
 def read_arguments(words: list[str]) -> tuple[LaunchArguments, dict[str, Parameters]]:
-    """The arguments, where `name:=value` words outrank the file's, and the file's parameters by node."""
-    given: Parameters = {}
-    for word in words:
-        name, sign, value = word.partition(":=")
-        if not (name and sign):
-            raise PavError(f"{word!r} is not an argument", "Write name:=value, with no spaces")
-        given[_key(name)] = value
-    given = {name: value for name, value in given.items() if value}
-    arguments, sections = _read_file(Path(given["params"]).expanduser()) if "params" in given else ({}, {})
-    return parse_settings(LaunchArguments, arguments | given, "Launch argument"), sections
+    """The arguments, and the file's other parameters by node. `name:=value` words outrank the file."""
+    typed = Given.of_words(words, _full_name)
+    given, arguments = Given(), {_short_name(name) for name in typed.values}
+    if "params" in typed.values:
+        arguments |= _read_file(Path(typed.values["params"]).expanduser(), given)
+    _keep_task_and_instruction_together(given.values, typed.values)
+    given.outrank(typed)
+    values = {name: given.values.pop(_full_name(name)) for name in arguments}
+    sections: dict[str, Parameters] = {}
+    for name, value in given.values.items():
+        node, _, parameter = name.partition(".")
+        sections.setdefault(node, {})[parameter] = value
+    return parse_settings(LaunchArguments, values, "Launch argument"), sections
 
 
-def _read_file(path: Path) -> tuple[Parameters, dict[str, Parameters]]:
-    """ROS would pass over a misspelt node name in silence, and with it every limit that was set there."""
+def _full_name(argument: str) -> str:
+    """An argument and the parameter that it sets are one setting, and so have one name."""
+    if argument not in LaunchArguments.model_fields:
+        hint = nearest(argument, LaunchArguments.model_fields)
+        raise PavError(
+            f"{argument!r:.80} is no launch argument (nearest: {hint!r})",
+            "Correct the name. Indent a node's parameter under the node's name, in the parameter file",
+        )
+    return next((f"{node}.{argument}" for node, names in ROUTES.items() if argument in names), argument)
+
+
+def _short_name(name: str) -> str:
+    return name.rpartition(".")[2]
+
+
+def _keep_task_and_instruction_together(written: Parameters, typed: Parameters) -> None:
+    task, instruction = _full_name("task"), _full_name("instruction")
+    replaced = task in written and task in typed and str(written[task]) != typed[task]
+    if replaced and instruction in written and instruction not in typed:
+        raise PavError(
+            f"The parameter file's instruction is for task {written[task]}, not {typed[task]}",
+            "Give instruction:= as well",
+        )
+
+
+def _read_file(path: Path, given: Given) -> set[str]:
+    """Add its settings to `given`, and return the names of the arguments among them.
+
+    ROS would pass over a misspelt node name in silence, and with it every limit that was set there.
+    """
     if not (entries := read_mapping(path)):
         raise PavError(f"The parameter file {path} is empty", "Write its settings, or leave out params")
-    arguments: Parameters = {}
-    sections: dict[str, Parameters] = {}
+    seen: set[str] = set()
     for written, value in entries.items():
-        name = _key(written).removeprefix("/**/").removeprefix("/")
-        if name in arguments or name in sections:
+        name = key(written).removeprefix("/**/").removeprefix("/")
+        if name in seen:
             raise PavError(f"{path} gives {name} twice", "Keep one")
+        seen.add(name)
         if name in NODES and isinstance(value, Mapping | None):
-            sections[name] = _section(value or {}, f"{path}: {name}")
+            _read_section(name, value or {}, path, given)
         elif name in NODES or isinstance(value, Mapping):
             raise PavError(
                 f"{path}: {written!r} is no node's section",
                 f"Indent parameters under one of {', '.join(NODES)}",
             )
-        elif name not in LaunchArguments.model_fields or name == "params":
-            hint = nearest(name, LaunchArguments.model_fields.keys() - {"params"})
-            raise PavError(
-                f"{path}: {written!r} is no launch argument (nearest: {hint!r})",
-                "Indent a node's parameter under the node's name",
-            )
-        elif value is None:
-            raise PavError(f"{path}: {name} has no value", "Give one, or remove the line")
+        elif name == "params":
+            raise PavError(f"{path} names another parameter file", "Put all settings into one")
         else:
-            arguments[name] = value
-    return arguments, sections
+            given.add(_full_name(name), value, f"at the top of {path}")
+    return seen - set(NODES)
 
 
-def _section(values: Mapping[Any, Any], where: str) -> Parameters:
-    parameters: Parameters = {}
-    for name, value in _flatten(values):
+def _read_section(node: str, values: Mapping[Any, Any], path: Path, given: Given) -> None:
+    for name, value in flattened(values):
         name = name.removeprefix("ros__parameters.")
         if name in DriverSettings.model_fields:
-            raise PavError(f"{where}: {name} concerns every node", "Give it as a launch argument, unindented")
-        if value is None:
-            raise PavError(f"{where}: {name} has no value", "Give one, or remove the line")
-        if name in parameters:
-            raise PavError(f"{where}: {name} is given twice", "Keep one")
-        parameters[name] = value
-    return parameters
-
-
-def _flatten(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in values.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{_key(name)}.")
-        else:
-            yield prefix + _key(name), value
-
-
-def _key(written: object) -> str:
-    return str(written).strip().lower().replace("-", "_")
+            raise PavError(
+                f"{path}: {node}: {name} concerns every node", "Give it as a launch argument, unindented"
+            )
+        given.add(f"{node}.{name}", value, f"under {node} in {path}")

@@ -1,32 +1,21 @@
 """The node graph: which programs run, with which parameters. The launch files and `bringup` both read it."""
 
 import json
+import logging
 import shutil
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
-
-from ament_index_python import get_package_share_directory
 
 from pav_core.records.errors import PavError
 from pav_core.records.observation import CAMERAS
-from pav_core.records.tasks import find_task
+from pav_core.records.tasks import known_tasks
 from pav_ros.common.profiles import DriverSettings, find_profile
-from pav_ros.launching.arguments import LaunchArguments, Parameters
+from pav_ros.launching.arguments import ROUTES, LaunchArguments, Parameters
+from pav_ros.launching.layout import layout_for
 
 PREFIX = ["setpriv", "--pdeathsig", "TERM", "env", "--ignore-signal=INT"]
 """Goes before each program. It ends with its launcher, and Ctrl-C cannot break into its imports."""
-_FOR_EXECUTOR = {
-    "policy",
-    "policy_profile",
-    "verifier",
-    "selector",
-    "instruction",
-    "max_steps",
-    "dry_run",
-    "speed_scale",
-    *(f"{name}_camera" for name in CAMERAS),
-}
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -39,15 +28,16 @@ class Program:
 
 
 def describe(task: str, arguments: LaunchArguments, sections: dict[str, Parameters]) -> list[Program]:
-    """An argument outranks the same parameter in a node's section of the parameter file."""
-    find_task(task)
+    """`task` is the launch file's own, or empty. The argument of that name outranks it."""
     profile = find_profile(arguments)
     robot, driver = profile.robot.name, arguments.model_dump(include=set(DriverSettings.model_fields))
 
-    def parameters(node: str, defaults: Parameters, *names: str) -> Parameters:
-        return defaults | sections.get(node, {}) | arguments.model_dump(include=set(names), exclude_none=True)
+    def parameters(node: str, defaults: Parameters) -> Parameters:
+        routed = arguments.model_dump(include=ROUTES.get(node, set()), exclude_none=True)
+        return defaults | sections.get(node, {}) | routed
 
-    executor = parameters("executor", {"task": task, "robot": robot}, *_FOR_EXECUTOR)
+    executor = parameters("executor", {"task": task, "robot": robot})
+    _check_task(executor, task)
     cameras = {f"/camera/{name}/image_raw": executor.get(f"{name}_camera") for name in CAMERAS}
     cameras = {standard: topic or standard for standard, topic in cameras.items()}
     # A simulator that the computer is too busy for is no fault of the robot.
@@ -55,11 +45,15 @@ def describe(task: str, arguments: LaunchArguments, sections: dict[str, Paramete
     nodes = {
         "franka_bridge": parameters("franka_bridge", driver | patience),
         "executor": executor,
-        "recorder": parameters("recorder", {"camera_topics": list(cameras.values())}, "rollouts"),
+        "recorder": parameters("recorder", {"camera_topics": list(cameras.values())}),
         "monitor": parameters("monitor", {"robot": robot}),
     }
     if profile.simulated:
-        nodes["franka_sim"] = parameters("franka_sim", {"task": task}, "seed", "judge")
+        nodes["franka_sim"] = parameters("franka_sim", _scene(str(executor["task"]), task))
+    for node in sorted(sections.keys() - nodes.keys()):
+        _log.warning(
+            "The parameters under %s are not used: it does not run on robot:=%s", node, arguments.robot
+        )
     if arguments.episodes:
         nodes["series"] = {"episodes": arguments.episodes, "seed": nodes["franka_sim"].get("seed", 0)}
     remappings = {"/pav/joint_targets": profile.trajectory_topic, "/joint_states": profile.joint_topic}
@@ -70,11 +64,35 @@ def describe(task: str, arguments: LaunchArguments, sections: dict[str, Paramete
     return [*programs, _rviz(robot, cameras)] if arguments.rviz else programs
 
 
+def _check_task(executor: Parameters, own_task: str) -> None:
+    if not (task := str(executor["task"]).strip()):
+        raise PavError(
+            "No task is named", f"Give task:=NAME instruction:=TEXT, or one of {', '.join(known_tasks())}"
+        )
+    if own_task and own_task != task:
+        _log.warning("The task is %s, in place of %s", task, own_task)
+    if task not in known_tasks() and not str(executor.get("instruction", "")).strip():
+        raise PavError(
+            f"Unknown task {task!r:.80}",
+            f"Choose from {', '.join(known_tasks())}, or give a task of your own its instruction:=TEXT",
+        )
+
+
+def _scene(*tasks: str) -> Parameters:
+    """The first that can be simulated. In another task's scene, the simulator's verdict would be false."""
+    for task in tasks:
+        if task in known_tasks():
+            return {"task": task}
+    _log.warning(
+        "The simulator has no scene for %s. It shows its default one; you label the episodes", tasks[0]
+    )
+    return {"judge": False}
+
+
 def _rviz(robot: str, cameras: dict[str, Any]) -> Program:
     if shutil.which("rviz2") is None:
         raise PavError("rviz2 is not installed", "Install ros-$ROS_DISTRO-rviz2, or leave out rviz:=true")
-    layout = Path(get_package_share_directory("pav_ros"), "rviz", "pav.rviz")
-    words = ["-d", str(layout), "-f", f"{robot}_link0", *_ros_arguments({}, cameras)]
+    words = ["-d", str(layout_for(cameras)), "-f", f"{robot}_link0"]
     return Program("rviz2", words, package="rviz2", essential=False)
 
 

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from std_msgs.msg import Empty
 
 from pav_core.envs import seeds
+from pav_core.evaluation.logbook import Logbook, Plan, locked
 from pav_core.execution.request import MAX_EPISODE_STEPS, Request
 from pav_core.horizon.registry import parse_spec
 from pav_core.records.errors import PavError
@@ -18,7 +19,6 @@ from pav_ros.executor.deployed import executor_settings
 from pav_ros.executor.settings import ExecutorSettings
 from pav_ros.monitor.scene import BLIND_TOPIC
 from pav_ros.trials.keyboard import Keyboard
-from pav_ros.trials.logbook import Logbook, Plan, locked
 from pav_ros.trials.session import Session
 
 _BETWEEN_SELECTORS = re.compile(r"[,;](?!\s*[\w-]+\s*=)")  # A comma before `key=` is inside a selector.
@@ -73,7 +73,7 @@ def lead(rig: Rig, settings: TrialsSettings) -> int:
             rig.node.create_publisher(Empty, BLIND_TOPIC, 1)
         finished = Session(rig, keyboard, logbook).lead()
     if finished:
-        from pav_ros.trials.conclusion import conclude  # Its statistics and plots take seconds to load.
+        from pav_core.evaluation.conclusion import conclude  # Its statistics and plots take seconds to load.
 
         conclude(logbook, path.with_name(name), simulated=rig.simulated)
     else:

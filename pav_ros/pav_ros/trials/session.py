@@ -7,13 +7,13 @@ twice cannot start the arm while a hand is in the scene. While the arm moves, a 
 from collections.abc import Callable
 from pathlib import Path
 
+from pav_core.evaluation.logbook import Attempt, Logbook, Trial
 from pav_core.records.episode import LABELLED
 from pav_core.records.errors import PavError
 from pav_core.rollouts.labels import parse_label
 from pav_msgs.action import ExecuteTask
 from pav_ros.common.rig import Rig
 from pav_ros.trials.keyboard import Keyboard
-from pav_ros.trials.logbook import Attempt, Logbook, Trial
 
 LABEL_KEYS = {"s": "success", "f": "failure", "d": "discard"}
 HOME_KEY, RUN_KEY, UNDO_KEY, QUIT_KEY = "h", " ", "u", "q"

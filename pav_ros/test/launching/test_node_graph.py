@@ -55,8 +55,11 @@ def test_the_recorder_follows_the_executor_to_other_cameras(tmp_path: Path) -> N
     assert nodes["recorder"]["camera_topics"] == ["/d435/compressed", "/camera/wrist/image_raw", "/zed"]
 
 
-def test_the_command_line_outranks_the_example_file() -> None:
-    executor = graph(f"params:={EXAMPLE}", "speed_scale:=0.1", "selector:=")["executor"]
+def test_the_command_line_outranks_the_example_file_and_says_so(caplog) -> None:
+    executor = graph(f"params:={EXAMPLE}", "speed_scale:=0.1", "robot:=fr3")["executor"]
+    assert caplog.messages == [
+        f"executor.speed_scale is 0.1 on the command line, in place of 0.25 at the top of {EXAMPLE}"
+    ]
     assert (executor["speed_scale"], executor["selector"]) == (0.1, "fixed:10")
     assert (executor["robot"], executor["safety.max_tracking_error"]) == ("fr3", 0.2)
 
@@ -98,12 +101,76 @@ def test_whole_numbers_among_fractions_are_given_as_ros_needs_them(tmp_path: Pat
         ("dry_run:", "", "has no value"),
         ("executor:\n  dry_run:", "", "has no value"),
         ("executor: {}\n/executor: {}", "", "twice"),
+        ("rviz: false", "params:=", "params:= has no value"),
+        ("dry_run: true", "dry_run:=", "dry_run:= has no value"),
+        ("robot: fr3", "driver_namespace:=", "driver_namespace:= has no value"),
+        ("executor: {safety: {max_target_step: 0.1}, safety.max_target_step: 1}", "", "twice"),
+        ("task: fold\ninstruction: fold it", "task:=wipe", "instruction is for task fold"),
+        ("rviz: false", "task:=place_cub", "Choose from place_cube"),
     ],
 )
 def test_what_ros_would_pass_over_is_refused(tmp_path: Path, text: str, word: str, cause: str) -> None:
     with pytest.raises(PavError) as refusal:
         from_file(tmp_path, text, *word.split())
     assert cause in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("node", "name", "top", "inner"),
+    [
+        ("executor", "dry_run", "false", "true"),
+        ("executor", "speed_scale", "1", "0.25"),
+        ("recorder", "rollouts", "a", "b"),
+        ("franka_sim", "seed", "1", "2"),
+    ],
+)
+def test_two_values_in_one_file_are_refused_with_both_places(tmp_path, node, name, top, inner):
+    with pytest.raises(
+        PavError, match=f"(?i){name} is given twice: {top} at the top .* {inner} under {node}"
+    ):
+        from_file(tmp_path, f"{name}: {top}\n{node}: {{{name}: {inner}}}")
+    assert name in from_file(tmp_path, f"{name}: {top}\n{node}: {{{name}: {top}}}")[node]
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "told"),
+    [
+        (
+            "executor: {dry_run: true}",
+            "dry_run:=false",
+            "dry_run is false on the command line, in place of True",
+        ),
+        ("rviz: false", "speed_scale:=0.1 speed_scale:=1", "is 1 on the command line, in place of 0.1"),
+        ("franka_sim: {seed: 3}", "robot:=fr3", "under franka_sim are not used"),
+        ("task: stack_cubes", "", "stack_cubes, in place of place_cube"),
+    ],
+)
+def test_a_setting_that_gives_way_is_told(tmp_path, caplog, text, words, told):
+    from_file(tmp_path, text, *words.split())
+    assert told in caplog.text
+
+
+def test_a_task_of_the_users_own_is_judged_only_in_a_scene_that_they_chose():
+    own = ("task:=fold_towel", "instruction:=fold: it")
+    nodes = graph(*own, task="")
+    assert (nodes["executor"]["task"], nodes["executor"]["instruction"]) == ("fold_towel", "fold: it")
+    assert nodes["franka_sim"] == {"judge": False}
+    assert graph(*own, task="stack_cubes")["franka_sim"] == {"task": "stack_cubes"}
+    assert graph("task:=press_button", task="")["franka_sim"] == {"task": "press_button"}
+    with pytest.raises(PavError, match="No task is named"):
+        graph(task="")
+
+
+def test_rviz_finds_a_compressed_cameras_name_in_its_layout(tmp_path, monkeypatch):
+    (tmp_path / "rviz2").touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("ROS_HOME", str(tmp_path))
+    words = ["rviz:=true", "wrist_camera:=/d435/color/compressed"]
+    rviz = describe("place_cube", *read_arguments(words))[-1]
+    displays = YAML(typ="safe").load(Path(rviz.arguments[1]))["Visualization Manager"]["Displays"]
+    topics = {display["Name"]: display.get("Topic", {}).get("Value") for display in displays}
+    assert topics["wrist (live)"] == "/d435/color/compressed"
+    assert topics["side (live)"] == "/camera/side/image_raw"
 
 
 def test_the_dds_profile_yields_to_the_users_and_keeps_to_localhost(monkeypatch: pytest.MonkeyPatch) -> None:

@@ -4,12 +4,12 @@ from collections import Counter
 from pathlib import Path
 
 from pav_core.evaluation.analysis import analyse, write_json
+from pav_core.evaluation.logbook import Logbook
 from pav_core.evaluation.report import write_report
 from pav_core.evaluation.timelines import Timeline, choose_examples
 from pav_core.evaluation.wording import as_text
 from pav_core.rollouts.bag import read_episode
 from pav_core.workers.results import EpisodeResult
-from pav_ros.trials.logbook import Logbook
 
 
 def conclude(logbook: Logbook, stem: Path, *, simulated: bool) -> None:

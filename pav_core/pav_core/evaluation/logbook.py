@@ -1,17 +1,16 @@
 """A series of trials: its order, and which bag each attempt left. The outcomes stand in the bags alone."""
 
-import fcntl
-import os
 import secrets
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
+from pav_core.records import files
 from pav_core.records.episode import LABELLED, Outcome
 from pav_core.records.errors import PavError
 from pav_core.rollouts.bag import read_bag
@@ -141,33 +140,26 @@ class Logbook:
         )
 
     def _write(self) -> None:
-        draft = self.path.with_name(f".{self.path.name}.draft")
-        with draft.open("w", encoding="utf-8") as file:
-            file.write(self._stored.model_dump_json(indent=1) + "\n")
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self.path)
+        files.replace_file(self.path, self._stored.model_dump_json(indent=1) + "\n")
 
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Keep a second `trials` out of the logbook's folder: it would take this one's episodes for its own."""
+    lock = path.with_name(".trials")  # The recorder holds the lock on the folder itself.
     try:
-        folder = os.open(path.parent, os.O_RDONLY)
+        lock.mkdir(exist_ok=True)
     except FileNotFoundError:
         raise PavError(
             f"The recorder's folder {path.parent} is not on this computer",
             "Run trials where the recorder runs",
         ) from None
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(folder)
-        raise PavError(f"Another trials is at work in {path.parent}", "Quit that one first") from None
-    try:
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(files.locked(lock, "Quit that one first"))
+        except PavError as error:
+            raise PavError(f"Another trials is at work: {error.cause}", error.remedy) from None
         yield
-    finally:
-        os.close(folder)
 
 
 def _read(path: Path, plan: Plan) -> _Stored:

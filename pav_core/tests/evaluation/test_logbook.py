@@ -6,10 +6,10 @@ import shutil
 import pytest
 from rollout_samples import cut, make_record, recording_of
 
+from pav_core.evaluation.logbook import Logbook, Plan, Trial, locked
 from pav_core.records.errors import PavError
 from pav_core.rollouts.bag import write_episode
 from pav_core.rollouts.labels import set_label
-from pav_ros.trials.logbook import Logbook, Plan, Trial, locked
 
 PLAN = Plan(task="place_cube", instruction="place", selectors=["fixed:10", "pav"], max_steps=200, seed=0)
 VERSION_1 = """{"format_version": 1, "order_seed": 7,
