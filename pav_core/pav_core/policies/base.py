@@ -25,6 +25,8 @@ class PolicyInfo:
     """Those that the policy looks at."""
     framing: Framing = OPENPI_FRAMING
     """How their pictures are brought to its size."""
+    history: int = 0
+    """Control steps before a query whose observations it also wants, in `Observation.earlier`."""
     state_dim: int = 0
     """0 when the policy does not say."""
     action_rate: float = 0.0
