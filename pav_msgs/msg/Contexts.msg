@@ -1,4 +1,5 @@
-# /pav/contexts, in bags: what `pav encode` adds. The last one replaces every other context of its episode.
+# /pav/contexts, in bags: what `pav encode` adds. Those recorded last, all at one time, replace every other
+# context of their episode.
 string episode_id
 string policy_fingerprint   # of the policy that gave these contexts
 uint32[] steps              # the boundaries' steps

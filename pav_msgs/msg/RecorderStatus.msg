@@ -19,3 +19,5 @@ string outcome              # with SAVED: its outcome now, labels included
 string fault                # with FAILED: cause and remedy
 string[] lost_topics        # topics with messages that were due for recording and are not in the bag
 uint32[] lost_counts
+
+uint64 bytes_per_minute     # of recording: measured on the last saved episode, or else estimated

@@ -37,6 +37,16 @@ class EpisodeInfo:
     robot: str = "panda"
     control_rate: float = CONTROL_RATE
     stride: int = STRIDE
+    speed_scale: float | None = None
+    """The share of the policy's speed at which an arm moved. Here and below, None when it is not known."""
+    prefetch: float | None = None
+    """s by which queries were made early; 0 for none."""
+    latency: float | None = None
+    """s that each query was made to take, in simulation."""
+    baseline: int = 0
+    """The fixed horizon that the user runs without PAV; 0 for none."""
+    context_source: str = ""
+    """What built the contexts; empty for the policy itself."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +55,9 @@ class Decision:
 
     step: int
     state: Floats
-    """(8,), as the policy saw it."""
+    """(S,), as the policy saw it."""
     actions: Floats
-    """(H, 8): the whole proposed chunk."""
+    """(H, A): the whole proposed chunk."""
     choice: Choice
     context: Floats | None = None
     extra_calls: int = 0
@@ -61,9 +71,9 @@ class ExecutedStep:
     step: int
     """Counts from 0."""
     target: Floats
-    """(8,): the joint target after the safety limits, and the gripper command."""
+    """(A,): the action. For an arm, the joint target after the safety limits, and the gripper command."""
     measured: Floats
-    """(8,): the state when the target went out."""
+    """(S,): the state when the target went out."""
     waited_ticks: int = 0
     """Ticks that the arm held for a chunk before this step."""
 
@@ -78,6 +88,19 @@ class Boundary:
     context: Floats | None = None
 
 
+@dataclass(frozen=True)
+class Check:
+    """The scene after `step` executed actions, in mid-chunk, against what the verifier predicted."""
+
+    step: int
+    surprise: float
+    threshold: float
+    """The surprise past which the prefix is cut."""
+    cut: bool = False
+    skipped: bool = False
+    """The observation was late or missing, and `surprise` means nothing."""
+
+
 @dataclass
 class EpisodeRecord:
     info: EpisodeInfo
@@ -87,6 +110,7 @@ class EpisodeRecord:
     """By step."""
     outcome: Outcome = "unlabelled"
     reason: str = ""
+    checks: list[Check] = field(default_factory=list)
 
     @property
     def is_dry_run(self) -> bool:

@@ -1,0 +1,3 @@
+# /pav/context_source, in bags: follows Contexts messages that the policy did not build itself.
+string episode_id
+string context_source
