@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from pav_core.cli.simulation import (
+    add_baseline_argument,
     add_simulation_arguments,
     check_not_all_aborted,
     chosen_seeds,
@@ -23,8 +24,11 @@ _log = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="folder for the bags")
     add_simulation_arguments(parser, seeds=TRAINING, episodes=50)
-    parser.add_argument("--selector", metavar="S", help="default: random")
-    parser.add_argument("--verifier", type=Path, metavar="V", help="for --selector pav")
+    parser.add_argument(
+        "--selector", metavar="S", help="default: random, or explore with a --verifier and a --baseline"
+    )
+    add_baseline_argument(parser, "horizons are then explored in small steps around it")
+    parser.add_argument("--verifier", type=Path, metavar="V", help="for --selector pav or explore")
     parser.add_argument(
         "--no-images",
         dest="images",
@@ -35,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     tasks, seeds = chosen_tasks(arguments), chosen_seeds(arguments)
-    selector = arguments.selector or (arguments.setting.rollout_selector if arguments.setting else "random")
+    selector = arguments.selector or _default_selector(arguments)
     with open_runner(arguments) as runner:
         episodes = collect(runner, arguments.out, tasks, selector, seeds, images=arguments.images)
         results = []
@@ -44,7 +48,6 @@ def run(arguments: argparse.Namespace) -> None:
                 bar.update()
                 if result:
                     results.append(result)
-        has_contexts = "context" in runner.policy_info.signals
     outcomes = Counter(result.outcome for result in results)
     tally = ", ".join(f"{outcomes[outcome]} {outcome}" for outcome in ("success", "failure", "aborted"))
     print(f"Wrote {len(results)} episodes to {arguments.out}: {tally}.")
@@ -53,5 +56,9 @@ def run(arguments: argparse.Namespace) -> None:
     check_not_all_aborted(results)
     for line in abort_lines(results):
         _log.warning("%s", line)
-    if not has_contexts:
-        print("The policy gives no context: run `pav encode` on the folder before training.")
+
+
+def _default_selector(arguments: argparse.Namespace) -> str:
+    if arguments.baseline and arguments.verifier:
+        return "explore"
+    return str(arguments.setting.rollout_selector) if arguments.setting else "random"

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,16 +10,19 @@ from pathlib import Path
 
 from pav_core.cli import options
 from pav_core.envs.benchmarks import SUITES, task_names
+from pav_core.envs.gym import PREFIX as GYM
 from pav_core.envs.paper_setting import SHIPPED_SETTINGS, load_setting
-from pav_core.example.tasks import TASKS
 from pav_core.execution.prefetch import SYNCHRONOUS, Prefetch
+from pav_core.records.episode import STRIDE
 from pav_core.records.errors import PavError
 from pav_core.records.files import digest
+from pav_core.records.tasks import default_tasks, known_tasks
 from pav_core.workers.results import EpisodeResult
 from pav_core.workers.runner import Runner
 from pav_core.workers.worker import Setup
 
 MAX_EPISODES = 100_000
+_NO_PART_OF_A_RUN = ("run", "workers", "cluster", "json", "report", "max_queries")
 
 
 def add_simulation_arguments(parser: argparse.ArgumentParser, *, seeds: range, episodes: int) -> None:
@@ -27,7 +31,22 @@ def add_simulation_arguments(parser: argparse.ArgumentParser, *, seeds: range, e
         action="extend",
         nargs="+",
         metavar="T",
-        help=f"{', '.join(TASKS)} (default: all three), or SUITE[/TASK] of {', '.join(SUITES)}; repeats",
+        help=f"gym:ID or gym:MODULE:ID of Gymnasium; {', '.join(known_tasks())}; or SUITE[/TASK] of "
+        f"{', '.join(SUITES)}; repeats (default: {', '.join(default_tasks())})",
+    )
+    parser.add_argument(
+        "--env-arg",
+        action="append",
+        type=options.keyword,
+        metavar="KEY=VALUE",
+        help="passed to gymnasium.make; a value that reads as a number, a list, true, false or none is that, "
+        "and any other is text; repeats",
+    )
+    parser.add_argument(
+        "--stride",
+        type=options.stride,
+        metavar="N",
+        help=f"control steps in a block; a verifier brings its own (default: {STRIDE})",
     )
     parser.add_argument(
         "--setting",
@@ -57,7 +76,8 @@ def add_runner_arguments(parser: argparse.ArgumentParser) -> None:
         "--policy",
         action="append",
         metavar="P",
-        help="builtin (default), ws://HOST:PORT, ...; repeat it to share the work among one policy's servers",
+        help="builtin (default), python:FILE:NAME, ws://HOST:PORT, ...; "
+        "repeat it to share the work among one policy's servers",
     )
     parser.add_argument("--profile", metavar="NAME", help="the policy's profile, by name or file")
     parser.add_argument(
@@ -69,8 +89,27 @@ def add_runner_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cluster", metavar="HOST:PORT", help="run on this Ray cluster")
 
 
+def add_baseline_argument(parser: argparse.ArgumentParser, effect: str) -> None:
+    """`arguments.baseline` is then N, or None. `open_runner` hands it to the selectors."""
+    parser.add_argument(
+        "--baseline",
+        type=options.baseline,
+        metavar="fixed:N",
+        help=f"the horizon that you run today; {effect}",
+    )
+
+
 def chosen_tasks(arguments: argparse.Namespace) -> list[str]:
-    return task_names(arguments.task or (arguments.setting.tasks if arguments.setting else TASKS))
+    return task_names(arguments.task or (arguments.setting.tasks if arguments.setting else default_tasks()))
+
+
+def chosen_env_args(arguments: argparse.Namespace) -> dict[str, object]:
+    pairs = getattr(arguments, "env_arg", None) or []
+    if pairs and not any(task.startswith(GYM) for task in chosen_tasks(arguments)):
+        raise PavError("--env-arg is for Gymnasium, and no task is", "Add --task gym:ID, or leave it out")
+    if twice := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
+        raise PavError(f"--env-arg gives {twice[0]} twice", "Give it once")
+    return dict(pairs)
 
 
 def chosen_seeds(arguments: argparse.Namespace) -> range:
@@ -89,9 +128,16 @@ def open_runner(
     setting = getattr(arguments, "setting", None)
     profile = arguments.profile or (setting.profile if setting else None)
     setup = Setup(tuple(arguments.policy or ["builtin"]), getattr(arguments, "verifier", None), profile)
-    with Runner(
-        replace(setup, latency=latency, prefetch=prefetch), arguments.workers, arguments.cluster
-    ) as runner:
+    setup = replace(
+        setup,
+        latency=latency,
+        prefetch=prefetch,
+        tasks=tuple(chosen_tasks(arguments)) if hasattr(arguments, "task") else (),
+        env_args=chosen_env_args(arguments),
+        baseline=getattr(arguments, "baseline", None),
+        stride=getattr(arguments, "stride", None),
+    )
+    with Runner(setup, arguments.workers, arguments.cluster) as runner:
         if setting:
             setting.check_policy(runner.policy_info)
         yield runner
@@ -123,9 +169,12 @@ def progress_file(arguments: argparse.Namespace) -> Iterator[Path]:
         prepare_output(arguments.progress)
         yield arguments.progress
         return
-    command = [getattr(arguments, name, None) for name in ("command", "task", "selector", "seed", "policy")]
+    # A run that differs in any way that changes its episodes must not remove this one's file.
+    command = {
+        name: value for name, value in sorted(vars(arguments).items()) if name not in _NO_PART_OF_A_RUN
+    }
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pav"
-    path = folder / f"{digest(command, str(arguments.verifier), Path.cwd())[:16]}.progress"
+    path = folder / f"{digest(command, Path.cwd())[:16]}.progress"
     prepare_output(path)
     yield path
     path.unlink(missing_ok=True)

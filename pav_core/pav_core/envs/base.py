@@ -1,4 +1,4 @@
-"""The episode loop on a benchmark, whose simulator takes the policy's actions as they are."""
+"""The two kinds of simulator: one takes the policy's actions as they are, the other is an arm."""
 
 from abc import ABC, abstractmethod
 from typing import Protocol
@@ -6,7 +6,13 @@ from typing import Protocol
 from pav_core.motion.spline import Trajectory
 from pav_core.records.arrays import Floats, Image
 from pav_core.records.episode import Outcome
+from pav_core.records.errors import PavError
+from pav_core.records.observation import Observation
 from pav_core.robot.description import Robot
+
+
+class BrokenEnvironment(PavError):
+    """A fault of the simulator. It says nothing of the policy, so it ends the run and not just an episode."""
 
 
 class NativeEnvironment(ABC):
@@ -17,6 +23,8 @@ class NativeEnvironment(ABC):
     control_rate: float
     """Hz."""
     max_steps: int
+    is_large = True
+    """Whether it holds a renderer of its own, so that a suite's dozens of tasks cannot all stay open."""
 
     @abstractmethod
     def instruction(self, seed: int) -> str:
@@ -30,7 +38,7 @@ class NativeEnvironment(ABC):
 
     @abstractmethod
     def render(self) -> dict[str, Image]:
-        """Under PAV's camera names; RGB (224, 224, 3)."""
+        """RGB pictures by camera name."""
 
     @abstractmethod
     def act(self, action: Floats) -> None:
@@ -42,6 +50,9 @@ class NativeEnvironment(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def observe(self, instruction: str) -> Observation:
+        return Observation(self.render(), self.state(), instruction)
+
     def verdict(self) -> tuple[Outcome, str] | None:
         return ("success", "the benchmark's goal is met") if self.succeeded() else None
 
@@ -52,7 +63,7 @@ class Environment(Protocol):
     def reset(self, seed: int) -> None: ...
 
     def state(self) -> Floats:
-        """(8,): joints in rad, and the gripper from 0 (open) to 1 (closed)."""
+        """Joints in rad, and the gripper from 0 (open) to 1 (closed)."""
 
     def render(self) -> dict[str, Image]: ...
 

@@ -1,8 +1,9 @@
-"""The tasks of LIBERO and RoboTwin by name, beside the Franka's. A benchmark's task is `SUITE/TASK`."""
+"""Other people's tasks by name: `SUITE/TASK` of LIBERO and RoboTwin, and Gymnasium's `gym:ID`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-from pav_core.envs import libero, robotwin
+from pav_core.envs import gym, libero, robotwin
 from pav_core.envs.base import NativeEnvironment
 from pav_core.policies.base import PolicyInfo
 from pav_core.records.errors import PavError
@@ -13,7 +14,7 @@ SUITES = (*libero.STEP_LIMITS, *robotwin.TASK_CONFIGS)
 
 
 def is_benchmark(task: str) -> bool:
-    return task.startswith(("libero", "robotwin"))
+    return task.startswith(("libero", "robotwin", gym.PREFIX))
 
 
 def task_names(names: Iterable[str]) -> list[str]:
@@ -26,7 +27,17 @@ def scene_id(task: str, seed: int) -> str:
     return str(seed % libero.INITIAL_STATES if task.startswith("libero") else seed)
 
 
-def open_benchmark(task: str, policy: PolicyInfo) -> NativeEnvironment:
+def open_benchmark(
+    task: str, policy: PolicyInfo, arguments: Mapping[str, Any] | None = None
+) -> NativeEnvironment:
+    """`arguments` are for `gymnasium.make`."""
+    if task.startswith(gym.PREFIX):
+        if not policy.is_native:
+            raise PavError(
+                f"Policy {policy.name} gives a Franka's {policy.action_space}, which {task} cannot execute",
+                "Name yours with --policy python:FILE:NAME, or a server's profile with `action_space: native`",
+            )
+        return gym.GymEnv(task, arguments)
     suite, _, name = task.partition("/")
     is_libero = suite in libero.STEP_LIMITS
     if not policy.is_native:
@@ -38,6 +49,9 @@ def open_benchmark(task: str, policy: PolicyInfo) -> NativeEnvironment:
 
 
 def _expand(name: str) -> list[str]:
+    kind, colon, gym_id = name.strip().partition(":")
+    if kind.lower() + colon == gym.PREFIX:
+        return [gym.PREFIX + gym_id.strip()]
     if not is_benchmark(name):
         return [find_task(name).name]
     suite, _, task = name.partition("/")

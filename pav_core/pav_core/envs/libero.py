@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from pav_core.envs.base import NativeEnvironment
+from pav_core.envs.base import BrokenEnvironment, NativeEnvironment
 from pav_core.records.arrays import Floats, Image
 from pav_core.records.errors import PavError
 
@@ -19,6 +19,9 @@ INITIAL_STATES = 50
 """Stored for each task. A seed takes the one at its remainder."""
 SETTLING_STEPS = 10
 """The objects start above the table."""
+
+MAX_PLACEMENTS = 100
+"""Tries at placing a scene's objects so that none overlap."""
 
 _CAMERAS = {"front": "agentview", "wrist": "robot0_eye_in_hand"}
 _RESOLUTION = 256
@@ -78,13 +81,17 @@ class LiberoEnv(NativeEnvironment):
         """LIBERO's own `reset` tries again after any exception at all, Ctrl-C included."""
         from robosuite.utils.errors import RandomizationError
 
-        while True:
+        for _ in range(MAX_PLACEMENTS):
             # Each reset adds the samplers of drawers and knobs once more. Their draws would shift the
             # furniture's, which would then depend on how many episodes this worker has run.
             self._env.env.object_property_initializers.clear()
             with suppress(RandomizationError):
                 self._env.env.reset()
                 return
+        raise BrokenEnvironment(
+            f"LIBERO could not place the objects for {self._instruction!r} in {MAX_PLACEMENTS} tries",
+            "Download its assets and task files again",
+        )
 
     def state(self) -> Floats:
         """(8,): the end effector's position in m and axis-angle in rad, then both fingers in m."""

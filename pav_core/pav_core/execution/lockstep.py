@@ -2,21 +2,19 @@
 
 from collections import deque
 from collections.abc import Callable
-from time import perf_counter
+from dataclasses import replace
+from functools import partial
 
-import numpy as np
-
-from pav_core.envs.base import Environment, NativeEnvironment
+from pav_core.envs.base import BrokenEnvironment, Environment, NativeEnvironment
 from pav_core.execution.arm_episode import Episode
-from pav_core.execution.loop import EpisodeLoop
+from pav_core.execution.branch import Branch
+from pav_core.execution.direct import DirectEpisode
 from pav_core.execution.prefetch import SYNCHRONOUS, Prefetch, reply_ticks
 from pav_core.horizon.base import Selector
 from pav_core.motion.safety import Safety
 from pav_core.policies.base import Policy
-from pav_core.records.arrays import Floats
-from pav_core.records.episode import Boundary, Decision, EpisodeInfo, EpisodeRecord, ExecutedStep
-from pav_core.records.errors import PavError, UnsafeMotion
-from pav_core.records.limits import MAX_CHUNK_LENGTH
+from pav_core.records.episode import Decision, EpisodeInfo, EpisodeRecord, ExecutedStep
+from pav_core.records.errors import PavError
 from pav_core.records.observation import Observation
 
 
@@ -31,6 +29,7 @@ def run_episode(
     on_tick: Callable[[EpisodeRecord], None] | None = None,
     latency: float = 0.0,
     prefetch: Prefetch = SYNCHRONOUS,
+    branch: Branch | None = None,
 ) -> EpisodeRecord:
     """Run from the scene of `info.seed`. A fault gives an aborted record with the fault as its reason.
 
@@ -38,40 +37,43 @@ def run_episode(
     the simulated time in s that each reply takes.
     """
     env.reset(info.seed)
-    episode, advance = _start(env, policy, selector, info, prefetch)
-    record = EpisodeRecord(info)
+    episode: NativeEpisode | _ArmEpisode
+    if not isinstance(env, NativeEnvironment):
+        episode = _ArmEpisode(info, policy, selector, env, prefetch)
+    elif prefetch.lead:
+        raise PavError("A benchmark's simulator waits for the policy", "Leave prefetch off")
+    else:
+        episode = NativeEpisode(info, policy, selector, env)
+    record, branch = EpisodeRecord(info), branch or Branch()
     decision: Decision | None = None
-    ticks = replied_at = 0
+    keeps_boundaries, ticks, replied_at = contexts or images, 0, 0
+    look = partial(episode.boundary, context_wanted=contexts, images_wanted=images)
+    earlier: deque[Observation] = deque(maxlen=policy.info.history)
 
     def observe() -> Observation:
-        return Observation(env.render(), env.state(), info.instruction)
-
-    def keep(observation: Observation, context: Floats | None = None) -> None:
-        if contexts and context is None:
-            context = policy.encode(observation)
-        record.boundaries[episode.step] = Boundary(
-            episode.step, observation.state, observation.images if images else None, context
-        )
+        return replace(episode.observe(), earlier=tuple(earlier)) if earlier else episode.observe()
 
     def tick() -> None:
         nonlocal ticks
         ticks += 1
-        if executed := advance():
+        if earlier.maxlen:
+            earlier.append(episode.observe())
+        if executed := episode.act():
             record.steps.append(executed)
         if on_tick:
             on_tick(record)
 
     try:
         while (verdict := env.verdict()) is None and not episode.out_of_steps:
-            if episode.wants_query and not decision:
-                observation = observe()
-                decision = episode.query(observation, perf_counter)
+            if not decision and episode.wants_query:
+                seen = observe() if keeps_boundaries else None
+                decision = branch.decide(episode, seen or observe)
                 replied_at = ticks + reply_ticks(latency, info.control_rate)
                 record.decisions.append(decision)
-                if contexts or images:
-                    keep(observation, decision.context)
-            elif (contexts or images) and episode.at_boundary:
-                keep(observe())
+                if seen:
+                    record.boundaries[episode.step] = look(seen, decision.context)
+            elif keeps_boundaries and episode.at_boundary:
+                record.boundaries[episode.step] = look(observe())
             if decision and episode.needs_query:
                 while ticks < replied_at:
                     tick()
@@ -81,65 +83,44 @@ def run_episode(
                     continue
             tick()
         record.outcome, record.reason = verdict or ("failure", f"not done after {info.max_steps} steps")
-        if contexts or images:
-            keep(observe())
+        if keeps_boundaries:
+            record.boundaries[episode.step] = look(observe())
+    except BrokenEnvironment:
+        raise
     except PavError as error:
         record.outcome, record.reason = "aborted", str(error)
     return record
 
 
-def _start(
-    env: Environment | NativeEnvironment,
-    policy: Policy,
-    selector: Selector,
-    info: EpisodeInfo,
-    prefetch: Prefetch,
-) -> tuple[EpisodeLoop, Callable[[], ExecutedStep | None]]:
-    """The loop for this kind of environment, and the function that advances both by a tick."""
-    if isinstance(env, NativeEnvironment):
-        if prefetch.lead:
-            raise PavError("A benchmark's simulator waits for the policy", "Leave prefetch off")
-        native = NativeEpisode(info, policy, selector, env)
-        return native, native.act
-    episode = Episode(info, policy, selector, Safety(env.robot), env.state(), prefetch)
-
-    def advance() -> ExecutedStep | None:
-        command = episode.tick(env.state())
-        env.follow(command.trajectory, command.gripper)
-        return command.executed
-
-    return episode, advance
-
-
-class NativeEpisode(EpisodeLoop):
-    _prefix: deque[Floats] | None
-
+class NativeEpisode(DirectEpisode):
     def __init__(self, info: EpisodeInfo, policy: Policy, selector: Selector, env: NativeEnvironment) -> None:
-        super().__init__(info, policy, selector)
+        super().__init__(info, policy, selector, env.action_size)
         self._env = env
+
+    def observe(self) -> Observation:
+        return self._env.observe(self.info.instruction)
 
     def act(self) -> ExecutedStep | None:
         """Execute the next action. Without one nothing happens: a benchmark waits for the policy."""
         if not self._prefix:
             return None
-        executed = ExecutedStep(self.step, self._prefix.popleft(), self._env.state())
+        executed = self.take(self._env.state())
         self._env.act(executed.target)
-        self.step += 1
         return executed
 
-    def _check_chunk(self, actions: Floats, state: Floats) -> None:
-        size = self._env.action_size
-        if actions.shape[1:] != (size,) or not 0 < len(actions) <= MAX_CHUNK_LENGTH:
-            raise UnsafeMotion(
-                f"The policy's chunk has shape {actions.shape}, not (1 to {MAX_CHUNK_LENGTH}, {size})",
-                "Serve a policy that was trained for this benchmark",
-            )
-        if not np.isfinite(actions).all():
-            step, column = np.argwhere(~np.isfinite(actions))[0]
-            raise UnsafeMotion(
-                f"The policy's chunk holds {actions[step, column]} at step {step}, column {column}",
-                "Check the policy's weights and normalisation statistics",
-            )
 
-    def _lay_out(self, decision: Decision, steps: int) -> deque[Floats]:
-        return deque(decision.actions[:steps])
+class _ArmEpisode(Episode):
+    def __init__(
+        self, info: EpisodeInfo, policy: Policy, selector: Selector, env: Environment, prefetch: Prefetch
+    ) -> None:
+        super().__init__(info, policy, selector, Safety(env.robot), env.state(), prefetch)
+        self._env = env
+
+    def observe(self) -> Observation:
+        return Observation(self._env.render(), self._env.state(), self.info.instruction)
+
+    def act(self) -> ExecutedStep | None:
+        """Advance by a tick, in which the arm executes an action or holds."""
+        command = self.tick(self._env.state())
+        self._env.follow(command.trajectory, command.gripper)
+        return command.executed

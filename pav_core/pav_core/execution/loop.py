@@ -13,10 +13,12 @@ import numpy as np
 from pav_core.execution.prefetch import SYNCHRONOUS, Prefetch
 from pav_core.horizon.base import Selector
 from pav_core.policies.base import Policy
+from pav_core.policies.contexts import with_context
 from pav_core.records.arrays import Floats
-from pav_core.records.episode import Decision, EpisodeInfo
+from pav_core.records.episode import Boundary, Decision, EpisodeInfo
 from pav_core.records.errors import PavError
 from pav_core.records.observation import Observation
+from pav_core.records.proposal import NO_NEEDS, Choice
 
 
 class EpisodeLoop(ABC):
@@ -31,7 +33,7 @@ class EpisodeLoop(ABC):
         self.info = info
         self.step = 0
         self.queries = 0
-        self._policy = policy
+        self._policy = with_context(policy, info.context_source)
         self._selector = selector
         self._prefetch = prefetch
         self._early_ticks = 0
@@ -60,15 +62,24 @@ class EpisodeLoop(ABC):
         return not self._prefix or (self.step - self._query_step) % self.info.stride == 0
 
     def query(
-        self, observation: Observation, clock: Callable[[], float], step: int | None = None
+        self,
+        observation: Observation,
+        clock: Callable[[], float],
+        step: int | None = None,
+        *,
+        salt: int = 0,
+        horizon: int | None = None,
     ) -> Decision:
         """Ask the policy, check its chunk and choose a horizon. `clock` gives seconds, for the timings.
 
-        `step` is that of the observation, for a query during which the episode goes on.
+        `step` is that of the observation, for a query during which the episode goes on. A `salt` gives the
+        policy other noise, and a `horizon` is taken without asking the selector.
         """
-        step, needs = self.step if step is None else step, self._selector.needs
+        step = self.step if step is None else step
+        needs = NO_NEEDS if horizon else self._selector.needs
         # Noise by step rather than by query: two selectors that query at the same step get the same.
-        seed = int(np.random.SeedSequence([self.info.seed, 2, step]).generate_state(1)[0])
+        entropy = [self.info.seed, 2, step, salt] if salt else [self.info.seed, 2, step]
+        seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
         asked = clock()
         proposal = self._policy.propose(observation, seed=seed, needs=needs)
         answered = clock()
@@ -77,11 +88,11 @@ class EpisodeLoop(ABC):
             if (values := getattr(proposal, signal)) is None:
                 raise PavError(
                     f"The policy's reply has no {signal}, which selector {self.info.selector} needs",
-                    "Serve the policy with `pav serve`, or choose another selector",
+                    "Have the policy give it, as `pav serve` does, or choose another selector",
                 )
             if not np.isfinite(values).all():
                 raise PavError(f"The policy's {signal} is not finite", "Check the policy's weights")
-        choice = self._selector.select(proposal, observation.state)
+        choice = Choice(horizon) if horizon else self._selector.select(proposal, observation.state)
         return Decision(
             step=step,
             state=observation.state,
@@ -92,6 +103,19 @@ class EpisodeLoop(ABC):
             policy_seconds=answered - asked,
             selector_seconds=clock() - answered,
         )
+
+    def boundary(
+        self,
+        observation: Observation,
+        context: Floats | None = None,
+        *,
+        context_wanted: bool,
+        images_wanted: bool,
+    ) -> Boundary:
+        """What is recorded of the scene now. A `context` that is known already need not be encoded."""
+        if context_wanted and context is None:
+            context = self._policy.encode(observation)
+        return Boundary(self.step, observation.state, observation.images if images_wanted else None, context)
 
     def begin(self, decision: Decision) -> None:
         """Execute the chosen prefix from the next tick on, less the actions whose time has passed."""

@@ -8,6 +8,7 @@ from pav_core.policies.base import Policy
 from pav_core.policies.client import RemoteBackend
 from pav_core.policies.profile import Profile, load_profile
 from pav_core.policies.profiled import ProfiledPolicy
+from pav_core.policies.python_callable import PythonPolicy
 from pav_core.records.errors import PavError
 from pav_core.records.plugins import plugins
 
@@ -18,7 +19,7 @@ _INSTALL = {
 
 
 def open_policy(spec: str, profile: str | Path | None = None) -> Policy:
-    """Open `builtin`, `builtin:FOLDER`, `ws://HOST:PORT`, `lerobot:PATH` or `openpi:CONFIG:PATH`.
+    """Open `builtin[:FOLDER]`, `python:FILE:NAME`, `ws://HOST:PORT`, `lerobot:PATH` or `openpi:CONFIG:PATH`.
 
     `dinov2:` or `dinov2-cuda:` before any of them replaces its context with DINOv2's features.
     `profile` is the name of a shipped profile or the path of a file; empty means none.
@@ -30,7 +31,7 @@ def open_policy(spec: str, profile: str | Path | None = None) -> Policy:
         device = "cpu" if kind == "dinov2" else "cuda"
         return Dinov2Policy(open_policy(argument or "builtin", profile), device=device)
     chosen = load_profile(profile) if profile else None
-    if kind in plugins("policies"):
+    if _is_in_process(kind):
         return _open_plugin(kind, argument, chosen)
     if kind in ("ws", "wss"):
         remote = RemoteBackend(f"{kind}:{argument}", chosen)
@@ -42,7 +43,7 @@ def open_backend(spec: str, profile: Profile | None = None) -> Backend:
     """A model in this process, as `pav serve` needs it."""
     kind, argument = _split(spec)
     config, _, checkpoint = argument.partition(":")
-    if kind in plugins("policies"):
+    if _is_in_process(kind):
         from pav_core.policies.serving.local import LocalBackend
 
         return LocalBackend(_open_plugin(kind, argument, profile))
@@ -59,7 +60,8 @@ def open_backend(spec: str, profile: Profile | None = None) -> Backend:
         raise PavError(f"Cannot import {kind}: {error}", _INSTALL[kind]) from None
     raise PavError(
         f"{kind + ':...' if argument else kind!r} names no policy that can be loaded",
-        "Use builtin, lerobot:PATH, openpi:CONFIG:PATH or, outside `pav serve`, ws://HOST:PORT",
+        "Use builtin, python:FILE:NAME, lerobot:PATH, openpi:CONFIG:PATH or, outside `pav serve`, "
+        "ws://HOST:PORT",
     )
 
 
@@ -68,8 +70,14 @@ def _split(spec: str) -> tuple[str, str]:
     return kind.lower(), argument
 
 
+def _is_in_process(kind: str) -> bool:
+    return kind == "python" or kind in plugins("policies")
+
+
 def _open_plugin(kind: str, argument: str, profile: Profile | None) -> Policy:
     if profile and profile.digest:
         raise PavError(f"The policy {kind} works with the default profile only", "Leave the profile out")
+    if kind == "python":
+        return PythonPolicy(argument)
     policy: Policy = plugins("policies")[kind].load()(argument)
     return policy

@@ -1,13 +1,18 @@
-"""What installed packages offer through entry points. PAV's own example comes this way too.
+"""Other people's code: what installed packages offer through entry points, and the user's own files.
+
+PAV's own example comes through entry points too:
 
 `pav.tasks`      a mapping of names to `Task`s
 `pav.policies`   under the KIND of `--policy KIND:ARGUMENT`, a function from the argument to a `Policy`
 `pav.verifiers`  the folder of a verifier that serves its policy unless another is named
 """
 
+import sys
+import traceback
 from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 from typing import Literal
 
 
@@ -15,3 +20,27 @@ from typing import Literal
 def plugins(group: Literal["tasks", "policies", "verifiers"]) -> Mapping[str, EntryPoint]:
     """By name. Nothing is imported before `load`."""
     return {point.name: point for point in entry_points(group=f"pav.{group}")}
+
+
+def import_from(folder: Path) -> None:
+    """Let the modules in `folder` be imported, as Python does for a script's."""
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+
+
+def tell_exception(error: BaseException) -> str:
+    """An exception in the user's code, with the last line of that code that it came through."""
+    own = str(Path(__file__).parents[1])
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not is_library(Path(frame.filename)) and not frame.filename.startswith((own, "<"))
+    ]
+    place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {str(error).rstrip('. '):.300}{place}"
+
+
+def is_library(path: Path) -> bool:
+    """Whether it belongs to Python or to an installed package."""
+    standard = Path(traceback.__file__).parent
+    return path.is_relative_to(standard) or not {"site-packages", "dist-packages"}.isdisjoint(path.parts)

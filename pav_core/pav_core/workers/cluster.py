@@ -7,11 +7,11 @@ import subprocess
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
 from pav_core.records.errors import PavError
+from pav_core.workers.process import call_worker, result_of
 from pav_core.workers.worker import Setup, Worker
 
 Item = TypeVar("Item")
@@ -35,7 +35,7 @@ class Cluster:
             ray.shutdown()
             raise PavError(f"The Ray cluster at {address} has no CPU", "Add a machine with `ray start`")
         self._at_once = workers or 2 * cpus
-        self._task: Any = ray.remote(num_cpus=1, max_retries=_RETRIES)(_call_worker)
+        self._task: Any = ray.remote(num_cpus=1, max_retries=_RETRIES)(call_worker)
         self._setup = setup
 
     def map(self, function: Callable[[Worker, Item], T], items: Iterable[Item]) -> Iterator[T]:
@@ -89,29 +89,9 @@ def _fetch(reference: Any) -> Any:
     import ray
 
     try:
-        result = ray.get(reference)
+        return result_of(ray.get(reference))
     except ray.exceptions.RayError as error:
         raise PavError(
             f"The cluster could not finish a task: {str(error).strip().splitlines()[-1]:.300}",
             "Check that every machine has memory and this release of pav_core, then run the command again",
         ) from None
-    if isinstance(result, PavError | OSError):
-        raise result
-    return result
-
-
-_own_workers: list[Worker] = []
-"""Ray gives each run processes of its own, and each keeps its worker from one task to the next."""
-
-
-def _call_worker(
-    setup: Setup, folder: str, function: Callable[[Worker, Item], T], item: Item
-) -> T | Exception:
-    if not _own_workers:
-        with suppress(OSError):
-            os.chdir(folder)  # Relative paths then mean the same wherever the folder is shared.
-        _own_workers.append(Worker(setup))
-    try:
-        return function(_own_workers[0], item)
-    except (PavError, OSError) as error:
-        return error  # Raised, it would come back wrapped in a traceback.

@@ -1,12 +1,12 @@
 """Simulated episodes as bags, for training."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 from pav_core.envs.benchmarks import task_names
 from pav_core.horizon.registry import parse_spec
-from pav_core.records.errors import PavError
+from pav_core.records.files import claim
 from pav_core.rollouts.bag import episode_path, write_episode
 from pav_core.workers.results import EpisodeResult
 from pav_core.workers.runner import Runner
@@ -18,16 +18,14 @@ def collect(
 ) -> Iterator[EpisodeResult | None]:
     """One result for each task and seed; None where `folder` already holds that episode."""
     tasks, selector = task_names(tasks), str(parse_spec(selector))
-    contexts = "context" in runner.policy_info.signals
-    if not (contexts or images):
-        raise PavError(
-            f"Policy {runner.policy_info.name} gives no context, so bags without images could train nothing",
-            "Leave out --no-images, or serve the policy with `pav serve`",
-        )
     list(runner.map(Worker.facts, [selector]))
-    folder.mkdir(parents=True, exist_ok=True)
-    jobs = (Job(task, selector, seed, contexts, images) for task in tasks for seed in seeds)
-    return runner.map(partial(_record, folder.resolve()), jobs)
+    jobs = (Job(task, selector, seed, True, images) for task in tasks for seed in seeds)
+    return _record_all(runner, folder, jobs)
+
+
+def _record_all(runner: Runner, folder: Path, jobs: Iterable[Job]) -> Iterator[EpisodeResult | None]:
+    with claim(folder):
+        yield from runner.map(partial(_record, folder.resolve()), jobs)
 
 
 def _record(folder: Path, worker: Worker, job: Job) -> EpisodeResult | None:

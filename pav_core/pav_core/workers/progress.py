@@ -22,8 +22,11 @@ _LIBRARIES = ("mujoco", "numpy", "onnxruntime", "scipy", "torch")
 
 
 def episode_bar(total: int) -> "tqdm[NoReturn]":
-    """Shown from the first finished episode on, so that a refusal before it stays one line."""
-    return tqdm(total=total, unit="episode", delay=0.01, mininterval=1, smoothing=0.05)
+    """Shown from the first finished episode on, so that a refusal before it stays one line.
+
+    Only a terminal shows it.
+    """
+    return tqdm(total=total, unit="episode", delay=0.01, mininterval=1, smoothing=0.05, disable=None)
 
 
 class Progress:

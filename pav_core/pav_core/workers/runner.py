@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from multiprocessing.connection import Connection
 from typing import Protocol, TypeVar
 
@@ -18,6 +18,7 @@ from pav_core.policies.base import PolicyInfo
 from pav_core.records.episode import EpisodeRecord
 from pav_core.records.errors import PavError
 from pav_core.workers.cluster import Cluster
+from pav_core.workers.process import call_worker, result_of
 from pav_core.workers.worker import Job, Setup, Worker
 
 Item = TypeVar("Item")
@@ -89,15 +90,16 @@ class _Processes:
         self._workers = min(workers, most)
         context = multiprocessing.get_context("spawn")  # A fork would copy torch's and EGL's threads' state.
         lifeline, self._lifeline = context.Pipe(duplex=False)
-        self._executor = ProcessPoolExecutor(self._workers, context, _start_worker, (setup, lifeline))
+        self._executor = ProcessPoolExecutor(self._workers, context, _watch, (lifeline,))
+        self._call = partial(call_worker, setup, os.getcwd())
         with _settings_to_inherit():
             for _ in range(self._workers):  # Each starts a process, so that they load the policy together.
-                self._executor.submit(_call_worker, _policy_info, None)
+                self._executor.submit(self._call, _policy_info, None)
 
     def map(self, function: Callable[[Worker, Item], T], items: Iterable[Item]) -> Iterator[T]:
-        futures = (self._executor.submit(_call_worker, function, item) for item in items)
+        futures = (self._executor.submit(self._call, function, item) for item in items)
         try:
-            yield from _in_order(futures, self._workers)
+            yield from map(result_of, _in_order(futures, self._workers))
         except BrokenProcessPool:
             raise PavError(
                 "A worker process died, perhaps for lack of memory",
@@ -139,18 +141,7 @@ def _policy_info(worker: Worker, _: None) -> PolicyInfo:
     return worker.policy.info
 
 
-_own_worker: Worker
-"""In each of a pool's processes."""
-
-
-def _call_worker(function: Callable[[Worker, Item], T], item: Item) -> T:
-    return function(_own_worker, item)
-
-
-def _start_worker(setup: Setup, lifeline: Connection) -> None:
-    global _own_worker
-    _own_worker = Worker(setup)
-    logging.basicConfig(format="%(levelname)s: %(message)s")
+def _watch(lifeline: Connection) -> None:
     threading.Thread(target=_end_with, args=[lifeline], daemon=True).start()
 
 
