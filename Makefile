@@ -5,7 +5,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # Debian packages that only the tests need.
 TEST_PACKAGES := chromium
 
-.PHONY: help setup demo test test-framework lint check-install lock clean
+.PHONY: help setup demo test test-framework lint check-install reference lock clean
 
 help: ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 22
@@ -29,6 +29,9 @@ test-framework: ## FRAMEWORK=lerobot|openpi|libero PYTHON=its environment's inte
 
 check-install: ## install pav_core from a wheel and from git, without ROS, and run it
 	@pav_core/tests/check_install.sh
+
+reference: setup ## write docs/reference anew from the code
+	$(IN_WORKSPACE) python -m pav_ros.reference docs/reference
 
 lock: ## refresh ros2_ws/locks; needs uv
 	@ros2_ws/locks/refresh.sh

@@ -78,14 +78,23 @@ install_python_packages() {
   ./python_packages.sh
 }
 
-# What cannot share .venv's packages: Meta-World with its own MuJoCo, and the wheels that set-up's test starts from.
-fetch_side_packages() {
-  local pip=("$venv/bin/python" -m pip --quiet --quiet --disable-pip-version-check) system
-  rm -rf "$venv"/{metaworld,wheels}
-  "${pip[@]}" install --no-deps --no-compile --target "$venv/metaworld" --requirement locks/metaworld.txt
-  "${pip[@]}" download --dest "$venv/wheels" --constraint locks/python.txt --requirement locks/build-tools.in
+pip() {
+  "$venv/bin/python" -m pip --quiet --quiet --disable-pip-version-check "$@"
+}
+
+# In a folder of its own, since it does not run on the MuJoCo in .venv.
+install_metaworld() {
+  rm -rf "$venv/metaworld"
+  pip install --no-deps --no-compile --target "$venv/metaworld" --requirement locks/metaworld.txt
+}
+
+# So that the test of set-up needs no network.
+fetch_build_tools() {
+  local system
+  rm -rf "$venv/wheels"
+  pip download --dest "$venv/wheels" --constraint locks/python.txt --requirement locks/build-tools.in
   for system in locks/ubuntu-*.txt; do
-    "${pip[@]}" download --no-deps --dest "$venv/wheels/$(basename "$system" .txt)" --requirement "$system"
+    pip download --no-deps --dest "$venv/wheels/$(basename "$system" .txt)" --requirement "$system"
   done
 }
 
@@ -153,7 +162,8 @@ if [[ -n $ROS_DISTRO ]]; then
   tr : '\n' <<<"$COLCON_PREFIX_PATH:$AMENT_PREFIX_PATH" | grep . | tac >"$venv/underlays"
 fi
 step packages "$(contents locks python_packages.sh ../pav_core/pyproject.toml)" install_python_packages
-step side-packages "$(contents locks)" fetch_side_packages
+step metaworld "$(contents locks/metaworld.txt)" install_metaworld
+step build-tools "$(contents locks)" fetch_build_tools
 step workspace "$(contents locks src/pav_msgs src/pav_ros/{setup.*,package.xml}; ls ../launch src/pav_ros/{config,rviz})
   $AMENT_PREFIX_PATH" build_workspace
 step stand-ins "$(contents locks stand_ins) $AMENT_PREFIX_PATH" build_stand_ins
