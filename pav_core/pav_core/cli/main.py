@@ -11,7 +11,7 @@ from pav_core.records.errors import PavError
 
 COMMANDS = {
     "collect": "record labelled episodes in simulation",
-    "encode": "add the policy's context to recorded episodes",
+    "encode": "add contexts to recorded episodes",
     "train": "train a verifier on labelled episodes",
     "eval": "compare selectors on the same simulated episodes",
     "tune": "choose a verifier's operating point",

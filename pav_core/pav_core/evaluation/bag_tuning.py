@@ -17,7 +17,6 @@ from pav_core.records.episode import EpisodeRecord
 from pav_core.records.errors import PavError
 from pav_core.rollouts.rollout_set import initial_state
 from pav_core.verifier.checkpoint import TrainedVerifier
-from pav_core.verifier.scorer import Scorer
 from pav_core.workers.results import EpisodeResult, by_selector
 
 FEWEST_RUNS = 5
@@ -36,7 +35,7 @@ class ScoredEpisode:
 
 def score_held_out(verifier: TrainedVerifier, records: Iterable[EpisodeRecord]) -> list[ScoredEpisode]:
     """The episodes from initial states that training never saw; at least one."""
-    scorer, scored, trained, policies = Scorer(verifier.network), [], 0, set()
+    scorer, scored, trained, policies = verifier.scorer(), [], 0, set()
     seen = {(task, state) for task, states in verifier.card.trained_on.items() for state in states}
     for record in records:
         info = record.info
@@ -44,7 +43,7 @@ def score_held_out(verifier: TrainedVerifier, records: Iterable[EpisodeRecord]) 
         if (info.task, scene) in seen:
             trained += 1
             continue
-        outputs = []
+        outputs, task = [], verifier.recipe.task_row(info.task)
         for decision in record.decisions:
             boundary = record.boundaries.get(decision.step)
             context = boundary.context if boundary and boundary.context is not None else decision.context
@@ -56,7 +55,7 @@ def score_held_out(verifier: TrainedVerifier, records: Iterable[EpisodeRecord]) 
                 policies.add((info.policy_fingerprint, len(context)))
                 verifier.check_contexts(f"episode {info.episode_id!r}", info.policy_fingerprint, len(context))
             try:
-                outputs.append(scorer(context, decision.actions, decision.state))
+                outputs.append(scorer(context, decision.actions, decision.state, task))
             except ValueError as error:
                 raise PavError(f"Episode {info.episode_id!r}: {error}", "Leave it out") from None
         if outputs:

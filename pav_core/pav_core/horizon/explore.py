@@ -6,6 +6,7 @@ import numpy as np
 
 from pav_core.horizon.base import Selector
 from pav_core.records.arrays import Floats
+from pav_core.records.episode import EpisodeInfo
 from pav_core.records.proposal import Choice, Proposal
 from pav_core.verifier.candidates import candidate_horizons
 
@@ -30,6 +31,9 @@ class Explore(Selector):
         self.guide.reset(rng)
         self._rng = rng
         self._boldness = int(rng.integers(len(_BOLDNESS)))
+
+    def start(self, info: EpisodeInfo) -> None:
+        self.guide.start(info)
 
     def select(self, proposal: Proposal, state: Floats) -> Choice:
         guided = self.guide.select(proposal, state)

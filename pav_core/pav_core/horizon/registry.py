@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pav_core.horizon.base import Selector
 from pav_core.horizon.blind import Fixed, FixedSettings, Shuffled
 from pav_core.horizon.explore import Explore
+from pav_core.horizon.pav import PavSelector
 from pav_core.horizon.rival import Rival
 from pav_core.horizon.spec import Spec
 from pav_core.policies.base import PolicyInfo
@@ -20,7 +21,7 @@ from pav_core.records.settings import parse_settings
 if TYPE_CHECKING:
     from pav_core.verifier.checkpoint import TrainedVerifier
 
-_RIVALS = {
+RIVALS = {
     "fixed": ("blind", "Fixed"),
     "random": ("blind", "Random"),
     "pace": ("pace", "Pace"),
@@ -30,7 +31,7 @@ _RIVALS = {
     "autohorizon": ("autohorizon", "AutoHorizon"),
 }
 _READING_JOINT_TARGETS = ("pace", "aac", "gripper")
-SELECTORS = ("pav", *_RIVALS, "explore", "shuffled")
+SELECTORS = ("pav", *RIVALS, "explore", "shuffled")
 
 
 def parse_spec(text: str) -> Spec:
@@ -39,7 +40,7 @@ def parse_spec(text: str) -> Spec:
     if spec.name not in SELECTORS:
         choices = ", ".join("fixed:N" if name == "fixed" else name for name in SELECTORS)
         raise PavError(f"Unknown selector {text!r:.80}", f"Choose from {choices}")
-    if spec.name in _RIVALS:
+    if spec.name in RIVALS:
         _make_rival(spec)
     return spec
 
@@ -62,8 +63,6 @@ def make_selector(
     if parsed.name == "explore" or (parsed.name == "random" and baseline and not parsed.values):
         return _explorer(parsed, policy, verifier if parsed.name == "explore" else None, baseline, stride)
     if parsed.name == "pav":
-        from pav_core.horizon.pav import PavSelector
-
         trained, operating_point = open_verifier(parsed, policy, verifier)
         return PavSelector(trained, policy, operating_point)
     if parsed.name == "shuffled":
@@ -95,20 +94,21 @@ def describe_selector(selector: Selector) -> tuple[tuple[object, ...], Mapping[s
         return ("explore", selector.baseline, selector.stride, *identity), seen
     if isinstance(selector, Rival):
         return (selector.settings.model_dump(), *[selector.stride] * (selector.stride != STRIDE)), {}
-    if not (card := getattr(selector, "card", None)):
+    if not isinstance(selector, PavSelector):
         return (), {}
+    card = selector.card
     seen = {
         task: {*card.trained_on.get(task, ()), *card.tuned_on.get(task, ())}
         for task in card.trained_on | card.tuned_on
     }
-    return (card.weights_sha256, card.settings, getattr(selector, "operating_point")), seen
+    return (card.weights_sha256, card.settings, selector.operating_point), seen
 
 
 def verdict_line(selector: Selector) -> str | None:
     """The stored verdict on the selector's verifier, for whoever is about to rely on it."""
-    if not (card := getattr(selector, "card", None)):
+    if not isinstance(selector, PavSelector):
         return None
-    if not card.verdict:
+    if not (card := selector.card).verdict:
         return "The verifier has no verdict: nothing shows that it is as good as a fixed horizon."
     return f"Verdict: {card.verdict}. {card.verdict_reason}"
 
@@ -139,8 +139,8 @@ def verifier_folder(spec: Spec, policy: PolicyInfo, verifier: Path | None) -> Pa
         return Path(os.path.expanduser(str(named)))
     if "context" not in policy.signals:
         raise PavError(
-            f"Selector pav needs a context, which policy {policy.name} does not give",
-            "Serve the policy with `pav serve`, or choose another selector",
+            f"Selector pav needs a context and a verifier for policy {policy.name}, and none is named",
+            "Name the folder that `pav train` wrote as the verifier, or choose another selector",
         )
     from pav_core.verifier.checkpoint import read_card
 
@@ -170,13 +170,20 @@ def open_verifier(spec: Spec, policy: PolicyInfo, verifier: Path | None) -> tupl
     return trained, getattr(settings, name)
 
 
+def rival_type(name: str) -> type[Rival[Any]]:
+    module, class_name = RIVALS[name]
+    kind: type[Rival[Any]] = getattr(import_module(f"pav_core.horizon.{module}"), class_name)
+    return kind
+
+
 def _explorer(
     spec: Spec, policy: PolicyInfo, verifier: Path | None, baseline: int | None, stride: int | None
 ) -> Explore:
     guide: Selector
     if verifier or spec.values:
-        guide = make_selector(str(Spec("pav", spec.values)), policy, verifier)
-        baseline, stride = baseline or getattr(guide, "card").baseline, guide.stride
+        trained, operating_point = open_verifier(spec, policy, verifier)
+        guide = PavSelector(trained, policy, operating_point)
+        baseline, stride = baseline or guide.card.baseline, guide.stride
     elif baseline:
         guide = Fixed(FixedSettings(horizon=baseline))
         guide.check_chunk_length(policy.chunk_length or baseline)
@@ -186,6 +193,5 @@ def _explorer(
 
 
 def _make_rival(spec: Spec) -> Rival[Any]:
-    module, name = _RIVALS[spec.name]
-    kind: type[Rival[Any]] = getattr(import_module(f"pav_core.horizon.{module}"), name)
+    kind = rival_type(spec.name)
     return kind(parse_settings(kind.settings_type, spec.keyed(kind.main_key()), f"Selector {spec.name}"))

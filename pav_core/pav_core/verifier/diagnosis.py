@@ -98,12 +98,19 @@ def _cosines(verifier: TrainedVerifier, rollouts: RolloutSet, episodes: Indices)
     predictors = [predictor for predictor in verifier.network.predictors if not predictor.direct]
     cosines: dict[str, list[float]] = defaultdict(list)
     for batch in rollouts.sweep(episodes):
+        tasks = _task_rows(verifier, rollouts, batch)
         for predictor in predictors:
             latents = predictor.encode(batch.contexts)
             for name, blocks, usable in _action_variants(predictor, batch, rng):
-                predicted = predictor.rollout(latents[batch.start], blocks, batch.executed)
+                predicted = predictor.rollout(latents[batch.start], blocks, batch.executed, tasks)
                 cosines[name] += (1 - cosine_distance(predicted, latents[batch.reached]))[usable].tolist()
     return {name: float(np.mean(values)) for name, values in cosines.items() if values}
+
+
+def _task_rows(verifier: TrainedVerifier, rollouts: RolloutSet, batch: Batch) -> Tensor | None:
+    """(Q,): each query's row of the task embedding, if there is one."""
+    rows = [verifier.recipe.task_row(task) for task in sorted({info.task for info in rollouts.infos})]
+    return None if None in rows else torch.tensor(rows)[batch.task[batch.query_episode]]
 
 
 def _action_variants(
@@ -139,7 +146,10 @@ def _replay(
     pairs = []
     for batch in rollouts.sweep(episodes):
         outputs = verifier.network(
-            batch.contexts[batch.start], batch.chunks, batch.states[batch.start]
+            batch.contexts[batch.start],
+            batch.chunks,
+            batch.states[batch.start],
+            _task_rows(verifier, rollouts, batch),
         ).numpy()
         facts = torch.stack([batch.proposed, batch.executed, batch.success[batch.query_episode]], dim=1)
         for output, (proposed, executed, success) in zip(outputs, facts.tolist(), strict=True):
