@@ -5,9 +5,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from pav_core.rollouts.batch import Batch
+from pav_core.verifier.blueprint import HIDDEN_DIM
 from pav_core.verifier.network import Verifier
-from pav_core.verifier.predictor import HIDDEN_DIM
-from pav_core.verifier.recipes.paper import PaperObjective
+from pav_core.verifier.recipes.paper_objective import PaperObjective
 
 
 def plain_rollout(network: Verifier, latents: Tensor, chunks: Tensor, blocks: int) -> tuple[Tensor, Tensor]:

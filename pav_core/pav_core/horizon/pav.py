@@ -6,11 +6,12 @@ import numpy as np
 
 from pav_core.horizon.base import Selector
 from pav_core.policies.base import PolicyInfo
+from pav_core.policies.contexts import prepare_source
 from pav_core.records.arrays import Floats
+from pav_core.records.episode import EpisodeInfo
 from pav_core.records.errors import PavError
 from pav_core.records.proposal import Choice, Needs, Proposal
 from pav_core.verifier.checkpoint import TrainedVerifier
-from pav_core.verifier.scorer import Scorer
 
 
 class PavSelector(Selector):
@@ -30,16 +31,23 @@ class PavSelector(Selector):
         verifier.check_policy(policy)
         self.operating_point = verifier.card.operating_point if operating_point is None else operating_point
         verifier.check_operating_point(self.operating_point)
-        self.stride = verifier.card.stride
+        self.card = card = verifier.card
+        self.stride = card.stride
+        self.needs = replace(self.needs, context_source=card.context_source)
+        prepare_source(card.context_source)
         self._recipe = verifier.recipe
-        self._scorer = Scorer(verifier.network, device=device)
-        self._scorer.prepare(policy.chunk_length or verifier.card.chunk_length)
+        self._scorer = verifier.scorer(device)
+        self._scorer.prepare(policy.chunk_length or card.chunk_length)
+        self._task: int | None = None
+
+    def start(self, info: EpisodeInfo) -> None:
+        self._task = self._recipe.task_row(info.task)
 
     def select(self, proposal: Proposal, state: Floats) -> Choice:
         try:
             if proposal.context is None:
                 raise ValueError("it has no context")
-            outputs = self._scorer(proposal.context, proposal.actions, state)
+            outputs = self._scorer(proposal.context, proposal.actions, state, self._task)
             if not np.isfinite(outputs).all():
                 raise ValueError("its values are too large")
         except ValueError as error:

@@ -1,23 +1,57 @@
 """What a policy proposes, and how much of it is chosen."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pav_core.records.arrays import Floats
 
-Signal = Literal["context", "attention", "estimates", "samples"]
+Signal = Literal["context", "attention", "estimates", "samples", "pinned"]
 """What a policy may give beside its actions; each is the `Proposal` field of that name."""
+
+
+@dataclass(frozen=True, eq=False)
+class Guide:
+    """What the proposed chunk should go on from, as in real-time chunking (RTC, arXiv 2506.07339)."""
+
+    actions: Floats
+    """(G, A) with G <= H, in the units of `Proposal.actions`: the running chunk from the query's step."""
+    weights: Floats
+    """(G,): 1 for the actions that run while the policy thinks, then fading towards 0."""
+
+
+@dataclass(frozen=True, eq=False)
+class Pins:
+    """Chunks to decode with some positions held, at each denoising step, at t noise + (1 - t) action."""
+
+    actions: Floats
+    """(H, A), in the units of `Proposal.actions`."""
+    held: NDArray[np.bool_]
+    """(N, H): the positions that each of the N chunks holds."""
 
 
 @dataclass(frozen=True)
 class Needs:
-    """The signals wanted from a query."""
+    """What is wanted from a query."""
 
     signals: frozenset[Signal] = frozenset()
     samples: int = 0
     """Chunks to draw beside the proposed one; each counts as an extra policy call."""
+    context_source: str = ""
+    """How PAV builds the context; empty for the policy's own."""
+    pins: Pins | None = None
+    """Gives `Proposal.pinned`. Each of its chunks counts as an extra policy call."""
+    guide: Guide | None = None
+    """A policy that cannot follow this or `steer` ignores it."""
+    steer: Callable[[Floats], Floats] | None = None
+    """From a chunk's first action, (A,), to the gradient of a loss that denoising is to lower, (A,)."""
+
+    @property
+    def extra_calls(self) -> int:
+        return self.samples + (len(self.pins.held) if self.pins else 0)
 
 
 NO_NEEDS = Needs()
@@ -35,6 +69,8 @@ class Proposal:
     """(L, H, A): each denoising step's estimate of the clean chunk, in the policy's normalised units."""
     samples: Floats | None = None
     """(N, H, A): further chunks for the same observation, in the units of `actions`."""
+    pinned: Floats | None = None
+    """(N, H, A): the chunks that `Needs.pins` asked for, in the units of `actions`."""
 
 
 @dataclass(frozen=True)

@@ -26,8 +26,8 @@ GRAPH_ERRORS = (KeyError, ValueError, Fail, InvalidArgument, InvalidGraph)
 
 
 def weights_of(module: "Module") -> dict[str, NDArray[Any]]:
-    """A copy, in float32."""
-    return {name: tensor.cpu().float().numpy().copy() for name, tensor in module.state_dict().items()}
+    """A copy."""
+    return {name: tensor.cpu().numpy().copy() for name, tensor in module.state_dict().items()}
 
 
 class Program:

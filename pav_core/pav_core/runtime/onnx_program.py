@@ -1,29 +1,14 @@
-"""A torch module, compiled for ONNX Runtime. With small networks, eager torch is mostly overhead."""
+"""Any torch module, exported for ONNX Runtime. That takes seconds, so PAV's own networks use `Graph`."""
 
-import io
-import warnings
-from collections.abc import Sequence
-from typing import Any
-
-import onnxruntime
 import torch
-from numpy.typing import NDArray
+
+from pav_core.runtime.graph import Program
 
 
-class OnnxProgram:
+class OnnxProgram(Program):
     """`module`'s forward pass on one thread, for inputs with the shapes and types of `examples`."""
 
     def __init__(self, module: torch.nn.Module, examples: tuple[torch.Tensor, ...]) -> None:
-        self._names = names = [f"input{index}" for index in range(len(examples))]
-        model = io.BytesIO()
-        with warnings.catch_warnings():
-            # Tracing is several times quicker than torch.export. Its warnings say that shapes become fixed.
-            warnings.simplefilter("ignore")
-            torch.onnx.export(module, examples, model, input_names=names, opset_version=20, dynamo=False)  # type: ignore[arg-type]
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.log_severity_level = 3
-        self._session = onnxruntime.InferenceSession(model.getvalue(), options, ["CPUExecutionProvider"])
-
-    def __call__(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-        return list(self._session.run(None, dict(zip(self._names, inputs, strict=True))))
+        exported = torch.onnx.export(module, examples, opset_version=20, dynamo=True, verbose=False)
+        assert exported is not None
+        super().__init__(exported.model_proto.SerializeToString())

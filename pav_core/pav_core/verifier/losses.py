@@ -43,13 +43,17 @@ def predict(
     max(0, margin + d(prediction, target) - d(prediction with a donor's chunk, target)).
     """
     blocks = predictor.blocks(batch.chunks, batch.states[batch.start])
+    tasks = batch.task[batch.query_episode]
+
+    def rollout(latents: Tensor, blocks: Tensor, lengths: Tensor, tasks: Tensor) -> Tensor:
+        return predictor.rollout(latents, blocks, lengths, *([tasks] if predictor.tasks else []))
+
     if predictor.direct:
-        return predictor.rollout(latents, blocks, lengths), {}
-    donors = swap_donors(batch.task[batch.query_episode])
+        return rollout(latents, blocks, lengths, tasks), {}
+    donors = swap_donors(tasks)
     has_donor = donors != torch.arange(len(donors), device=donors.device)
-    both = predictor.rollout(
-        latents.repeat(2, 1), torch.cat([blocks, blocks[donors]]), torch.cat([lengths, batch.executed])
-    ).unflatten(0, (2, -1))
+    pairs = (latents, latents), (blocks, blocks[donors]), (lengths, batch.executed), (tasks, tasks)
+    both = rollout(*map(torch.cat, pairs)).unflatten(0, (2, -1))
     distance, swapped_distance = cosine_distance(both, targets.detach()[batch.reached])
     observed = batch.observed_mask
     return both[0], {

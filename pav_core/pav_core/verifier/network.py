@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from pav_core.records.episode import STRIDE
-from pav_core.verifier.predictor import HIDDEN_DIM, LATENT_DIM, Predictor, head
+from pav_core.verifier.blueprint import HIDDEN_DIM, LATENT_DIM, Blueprint
+from pav_core.verifier.predictor import Predictor, head
 
 
 class Network(nn.Module):
@@ -22,20 +23,28 @@ class Network(nn.Module):
     def predictors(self) -> list[Predictor]:
         return [module for module in self.modules() if isinstance(module, Predictor)]
 
+    @property
+    def blueprint(self) -> Blueprint | None:
+        """For PAV's own networks, which `Scorer` then need not export."""
+        return None
+
     def outputs(self, contexts: Tensor, chunks: Tensor, states: Tensor | None) -> Tensor:
-        """(B, C), (B, H, A) and (B, A) to (B, K, ...), with K = H // stride. `Scorer` traces this."""
+        """(B, C), (B, H, A) and (B, A) to (B, K, ...), with K = H // stride."""
         raise NotImplementedError
 
-    def forward(self, context: Tensor, chunk: Tensor, state: Tensor | None = None) -> Tensor:
+    def forward(
+        self, context: Tensor, chunk: Tensor, state: Tensor | None = None, task: Tensor | None = None
+    ) -> Tensor:
         """The output for each whole block of `chunk`: (K, ...) for one query, or (B, K, ...) for a batch.
 
-        A chunk shorter than the stride is one block, filled by holding its last action.
+        A chunk shorter than the stride is one block, filled by holding its last action. `task` is the
+        row of the task embedding, for a network that has one.
         """
         if context.ndim == 1:
-            return self(context[None], chunk[None], None if state is None else state[None])[0]
+            return self(*(None if one is None else one[None] for one in (context, chunk, state, task)))[0]
         if (missing := self.stride - chunk.shape[1]) > 0:
             chunk = torch.cat([chunk, chunk[:, -1:].expand(-1, missing, -1)], dim=1)
-        return self.outputs(context, chunk, state)
+        return self.outputs(context, chunk, state, *(() if task is None else (task,)))
 
 
 class Verifier(Network):
@@ -49,11 +58,20 @@ class Verifier(Network):
         *,
         offsets: bool = False,
         direct: bool = False,
+        tasks: int = 0,
     ) -> None:
         super().__init__(context_dim, action_dim, stride)
-        self.predictor = Predictor(context_dim, action_dim, stride, offsets=offsets, direct=direct)
+        self.predictor = Predictor(
+            context_dim, action_dim, stride, offsets=offsets, direct=direct, tasks=tasks
+        )
         self.local_verifier = head(LATENT_DIM, HIDDEN_DIM, 1)
         self.completion_head = head(LATENT_DIM, LATENT_DIM, 1)
 
-    def outputs(self, contexts: Tensor, chunks: Tensor, states: Tensor | None) -> Tensor:
-        return self.local_verifier(self.predictor(contexts, chunks, states)).squeeze(-1).sigmoid()
+    @property
+    def blueprint(self) -> Blueprint | None:
+        return self.predictor.blueprint("paper") if type(self) is Verifier else None
+
+    def outputs(
+        self, contexts: Tensor, chunks: Tensor, states: Tensor | None, tasks: Tensor | None = None
+    ) -> Tensor:
+        return self.local_verifier(self.predictor(contexts, chunks, states, tasks)).squeeze(-1).sigmoid()

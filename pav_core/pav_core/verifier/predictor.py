@@ -1,14 +1,14 @@
 """The projector and action-conditioned predictor that every recipe shares (Appendix A.1)."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-LATENT_DIM = 128
-HIDDEN_DIM = 192
+from pav_core.verifier.blueprint import HIDDEN_DIM, LATENT_DIM, PROJECTOR_DIM, Blueprint
+
 _SMALLEST_DEVIATION = 1e-5
 
 
@@ -56,21 +56,37 @@ class Predictor(nn.Module):
 
     With `offsets`, actions enter relative to the current joints. With `direct` nothing is predicted: each
     block is summed up from the current latent and the actions so far, as in the paper's Direct ablation.
+    With `tasks`, a learned vector for each is added to every block's embedding. The paper's RoboTwin setting
+    has such a lookup, and does not say where it enters.
     """
 
     def __init__(
-        self, context_dim: int, action_dim: int, stride: int, *, offsets: bool = False, direct: bool = False
+        self,
+        context_dim: int,
+        action_dim: int,
+        stride: int,
+        *,
+        offsets: bool = False,
+        direct: bool = False,
+        tasks: int = 0,
     ) -> None:
         super().__init__()
         self.stride = stride
         self.offsets = offsets
         self.direct = direct
+        self.tasks = tasks
         self.context_scale = Standardiser(context_dim)
         self.action_scale = Standardiser(action_dim)
-        self.projector = head(context_dim, 256, LATENT_DIM)
+        self.projector = head(context_dim, PROJECTOR_DIM, LATENT_DIM)
         self.action_encoder = head(stride * action_dim, LATENT_DIM, LATENT_DIM).append(nn.GELU())
         self.transition = nn.GRUCell(2 * LATENT_DIM, HIDDEN_DIM)
         self.update = head(HIDDEN_DIM, HIDDEN_DIM, LATENT_DIM)
+        if tasks:
+            self.task_embedding = nn.Parameter(0.3 * torch.randn(tasks, LATENT_DIM))
+
+    def blueprint(self, heads: Literal["paper", "value"]) -> Blueprint:
+        context_dim, action_dim = len(self.context_scale.mean), len(self.action_scale.mean)
+        return Blueprint(heads, context_dim, action_dim, self.stride, self.offsets, self.direct, self.tasks)
 
     def encode(self, contexts: Tensor) -> Tensor:
         """(..., C) to unit latents, (..., 128)."""
@@ -86,31 +102,47 @@ class Predictor(nn.Module):
         actions = self.action_scale(chunks[:, : count * self.stride])
         return actions.reshape(len(chunks), count, -1)
 
-    def rollout(self, latents: Tensor, blocks: Tensor, lengths: Tensor | None = None) -> Tensor:
+    def rollout(
+        self, latents: Tensor, blocks: Tensor, lengths: Tensor | None = None, tasks: Tensor | None = None
+    ) -> Tensor:
         """From `latents`, (B, 128), the prediction after each of `blocks`: (B, K, 128).
 
         `lengths`, (B,), spares the work for all later blocks of each row, whose predictions are then zero.
+        `tasks`, (B,), are rows of the task embedding, if there is one.
         """
+        embedded = self._embed(tasks)
         if lengths is None:
-            gates = self._action_gates(blocks.transpose(0, 1).flatten(0, 1)).split(len(latents))
+            by_block = None if embedded is None else embedded.repeat(blocks.shape[1], 1)
+            gates = self._action_gates(blocks.transpose(0, 1).flatten(0, 1), by_block).split(len(latents))
             return self._advance(latents, gates).view(-1, len(latents), LATENT_DIM).transpose(0, 1)
         # Longest first, so that the rows still running at each block are the leading ones.
         order = lengths.argsort(descending=True, stable=True)
         running = torch.arange(blocks.shape[1], device=blocks.device)[:, None] < lengths[order]
         block, rank = running.nonzero(as_tuple=True)
         counts = [count for count in running.sum(dim=1).tolist() if count] or [0]
-        gates = self._action_gates(blocks[order[rank], block]).split(counts)
+        by_block = None if embedded is None else embedded[order[rank]]
+        gates = self._action_gates(blocks[order[rank], block], by_block).split(counts)
         predictions = self._advance(latents[order], gates)
         return latents.new_zeros(*blocks.shape[:2], LATENT_DIM).index_put((order[rank], block), predictions)
 
-    def forward(self, contexts: Tensor, chunks: Tensor, states: Tensor | None = None) -> Tensor:
+    def forward(
+        self, contexts: Tensor, chunks: Tensor, states: Tensor | None = None, tasks: Tensor | None = None
+    ) -> Tensor:
         """(B, C), (B, H, A) and (B, A) to predicted latents, (B, K, 128)."""
-        return self.rollout(self.encode(contexts), self.blocks(chunks, states))
+        return self.rollout(self.encode(contexts), self.blocks(chunks, states), tasks=tasks)
 
-    def _action_gates(self, blocks: Tensor) -> Tensor:
+    def _embed(self, tasks: Tensor | None) -> Tensor | None:
+        if not self.tasks:
+            return None
+        if tasks is None:
+            raise ValueError("this verifier has a task embedding, so it needs the task")
+        return functional.embedding(tasks, self.task_embedding)
+
+    def _action_gates(self, blocks: Tensor, tasks: Tensor | None) -> Tensor:
         """The actions' share of the GRU's gates. It depends on no prediction, so all blocks go at once."""
         cell = self.transition
-        return functional.linear(self.action_encoder(blocks), cell.weight_ih[:, LATENT_DIM:], cell.bias_ih)
+        embeddings = self.action_encoder(blocks) if tasks is None else self.action_encoder(blocks) + tasks
+        return functional.linear(embeddings, cell.weight_ih[:, LATENT_DIM:], cell.bias_ih)
 
     def _advance(self, latent: Tensor, action_gates: Sequence[Tensor]) -> Tensor:
         """`transition` on [latent, action embedding], then the residual update, block after block."""

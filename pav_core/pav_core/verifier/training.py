@@ -2,6 +2,7 @@
 
 import logging
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -17,10 +18,13 @@ from pav_core.records.errors import PavError
 from pav_core.rollouts.batch import Batch
 from pav_core.rollouts.rollout_set import RolloutSet
 from pav_core.runtime.devices import find_device
-from pav_core.verifier.checkpoint import Card, TrainedVerifier, load_verifier, save_verifier
+from pav_core.verifier.card import Card
+from pav_core.verifier.checkpoint import TrainedVerifier, load_verifier, save_verifier
 from pav_core.verifier.losses import class_balanced_mean
-from pav_core.verifier.recipes.base import Objective, Recipe, TrainingSettings
-from pav_core.verifier.run_state import RESUME_FILE, RunState
+from pav_core.verifier.objective import Objective
+from pav_core.verifier.recipes.base import Recipe
+from pav_core.verifier.recipes.settings import TrainingSettings
+from pav_core.verifier.run_state import RESUME_FILE, RunState, saving
 from pav_core.verifier.split import Split, draw_epoch, split_episodes, states_by_task
 from pav_core.verifier.statistics import fit_statistics
 
@@ -44,9 +48,12 @@ def train(
     """Train a verifier and save it in `out`. The same call takes up a run that was interrupted there."""
     place = find_device(device)
     recipe.check_episodes(rollouts.infos)
+    changes = recipe.settings_from(rollouts.infos)
     if recipe.settings.action_offsets and not rollouts.joint_targets:
         _log.warning("These episodes' actions are not joint targets, so `action_offsets` is switched off.")
-        recipe = type(recipe)(recipe.settings.model_copy(update={"action_offsets": False}))
+        changes["action_offsets"] = False
+    if changes:
+        recipe = type(recipe)(recipe.settings.model_copy(update=changes))
     settings: TrainingSettings = recipe.settings
     split = split_episodes(rollouts.infos, settings.validation_share, settings.test_share, settings.seed)
     _warn_of_weak_data(rollouts, split, settings)
@@ -62,9 +69,10 @@ def train(
         identity = f"{rollouts.digest()} {recipe.name} {settings.model_dump_json()}"
         run = RunState(identity, objective, make_optimiser(objective, settings))
         run.resume(out / RESUME_FILE)
-        with tqdm(
-            desc="Training", total=epochs, initial=run.epoch, unit="epoch", disable=not progress
-        ) as bar:
+        bar = tqdm(
+            desc="Training", total=epochs, initial=run.epoch, unit="epoch", disable=None if progress else True
+        )
+        with bar, saving(run, out / RESUME_FILE) as epoch_finished:
             while run.epoch < epochs:
                 run.epoch += 1
                 batches = _epoch_batches(rollouts, split.training, settings, run.epoch)
@@ -80,7 +88,11 @@ def train(
                 if settings.keep == "last" or losses["validation"] < run.best_loss:
                     run.best_epoch, run.best_loss = run.epoch, losses["validation"]
                     run.best_weights = {name: value.clone() for name, value in network.state_dict().items()}
-                run.save(out / RESUME_FILE)
+                saved = epoch_finished(run.epoch == epochs)
+                if (
+                    progress and bar.disable and (saved or run.epoch == epochs)
+                ):  # A log gets a line now and then.
+                    print(f"Training: {run.epoch}/{epochs} epochs", file=sys.stderr, flush=True)
                 bar.set_postfix(validation=losses["validation"], best_epoch=run.best_epoch, refresh=False)
                 bar.update()
                 if on_epoch:
@@ -95,13 +107,15 @@ def train(
         stride=rollouts.stride,
         chunk_length=rollouts.chunk_length,
         policy_fingerprint=rollouts.policy_fingerprint,
+        context_source=rollouts.infos[0].context_source,
+        baseline=max(info.baseline for info in rollouts.infos),
         operating_point=getattr(settings, recipe.operating_point_name),
         epoch=run.best_epoch,
         validation_loss=run.best_loss,
         trained_on=states_by_task(rollouts.infos[index] for index in (*split.training, *split.validation)),
     )
     save_verifier(out, TrainedVerifier(network, recipe, card))
-    (out / RESUME_FILE).unlink()
+    (out / RESUME_FILE).unlink(missing_ok=True)
     return load_verifier(out)
 
 

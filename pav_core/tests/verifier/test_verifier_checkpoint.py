@@ -1,5 +1,8 @@
 import json
 import shutil
+import subprocess
+import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,11 +11,9 @@ from safetensors.torch import load, save_file
 
 from pav_core import PavError
 from pav_core.policies.base import PolicyInfo
+from pav_core.verifier.card import CARD_FILE, WEIGHTS_FILE, read_card, write_card
 from pav_core.verifier.checkpoint import (
-    CARD_FILE,
-    WEIGHTS_FILE,
     load_verifier,
-    read_card,
     save_verifier,
     store_operating_point,
 )
@@ -42,6 +43,42 @@ def test_a_value_verifier_in_format_1_gives_the_same_outputs_as_ever(tmp_path):
     values = verifier.network(torch.arange(6.0), torch.arange(120.0).sin().view(15, 8), torch.ones(8))
     assert values.tolist() == pytest.approx([0.105105, 0.016774, 0.014164], abs=1e-5)
     assert (verifier.recipe.name, verifier.card.operating_point) == ("value", 0.005)
+
+
+def test_format_1_decides_without_torch(folder):
+    code = f"""
+import sys, pathlib, numpy as np
+from pav_core.horizon.registry import make_selector
+from pav_core.policies.base import PolicyInfo
+from pav_core.records.proposal import Proposal
+policy = PolicyInfo("p", "sample", frozenset({{"context"}}))
+selector = make_selector("pav", policy, pathlib.Path({str(folder)!r}))
+choice = selector.select(Proposal(np.sin(np.arange(120.0)).reshape(15, 8), np.arange(6.0)), np.zeros(8))
+print(*choice.q, len({{"torch", "onnx"}} & set(sys.modules)))
+"""
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True, timeout=120)
+    assert list(map(float, printed.split())) == pytest.approx([0.319613, 0.727562, 0.936811, 0], abs=1e-5)
+
+
+def test_format_2_holds_baseline_verdict_and_context_source(folder):
+    old = read_card(folder)
+    assert (old.format_version, old.baseline, old.verdict, old.context_source) == (1, 0, "", "")
+    new = {
+        "baseline": 7,
+        "verdict": "keep fixed:7",
+        "verdict_reason": "It is worse.",
+        "context_source": "state",
+    }
+    write_card(folder, old, **new)
+    assert load_verifier(folder).card == old.model_copy(update=new | {"format_version": 2})
+    load_verifier(folder).check_policy(PolicyInfo("actions only", "sample"))
+
+
+def test_a_loaded_network_that_is_changed_scores_as_changed(folder):
+    verifier = load_verifier(folder)
+    with torch.no_grad():
+        verifier.network.local_verifier[3].bias.fill_(1000)
+    assert replace(verifier).scorer()([0] * 6, [[0] * 8] * 5).tolist() == [1]
 
 
 def cut(name):
@@ -78,7 +115,7 @@ def edit_weights(change):
         (edit_weights(lambda weights: weights["local_verifier.1.bias"].fill_(torch.nan)), "is damaged"),
         (edit_card(context_dim=7), r"has size \(6,\), but verifier.json calls for \(7,\)"),
         (edit_card(context_dim=10**12), "context_dim"),
-        (edit_card(format_version=2), "format version 2.*Update PAV"),
+        (edit_card(format_version=3), "format version 3.*Update PAV"),
         (edit_card(recipe="soup"), "unknown recipe"),
         (edit_card(operating_point=90), "beta"),
     ],

@@ -16,7 +16,8 @@ from pav_core.rollouts.batch import NOWHERE, Batch
 from pav_core.rollouts.rollout_set import RolloutSet
 from pav_core.verifier import losses
 from pav_core.verifier.predictor import Predictor
-from pav_core.verifier.recipes.paper import PaperObjective, PaperSettings
+from pav_core.verifier.recipes.paper_objective import PaperObjective
+from pav_core.verifier.recipes.settings import PaperSettings
 
 
 def batch_of(**given):

@@ -1,6 +1,7 @@
 """The fast path, and the selector that runs on it."""
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from verifier_samples import DEVICES, constant_verifier
@@ -11,6 +12,8 @@ from pav_core.horizon.pav import PavSelector
 from pav_core.policies.base import PolicyInfo
 from pav_core.records.proposal import Proposal
 from pav_core.rollouts.rollout_set import RolloutSet
+from pav_core.runtime.graph import Graph
+from pav_core.verifier.network import Network
 from pav_core.verifier.recipes.registry import RECIPES, make_recipe
 from pav_core.verifier.statistics import fit_statistics
 
@@ -24,7 +27,7 @@ def assert_agrees(scorer, network, chunk_length):
     for query, outputs in zip(queries, [scorer(*query) for query in queries], strict=True):
         expected = network(*(torch.tensor(values, dtype=torch.float32) for values in query)).detach().numpy()
         assert isinstance(outputs, np.ndarray)
-        assert len(outputs) == chunk_length // network.stride
+        assert len(outputs) == max(1, chunk_length // network.stride)
         np.testing.assert_allclose(outputs, expected, rtol=0, atol=1e-5)
 
 
@@ -45,6 +48,28 @@ def test_agrees_with_torch_for_every_recipe_and_chunk_length(recipe, settings, d
     scorer = Scorer(network, device=device)
     assert_agrees(scorer, network, 13)
     assert_agrees(scorer, network, 5)
+    assert_agrees(scorer, network, 3)
+    blueprint = make_recipe(recipe, settings).blueprint(16, 8, 5)
+    assert blueprint == network.blueprint
+    assert blueprint.shapes() == {name: tensor.shape for name, tensor in network.state_dict().items()}
+
+
+def test_the_written_graph_is_a_valid_onnx_model():
+    graph = Graph({"layer.weight": np.full((3, 200), 0.5), "layer.bias": np.arange(3.0)})
+    result = graph.input("rows", 200).linear("layer").then("Softmax", axis=-1).transpose(1, 0)
+    model = onnx.shape_inference.infer_shapes(onnx.load_from_string(graph.model(result)), strict_mode=True)
+    onnx.checker.check_model(model, full_check=True)
+    [shares] = graph.compile(result)([np.ones((2, 200), np.float32)])
+    assert shares[:, 1] == pytest.approx(np.exp([0, 1, 2]) / np.exp([0, 1, 2]).sum())
+
+
+def test_a_network_of_the_users_own_is_exported():
+    class Own(Network):
+        def outputs(self, contexts, chunks, states):
+            return (chunks[:, :: self.stride, 0] + contexts[:, :1]).sigmoid()
+
+    network = Own(4, 2, 5)
+    assert_agrees(Scorer(network), network, 10)
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,15 @@ from verifier_samples import DEVICES, bags
 from pav_core import PavError
 from pav_core.bench.synthetic import synthetic_episodes
 from pav_core.cli.main import main
+from pav_core.horizon.pav import PavSelector
+from pav_core.policies.base import PolicyInfo
+from pav_core.records.proposal import Proposal
 from pav_core.rollouts.rollout_set import RolloutSet
-from pav_core.verifier.checkpoint import CARD_FILE, WEIGHTS_FILE, read_card
-from pav_core.verifier.recipes.paper import PaperObjective
+from pav_core.verifier import run_state
+from pav_core.verifier.card import CARD_FILE, WEIGHTS_FILE, read_card
+from pav_core.verifier.recipes.paper_objective import PaperObjective
 from pav_core.verifier.recipes.registry import RECIPES, make_recipe
+from pav_core.verifier.run_state import RESUME_FILE
 from pav_core.verifier.split import split_episodes
 from pav_core.verifier.training import count_epochs, train
 
@@ -64,6 +69,57 @@ def test_a_run_on_other_labels_is_not_resumed(tmp_path, caplog):
     trained(tmp_path, on_epoch=lambda epoch, _: epochs.append(epoch))
     assert epochs == [1]
     assert "starts afresh" in caplog.text
+
+
+def test_a_resume_file_with_a_zeroed_stretch_is_not_believed(tmp_path, caplog):
+    trained(tmp_path / "whole", epochs=2, keep="last")
+    with pytest.raises(KeyboardInterrupt):
+        trained(tmp_path, epochs=2, keep="last", on_epoch=interrupt)
+    with (tmp_path / RESUME_FILE).open("r+b") as file:
+        file.seek(2**20)
+        file.write(bytes(2**16))
+    trained(tmp_path, epochs=2, keep="last")
+    assert "is damaged" in caplog.text
+    assert weights(tmp_path) == weights(tmp_path / "whole")
+
+
+def test_the_resume_file_is_written_by_the_clock_and_on_an_interruption(tmp_path, monkeypatch):
+    epochs, written = [], []
+    write = run_state.replace_file
+    monkeypatch.setattr(run_state, "monotonic", lambda: 0.4 * run_state.SAVE_SECONDS * len(epochs))
+    monkeypatch.setattr(run_state, "replace_file", lambda *file: (written.append(len(epochs)), write(*file)))
+
+    def stop_after_six(epoch, losses):
+        epochs.append(epoch)
+        if epoch == 6:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        trained(tmp_path, RECORDS[:2], epochs=7, on_epoch=stop_after_six)
+    trained(tmp_path, RECORDS[:2], epochs=7, on_epoch=stop_after_six)
+    assert written == [0, 3, 6]
+    assert epochs == [1, 2, 3, 4, 5, 6, 7]
+
+
+def test_a_task_embedding_tells_apart_tasks_that_look_the_same(tmp_path):
+    records = [
+        replace(record, info=replace(record.info, task=task), outcome=outcome)
+        for record in RECORDS[:4]
+        for task, outcome in [("win", "success"), ("lose", "failure")]
+    ]
+    settings = {"epochs": 25, "keep": "last", "learning_rate": 0.003, "alignment_weight": 0}
+    verifier = trained(tmp_path, records, task_embedding=True, validation_share=0, test_share=0, **settings)
+    selector = PavSelector(verifier, PolicyInfo("toy", "toy-world", frozenset({"context"})))
+    first = replace(RECORDS[0].decisions[0], context=RECORDS[0].boundaries[0].context)
+    q = {}
+    for task in ("win", "lose"):
+        selector.start(replace(RECORDS[0].info, task=task))
+        q[task] = selector.select(Proposal(first.actions, first.context), first.state).q
+    assert q["win"].prod() > q["lose"].prod() + 0.2
+    inputs = (torch.tensor(values, dtype=torch.float32) for values in (first.context, first.actions))
+    assert verifier.network(*inputs, task=torch.tensor(1)).tolist() == pytest.approx(q["win"], abs=1e-5)
+    with pytest.raises(PavError, match=r"no embedding for task 'wins' \(nearest: 'win'\)"):
+        selector.start(replace(RECORDS[0].info, task="wins"))
 
 
 def test_the_epoch_with_the_lowest_validation_loss_is_kept(tmp_path, monkeypatch):
@@ -150,7 +206,9 @@ def test_command_takes_bags_config_and_options_and_draws_curves(tmp_path, capsys
         str(tmp_path / "curves"),
     ]
     assert main(["train", bags(tmp_path / "bags", RECORDS), "--out", str(tmp_path / "new/v"), *options]) == 0
-    assert "2/2" in capsys.readouterr().err
+    log = capsys.readouterr().err
+    assert "2/2" in log
+    assert "\r" not in log
     card = read_card(tmp_path / "new/v")
     assert (card.operating_point, card.policy_fingerprint) == (0.91, "toy-world")
     trained(tmp_path / "python", epochs=2, seed=3, learning_rate=1e-3)

@@ -1,6 +1,6 @@
 """The built-in policy behind the Policy interface. Running it needs no torch."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from pav_core.example.builtin import SHIPPED_POLICY
+from pav_core.example.builtin import policy_folder
 from pav_core.example.builtin.inputs import proprioception, thumbnails, tokenise
 from pav_core.example.builtin.programs import condition_program, context_program, denoising_program
 from pav_core.example.builtin.sizes import ACTION_DIM, CHUNK_LENGTH, CONTEXT_DIM
@@ -19,7 +19,7 @@ from pav_core.records.arrays import Floats
 from pav_core.records.errors import PavError
 from pav_core.records.files import replace_file
 from pav_core.records.observation import Observation
-from pav_core.records.proposal import NO_NEEDS, Needs, Proposal
+from pav_core.records.proposal import NO_NEEDS, Needs, Pins, Proposal
 from pav_core.robot.franka import ARM_JOINTS
 from pav_core.runtime.graph import GRAPH_ERRORS, Weights, weights_of
 
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 DENOISING_STEPS = 5
 _ATTENTION_STEP = 2
+_LARGEST_GUIDANCE = 5.0
+"""RTC's cap. With more than the number of steps, one step would overshoot."""
 _WEIGHTS_FILE = "policy-v1.safetensors"
 
 
@@ -41,14 +43,15 @@ class BuiltinPolicy(Policy):
         self.info = PolicyInfo(
             name="builtin",
             fingerprint=fingerprint,
-            signals=frozenset({"context", "attention", "estimates", "samples"}),
+            signals=frozenset({"context", "attention", "estimates", "samples", "pinned"}),
             context_dim=CONTEXT_DIM,
             chunk_length=CHUNK_LENGTH,
+            state_dim=ACTION_DIM,
         )
 
     @classmethod
     def load(cls, folder: str | Path | None = None) -> "BuiltinPolicy":
-        path = Path(folder or SHIPPED_POLICY).expanduser() / _WEIGHTS_FILE
+        path = policy_folder(folder) / _WEIGHTS_FILE
         try:
             return _opened(path.read_bytes())
         except (OSError, SafetensorError, *GRAPH_ERRORS) as error:
@@ -60,18 +63,19 @@ class BuiltinPolicy(Policy):
     def propose(
         self, observation: Observation, *, seed: int | None = None, needs: Needs = NO_NEEDS
     ) -> Proposal:
-        context = self.encode(observation)
+        context, state = self.encode(observation), observation.state
         condition = self._condition([context])
         rng = np.random.default_rng(seed)
         # The proposed chunk is sampled alone, so that asking for more samples cannot change it.
-        estimates, attention = self._sample(condition, _noise(rng, 1))
+        estimates, attention = self._sample(condition, _noise(rng, 1), self._pull(needs, state))
         samples = self._sample(condition, _noise(rng, needs.samples))[0][-1] if needs.samples else None
         return Proposal(
-            actions=self._to_targets(estimates[-1, 0], observation.state),
+            actions=self._to_targets(estimates[-1, 0], state),
             context=context,
             attention=attention if "attention" in needs.signals else None,
             estimates=estimates[:, 0] if "estimates" in needs.signals else None,
-            samples=None if samples is None else self._to_targets(samples, observation.state),
+            samples=None if samples is None else self._to_targets(samples, state),
+            pinned=self._decode_pinned(condition, rng, needs.pins, state) if needs.pins else None,
         )
 
     def encode(self, observation: Observation) -> Floats:
@@ -82,16 +86,64 @@ class BuiltinPolicy(Policy):
         )
         return self._context(inputs)[0]
 
-    def _sample(self, condition: list[Floats], chunks: Floats) -> tuple[Floats, Floats]:
-        """Euler steps from noise: each one's clean estimate, (5, N, H, 8), and the third one's attention."""
+    def _sample(
+        self,
+        condition: list[Floats],
+        chunks: Floats,
+        pull: Callable[[Floats, float], Floats] | None = None,
+        pin: Callable[[Floats, float], Floats] | None = None,
+    ) -> tuple[Floats, Floats]:
+        """Euler steps from noise: each one's clean estimate, (5, N, H, 8), and the third one's attention.
+
+        Given the time, `pull` changes a step's clean estimate, and `pin` the noisy chunks before it.
+        """
         estimates, attentions = [], []
         for steps_left in range(DENOISING_STEPS, 0, -1):
-            time = np.array(steps_left / DENOISING_STEPS, np.float32)
-            clean, attention = self._denoise([*condition, chunks, time])
+            time = steps_left / DENOISING_STEPS
+            if pin:
+                chunks = pin(chunks, time).astype(np.float32)
+            clean, attention = self._denoise([*condition, chunks, np.array(time, np.float32)])
+            if pull:
+                clean = pull(clean, time).astype(np.float32)
             chunks = chunks + (clean - chunks) / steps_left
             estimates.append(clean)
             attentions.append(attention)
         return np.stack(estimates), attentions[_ATTENTION_STEP]
+
+    def _pull(self, needs: Needs, state: Floats) -> Callable[[Floats, float], Floats]:
+        """The guide and the steering change the velocity v, and the clean estimate is x - t v.
+
+        As in LeRobot's RTC, the denoiser's own Jacobian is left out.
+        """
+
+        def pull(clean: Floats, time: float) -> Floats:
+            if guide := needs.guide:
+                wanted = self._normalised(guide.actions[:CHUNK_LENGTH], state)
+                gain = (time**2 + (1 - time) ** 2) / (time * (1 - time)) if time < 1 else np.inf
+                shares = time * min(gain, _LARGEST_GUIDANCE) * guide.weights[:CHUNK_LENGTH, None]
+                clean[:, : len(wanted)] += shares * (wanted - clean[:, : len(wanted)])
+            if needs.steer:
+                gradient = needs.steer(self._to_targets(clean[0], state)[0])
+                clean[0, 0] -= time**2 * gradient * self._action_scale[0]
+            return clean
+
+        return pull
+
+    def _decode_pinned(
+        self, condition: list[Floats], rng: np.random.Generator, pins: Pins, state: Floats
+    ) -> Floats:
+        noise, held = _noise(rng, len(pins.held)), pins.held[..., None]
+        wanted = self._normalised(pins.actions, state)
+
+        def pin(chunks: Floats, time: float) -> Floats:
+            return np.where(held, time * noise + (1 - time) * wanted, chunks)
+
+        return np.where(
+            held, pins.actions, self._to_targets(self._sample(condition, noise, pin=pin)[0][-1], state)
+        )
+
+    def _normalised(self, targets: Floats, state: Floats) -> Floats:
+        return (targets - np.append(state[:ARM_JOINTS], 0.5)) / self._action_scale[: len(targets)]
 
     def _to_targets(self, chunk: Floats, state: Floats) -> Floats:
         targets: Floats = chunk * self._action_scale + np.append(state[:ARM_JOINTS], 0.5)
@@ -111,6 +163,5 @@ def _opened(weights: bytes) -> BuiltinPolicy:
 
 def save_policy(network: "FlowNetwork", folder: Path) -> None:
     """In half precision, which halves what the package ships."""
-    folder.mkdir(parents=True, exist_ok=True)
     weights = {name: values.astype(np.float16) for name, values in weights_of(network).items()}
     replace_file(folder / _WEIGHTS_FILE, safetensors.numpy.save(weights))

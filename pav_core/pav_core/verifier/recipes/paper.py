@@ -1,74 +1,60 @@
 """The paper's method, as its Appendix A gives it."""
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
-import torch
-from pydantic import Field
-from torch import Tensor
 
 from pav_core.records.arrays import Floats
+from pav_core.records.episode import EpisodeInfo
+from pav_core.records.errors import PavError
 from pav_core.records.proposal import Choice
-from pav_core.rollouts.batch import NOWHERE, Batch
-from pav_core.verifier import losses
-from pav_core.verifier.network import Verifier
-from pav_core.verifier.recipes.base import Objective, Recipe, TrainingSettings
+from pav_core.records.settings import nearest
+from pav_core.verifier.blueprint import Blueprint
+from pav_core.verifier.recipes.base import Recipe
+from pav_core.verifier.recipes.settings import PaperSettings
 from pav_core.verifier.rule import prefix_scores, select_horizon
 
-
-class PaperSettings(TrainingSettings):
-    trajectory_weight: float = Field(1.0, ge=0, description="weight of the trajectory loss")
-    localization_weight: float = Field(0.01, ge=0, description="weight of the localization loss")
-    completion_weight: float = Field(0.25, ge=0, description="weight of the completion loss")
-    success_target: float = Field(0.95, gt=0, le=1, description="q that successful blocks are trained to")
-    beta: float = Field(0.9, ge=0, le=1, description="score that every executed prefix must reach")
-    eta: float = Field(0.5, ge=0, le=1, description="length normalisation: 0 product, 1 geometric mean")
+if TYPE_CHECKING:
+    from pav_core.verifier.network import Verifier
+    from pav_core.verifier.objective import Objective
 
 
-class PaperObjective(Objective):
-    def __init__(self, network: Verifier, settings: PaperSettings) -> None:
-        super().__init__()
-        self.network = network
-        self.settings = settings
-
-    def losses(self, batch: Batch) -> dict[str, Tensor]:
-        network, predictor, settings = self.network, self.network.predictor, self.settings
-        seen_ending = batch.terminal != NOWHERE
-        with torch.no_grad():
-            targets = predictor.encode(batch.contexts)
-        encoded = predictor.encode(batch.contexts[torch.cat([batch.start, batch.terminal[seen_ending]])])
-        latents, endings = encoded.tensor_split([len(batch.start)])
-        predicted, terms = losses.predict(
-            predictor, batch, latents, targets, batch.executed, settings.swap_margin
-        )
-        logits = network.local_verifier(predicted).squeeze(-1)
-        trajectories = losses.trajectory_losses(logits, batch, settings.success_target)
-        completion_logits = network.completion_head(endings).squeeze(-1)
-        return terms | {
-            "trajectory": losses.class_balanced_mean(trajectories, batch.success),
-            "localization": losses.localization_loss(logits, batch),
-            "completion": losses.completion_loss(completion_logits, batch.success[seen_ending]),
-        }
-
-    def validation_losses(self, batch: Batch) -> Tensor:
-        predictor = self.network.predictor
-        blocks = predictor.blocks(batch.chunks, batch.states[batch.start])
-        predicted = predictor.rollout(predictor.encode(batch.contexts[batch.start]), blocks, batch.executed)
-        logits = self.network.local_verifier(predicted).squeeze(-1)
-        return losses.trajectory_losses(logits, batch, self.settings.success_target)
-
-
-class PaperRecipe(Recipe[PaperSettings, Verifier]):
+class PaperRecipe(Recipe[PaperSettings, "Verifier"]):
     name = "paper"
     settings_type = PaperSettings
     operating_point_name = "beta"
     candidates = (0.92, 0.91, 0.90, 0.89, 0.88, 0.85)
 
-    def build_network(self, context_dim: int, action_dim: int, stride: int) -> Verifier:
-        settings = self.settings
-        return Verifier(
-            context_dim, action_dim, stride, offsets=settings.action_offsets, direct=settings.direct
-        )
+    def settings_from(self, infos: Sequence[EpisodeInfo]) -> dict[str, Any]:
+        # Sorted, as the task numbers of a batch are.
+        return {"tasks": tuple(sorted({info.task for info in infos})) if self.settings.task_embedding else ()}
 
-    def build_objective(self, network: Verifier) -> Objective:
+    def task_row(self, task: str) -> int | None:
+        if not (tasks := self.settings.tasks):
+            return None
+        if task not in tasks:
+            raise PavError(
+                f"The verifier has no embedding for task {task!r} (nearest: {nearest(task, tasks)!r})",
+                "Train it on episodes of that task too, or without `task_embedding`",
+            )
+        return tasks.index(task)
+
+    def blueprint(self, context_dim: int, action_dim: int, stride: int) -> Blueprint | None:
+        if type(self).build_network is not PaperRecipe.build_network:
+            return None
+        offsets, direct, tasks = self.settings.action_offsets, self.settings.direct, len(self.settings.tasks)
+        return Blueprint("paper", context_dim, action_dim, stride, offsets, direct, tasks)
+
+    def build_network(self, context_dim: int, action_dim: int, stride: int) -> "Verifier":
+        from pav_core.verifier.network import Verifier
+
+        offsets, direct, tasks = self.settings.action_offsets, self.settings.direct, len(self.settings.tasks)
+        return Verifier(context_dim, action_dim, stride, offsets=offsets, direct=direct, tasks=tasks)
+
+    def build_objective(self, network: "Verifier") -> "Objective":
+        from pav_core.verifier.recipes.paper_objective import PaperObjective
+
         return PaperObjective(network, self.settings)
 
     def choose(self, outputs: Floats, stride: int, operating_point: float) -> Choice:

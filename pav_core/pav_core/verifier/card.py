@@ -1,0 +1,161 @@
+"""The verifier folder of any recipe: a card in JSON and weights in safetensors. Nothing here needs torch."""
+
+import hashlib
+import json
+import logging
+import math
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors.numpy
+from numpy.typing import NDArray
+from pydantic import Field
+from safetensors import SafetensorError
+
+from pav_core.policies.base import PolicyInfo
+from pav_core.records.errors import PavError
+from pav_core.records.files import current_file, replace_files
+from pav_core.records.limits import MAX_ACTION_DIM, MAX_CONTEXT_DIM, MAX_STRIDE, MAX_TRAINING_CHUNK_LENGTH
+from pav_core.records.settings import Settings, parse_settings
+
+FORMAT_VERSION = 2
+"""Version 1 has no baseline, verdict or context source. It reads as if they were empty."""
+CARD_FILE = "verifier.json"
+WEIGHTS_FILE = "weights.safetensors"
+MAX_CARD_BYTES = 16 * 2**20
+MAX_WEIGHTS_BYTES = 2**30
+MAX_CHUNK_LENGTH = MAX_TRAINING_CHUNK_LENGTH
+
+Shapes = Mapping[str, tuple[int, ...]]
+
+_RESTORE = "Copy the whole verifier folder again, or make a new one with `pav train`"
+_log = logging.getLogger(__name__)
+
+
+class Card(Settings):
+    """All that is known of a verifier beside its weights, which hold the statistics."""
+
+    format_version: int = FORMAT_VERSION
+    recipe: str
+    settings: dict[str, Any]
+    context_dim: int = Field(ge=1, le=MAX_CONTEXT_DIM)
+    action_dim: int = Field(ge=1, le=MAX_ACTION_DIM)
+    stride: int = Field(ge=1, le=MAX_STRIDE)
+    chunk_length: int = Field(ge=1, le=MAX_CHUNK_LENGTH)
+    """Of the longest chunk that it was trained on."""
+    policy_fingerprint: str
+    context_source: str = ""
+    """How the contexts were made; empty for the policy's own."""
+    baseline: int = Field(default=0, ge=0)
+    """The fixed horizon that it is to replace; 0 if none was named."""
+    verdict: str = ""
+    """`deploy`, `more rollouts` or `keep fixed:N`; empty if it has not been judged."""
+    verdict_reason: str = ""
+    operating_point: float
+    operating_point_source: str = "the recipe's setting"
+    epoch: int = 0
+    validation_loss: float = 0.0
+    weights_sha256: str = ""
+    trained_on: dict[str, list[str]] = Field(default_factory=dict)
+    """Initial-state ids by task, of the training and validation episodes."""
+    tuned_on: dict[str, list[str]] = Field(default_factory=dict)
+
+    def check_policy(self, policy: PolicyInfo) -> None:
+        """Refuse a policy other than the one that the verifier was trained for."""
+        if not self.context_source and "context" not in policy.signals:
+            raise PavError(
+                f"Policy {policy.name} gives no context, which the verifier needs",
+                "Serve the policy with `pav serve`, or run `pav encode --replace --context thumbnails` "
+                "and train again",
+            )
+        width = 0 if self.context_source else policy.context_dim
+        self.check_contexts(f"policy {policy.name}", policy.fingerprint, width)
+
+    def check_contexts(self, source: str, fingerprint: str, context_dim: int) -> None:
+        """Refuse contexts of another policy. An empty fingerprint or a width of 0 stands for unknown."""
+        own = self.policy_fingerprint
+        if context_dim not in (0, self.context_dim):
+            difference = f"a context {self.context_dim} wide, against {context_dim}"
+        elif own and fingerprint and own != fingerprint:
+            difference = f"fingerprint {own}, against {fingerprint}"
+        else:
+            if not (own and fingerprint):
+                _log.warning("Without both fingerprints, nothing shows that the verifier fits %s.", source)
+            return
+        raise PavError(
+            f"The verifier was made for another policy: {difference} for {source}",
+            "Use the policy that it was trained for, or run `pav train` on this policy's episodes",
+        )
+
+    def also_tuned_on(self, states: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
+        """`tuned_on`, with these initial-state ids added."""
+        added = {task: sorted({*self.tuned_on.get(task, ()), *ids}) for task, ids in states.items()}
+        return self.tuned_on | added
+
+
+def write_folder(folder: Path, card: Card, weights: Mapping[str, NDArray[Any]]) -> None:
+    """Whatever happens, the folder holds the earlier verifier or this one."""
+    content = safetensors.numpy.save({name: values.copy(order="C") for name, values in weights.items()})
+    text = _card_text(card, weights_sha256=hashlib.sha256(content).hexdigest())
+    replace_files(folder, {WEIGHTS_FILE: content, CARD_FILE: text})
+
+
+def write_card(folder: Path, card: Card, **changes: Any) -> None:
+    """For the weights that are there."""
+    replace_files(folder, {CARD_FILE: _card_text(card, **changes)})
+
+
+def read_card(folder: Path) -> Card:
+    path = current_file(folder, CARD_FILE)
+    if not path.is_file():
+        raise PavError(
+            f"There is no verifier in {folder}: {CARD_FILE} is missing",
+            "Name the folder that `pav train --out` wrote",
+        )
+    if path.stat().st_size > MAX_CARD_BYTES:
+        raise PavError(f"{path} is larger than {MAX_CARD_BYTES // 2**20} MiB", _RESTORE)
+    try:
+        values = json.loads(path.read_bytes())
+        version = values["format_version"]
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise PavError(f"{path} is cut short or damaged", _RESTORE) from None
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise PavError(
+            f"{path} has format version {version!r:.20}, and this release reads 1 to {FORMAT_VERSION}",
+            "Update PAV",
+        )
+    try:
+        return parse_settings(Card, values, str(path))
+    except PavError as error:
+        raise PavError(error.cause, _RESTORE) from None
+
+
+def read_weights(folder: Path, card: Card, shapes: Shapes | None = None) -> dict[str, NDArray[Any]]:
+    """The weights that `card` was written with. With `shapes`, they must be just those."""
+    path = current_file(folder, WEIGHTS_FILE)
+    if not path.is_file():
+        raise PavError(f"{path} is missing", _RESTORE)
+    limit = 2**20 + 8 * sum(map(math.prod, shapes.values())) if shapes else MAX_WEIGHTS_BYTES
+    if path.stat().st_size > limit:
+        raise PavError(f"{path} is far larger than the network that {CARD_FILE} describes", _RESTORE)
+    content = path.read_bytes()
+    try:
+        weights = safetensors.numpy.load(content)
+    except (SafetensorError, KeyError):
+        raise PavError(f"{path} is cut short or damaged", _RESTORE) from None
+    for name, shape in (shapes or {}).items():
+        if name not in weights:
+            raise PavError(f"{path} lacks the weight {name}", _RESTORE)
+        if weights[name].shape != shape:
+            sizes = f"{weights[name].shape}, but {CARD_FILE} calls for {shape}"
+            raise PavError(f"{path}: {name} has size {sizes}", _RESTORE)
+    if len(weights) != len(shapes or weights) or hashlib.sha256(content).hexdigest() != card.weights_sha256:
+        raise PavError(f"{path} is damaged, or belongs with another {CARD_FILE}", _RESTORE)
+    return weights
+
+
+def _card_text(card: Card, **changes: Any) -> str:
+    return (
+        card.model_copy(update={"format_version": FORMAT_VERSION} | changes).model_dump_json(indent=1) + "\n"
+    )
