@@ -4,10 +4,11 @@ The reply then starts at a step that has passed. Its first actions are dropped, 
 the running motion.
 """
 
+import numpy as np
 from pydantic import Field
 
-from pav_core.records.episode import STRIDE
-from pav_core.records.proposal import Choice
+from pav_core.records.episode import STRIDE, Decision
+from pav_core.records.proposal import Choice, Guide
 from pav_core.records.settings import Settings
 
 
@@ -29,11 +30,25 @@ class Prefetch(Settings):
         le=500,
         description="steps: after a verifier's horizon of at most this, the arm waits for a fresh look",
     )
+    fade: int | None = Field(
+        default=None,
+        ge=0,
+        le=500,
+        description="steps after the reply over which the running chunk's guidance fades; null for none",
+    )
 
     def ticks_after(self, choice: Choice, rate: float) -> int:
         """How long before the end of this choice's prefix the next query is due."""
         expects_trouble = len(choice.scores) > 0 and choice.horizon <= self.fresh_look_horizon
         return 0 if expects_trouble or not self.lead else reply_ticks(self.lead, rate)
+
+    def guide(self, running: Decision, step: int, left: int) -> Guide | None:
+        """For a query at `step`, while `left` actions of the running prefix are still to be executed."""
+        if left <= 0 or self.fade is None:
+            return None
+        actions = running.actions[step - running.step :][: left + self.fade]
+        fading = (left + self.fade - np.arange(len(actions))) / (self.fade + 1)
+        return Guide(actions, np.minimum(fading, 1))
 
 
 SYNCHRONOUS = Prefetch()
