@@ -6,11 +6,10 @@ from pydantic import Field
 
 from pav_core.motion.workspace import Workspace
 from pav_core.records.arrays import Floats
-from pav_core.records.errors import UnsafeMotion
+from pav_core.records.errors import ErrorCode, UnsafeMotion
 from pav_core.records.limits import MAX_CHUNK_LENGTH
 from pav_core.records.settings import Settings
 from pav_core.robot.description import Robot
-from pav_core.robot.franka import ARM_JOINTS
 
 GRIPPER_RANGE = (-0.5, 1.5)
 """Wide enough for a sampler's noise around 0 and 1; too narrow for -1 to 1, per cent or millimetres."""
@@ -36,6 +35,12 @@ class SafetyLimits(Settings):
     max_tracking_error: float = Field(
         default=0.35, gt=0, le=1, description="rad: how far the measured pose may lie from the commanded one"
     )
+    max_unanswered_motion: float = Field(
+        default=0.015,
+        gt=0,
+        le=1,
+        description="rad: how far the command may move while no measured joint moves at all",
+    )
     workspace: Workspace = Field(default=Workspace(), description="The box that the fingertips must stay in")
 
 
@@ -55,22 +60,26 @@ class Safety:
         self.dry_run = dry_run
 
     def check_chunk(self, actions: Floats, state: Floats) -> None:
-        """Refuse a chunk, (H, 8), that is plainly wrong for the measured `state`, (8,)."""
-        if actions.shape[1:] != (ARM_JOINTS + 1,) or not 0 < len(actions) <= MAX_CHUNK_LENGTH:
+        """Refuse a chunk, (H, J + 1), that is plainly wrong for the measured `state`, (J + 1,)."""
+        joints = self.robot.joints
+        if actions.shape[1:] != (joints + 1,) or not 0 < len(actions) <= MAX_CHUNK_LENGTH:
             raise UnsafeMotion(
-                f"The policy's chunk has shape {actions.shape}, not (1 to {MAX_CHUNK_LENGTH}, 8)",
-                "Use a policy that gives seven joints and the gripper",
+                f"The policy's chunk has shape {actions.shape}, not (1 to {MAX_CHUNK_LENGTH}, {joints + 1})",
+                f"Use a policy that gives {joints} joints and the gripper, or a profile for its actions",
             )
         if place := _first(~np.isfinite(actions)):
             raise UnsafeMotion(
                 self._name(actions, place), "Check the policy's weights and normalisation statistics"
             )
         self._check_range(actions)
-        self._check_steps(actions[:, :ARM_JOINTS], state[:ARM_JOINTS])
-        self.limits.workspace.check(actions[:, :ARM_JOINTS], state[:ARM_JOINTS])
+        self._check_steps(actions[:, :-1], state[:-1])
+        self.check_workspace(actions[:, :-1], state[:-1])
+
+    def check_workspace(self, path: Floats, start: Floats) -> None:
+        self.limits.workspace.check(path, start, self.robot.chain)
 
     def check_tracking(self, measured: Floats, commanded: Floats) -> None:
-        """Stop when the arm, (7,) rad, does not follow."""
+        """Stop when the arm, (J,) rad, does not follow."""
         error = np.abs(measured - commanded)
         if not self.dry_run and not (error <= self.limits.max_tracking_error).all():
             joint = int(np.argmax(error))
@@ -78,19 +87,20 @@ class Safety:
                 f"{self.robot.joint_names[joint]} is {error[joint]:.2f} rad from its command "
                 f"(at most {self.limits.max_tracking_error})",
                 "Check that the arm is free to move and its controller is active",
+                ErrorCode.ARM_NOT_FOLLOWING,
             )
 
     def inside_limits(self, targets: Floats) -> Floats:
-        """(n, 7) rad, with the slight excess that `check_chunk` lets through removed."""
+        """(n, J) rad, with the slight excess that `check_chunk` lets through removed."""
         return np.clip(targets, self.robot.lower, self.robot.upper)
 
     def _check_range(self, actions: Floats) -> None:
         lower = np.append(self.robot.lower, GRIPPER_RANGE[0])
         upper = np.append(self.robot.upper, GRIPPER_RANGE[1])
-        excess = np.append(np.full(ARM_JOINTS, self.limits.max_limit_excess), 0)
+        excess = np.append(np.full(self.robot.joints, self.limits.max_limit_excess), 0)
         if place := _first((actions < lower - excess) | (actions > upper + excess)):
             column = place[1]
-            allowed = f"{lower[column]} to {upper[column]} rad" if column < ARM_JOINTS else "0 to 1"
+            allowed = f"{lower[column]} to {upper[column]} rad" if column < self.robot.joints else "0 to 1"
             raise UnsafeMotion(f"{self._name(actions, place)}, outside the range {allowed}", _SCALING)
 
     def _check_steps(self, targets: Floats, measured: Floats) -> None:

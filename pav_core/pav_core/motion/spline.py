@@ -23,7 +23,7 @@ _MEMORY = 11.0
 
 
 class Trajectory(NamedTuple):
-    """Knots a tick apart, each (knots, 7) in rad and s. The first is now, and the last is at rest."""
+    """Knots a tick apart, each (knots, J) in rad and s. The first is now, and the last is at rest."""
 
     period: float
     positions: Floats
@@ -31,11 +31,19 @@ class Trajectory(NamedTuple):
     accelerations: Floats
 
 
+class Pace(NamedTuple):
+    """What each joint can do in a tick, (J,) rad."""
+
+    stride: Floats
+    change: Floats
+    """From one stride to the next."""
+
+
 class Motion:
     """The arm's reference. Call `follow` or `brake` once a tick."""
 
     def __init__(self, robot: Robot, start: Floats, period: float, speed_scale: float = 1.0) -> None:
-        """At rest at `start`, (7,) rad, with ticks of `period` s and a share of the usual top speed."""
+        """At rest at `start`, (J,) rad, with ticks of `period` s and a share of the usual top speed."""
         self._period = period
         self._taper = robot.taper
         self._braking_ticks = max(1, round(BRAKING_TIME / period))
@@ -46,24 +54,32 @@ class Motion:
         )
         self._points = np.tile(np.asarray(start, dtype=np.float64), (3, 1))
         self._knots = deque([self.target], maxlen=round(_MEMORY / period))
+        self.is_stuck = False
+        """Whether the reference is at rest short of the last target, since a limit allows it no speed."""
+
+    @property
+    def pace(self) -> Pace:
+        return Pace(self._max_stride, self._max_change)
 
     @property
     def target(self) -> Floats:
-        """(7,) rad: the newest control point."""
+        """(J,) rad: the newest control point."""
         return self._points[-1]
 
     def position(self, age: float = 0.0) -> Floats:
-        """(7,) rad: where the reference is when the running tick ends, or at the knot `age` s before."""
+        """(J,) rad: where the reference is when the running tick ends, or at the knot `age` s before."""
         return self._knots[-min(max(round(age / self._period), 0) + 1, len(self._knots))]
 
     def follow(self, targets: Floats) -> Trajectory:
-        """Head for `targets[0]`, slowly enough to stop within the range of `targets`, (n, 7) rad."""
+        """Head for `targets[0]`, slowly enough to stop within the range of `targets`, (n, J) rad."""
         stride = np.clip(
             targets[0] - self.target,
             -self._stride_to_stop_within(self.target - targets.min(axis=0)),
             self._stride_to_stop_within(targets.max(axis=0) - self.target),
         )
-        return self._advance(self._tapered(stride, self._taper) if self._taper else stride)
+        trajectory = self._advance(self._tapered(stride, self._taper) if self._taper else stride)
+        self.is_stuck = bool(np.ptp(trajectory.positions, axis=0).max() < 1e-6 < 1e-3 < np.abs(stride).max())
+        return trajectory
 
     def brake(self) -> Trajectory:
         """Carry on with the stop that the last trajectory ended in."""
@@ -104,7 +120,7 @@ class Motion:
 
 
 def without_backtrack(targets: Floats, observed: Floats, commanded: Floats, *, steps: int = 8) -> Floats:
-    """Join a chunk, (H, 7) rad, that starts at the observed pose to a command that has already gone further.
+    """Join a chunk, (H, J) rad, that starts at the observed pose to a command that has already gone further.
 
     The arm trails its command, so such a chunk would first pull it back. A joint whose targets pass the
     command within `steps` waits there for them instead.

@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from pav_core.motion.spline import Trajectory
-from pav_core.records.errors import PavError
+from pav_core.records.errors import ErrorCode, PavError
 
 LEAD = 45_000_000
 """From a tick to the start of the motion that it decides."""
@@ -47,11 +47,13 @@ class TargetStream:
             raise PavError(
                 f"The clock jumped back by {(self._now - now) / 1e9:.2f} s",
                 "Let the clocks synchronise, or the simulator start, before a goal",
+                ErrorCode.CLOCK_FAULT,
             )
         if now > self._now + LONGEST_GAP:
             raise PavError(
                 f"The executor was held up, or its clock jumped ahead, by {(now - self._now) / 1e9:.1f} s",
                 "Check the computer's load and clock, and send a new goal",
+                ErrorCode.CLOCK_FAULT,
             )
 
     def advance(self, now: int) -> int:

@@ -4,9 +4,10 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from pav_core.records.arrays import Floats
-from pav_core.records.errors import UnsafeMotion
+from pav_core.records.errors import ErrorCode, UnsafeMotion
 from pav_core.records.settings import Settings
-from pav_core.robot.kinematics import fingertip_position
+from pav_core.robot.chain import Chain
+from pav_core.robot.description import Robot
 
 _BEYOND_REACH = 2.0
 _ROUNDING = 1e-6
@@ -32,6 +33,10 @@ class Workspace(Settings):
         """(2, 3) m: the lower and the upper one."""
         return np.array([[self.x_min, self.y_min, self.table_height], [self.x_max, self.y_max, self.z_max]])
 
+    @property
+    def has_table(self) -> bool:
+        return self.table_height > -_BEYOND_REACH
+
     @model_validator(mode="after")
     def _has_room(self) -> "Workspace":
         for axis, lower, upper in zip("xyz", *self.corners, strict=True):
@@ -39,12 +44,12 @@ class Workspace(Settings):
                 raise ValueError(f"no {axis} lies between {lower} and {upper}")
         return self
 
-    def check(self, path: Floats, start: Floats) -> None:
-        """Refuse joint positions, (n, 7), that leave the box. From a `start` outside it, (7,), no further."""
+    def check(self, path: Floats, start: Floats, chain: Chain = Robot.chain) -> None:
+        """Refuse joint positions, (n, J), that leave the box. From a `start` outside it, (J,), no further."""
         lower, upper = corners = self.corners
         if (np.abs(corners) == _BEYOND_REACH).all():
             return
-        tips = fingertip_position(np.vstack([start, path]))
+        tips = chain.position(np.vstack([start, path]))
         outside = (tips < np.minimum(lower, tips[0]) - _ROUNDING) | (
             tips > np.maximum(upper, tips[0]) + _ROUNDING
         )
@@ -56,4 +61,5 @@ class Workspace(Settings):
                 f"The fingertips would leave the workspace: {'xyz'[axis]} = {tips[index, axis]:.3f} m "
                 f"is past {bound} = {getattr(self, bound)}",
                 "Check the scene, or widen safety.workspace",
+                ErrorCode.OUTSIDE_WORKSPACE,
             )

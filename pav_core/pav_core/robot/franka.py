@@ -1,4 +1,7 @@
-"""Joint names and limits of the supported arms (franka_description 1.0.1, libfranka's rate limits)."""
+"""Joint names and limits of the supported arms (franka_description 1.0.1, libfranka's rate limits).
+
+The FR3's are those of system versions before 5.9. Later ones allow more, so these hold on every version.
+"""
 
 import numpy as np
 
@@ -8,6 +11,7 @@ ARM_JOINTS = 7
 GRIPPER_WIDTH = 0.08
 """m, fully open."""
 HOME = np.array([0, -1, 0, -3, 0, 2, 1]) * np.pi / 4
+_MODELS = ("panda", "fr3")
 
 
 PANDA = Robot(
@@ -17,6 +21,8 @@ PANDA = Robot(
     velocity=np.array([2.175, 2.175, 2.175, 2.175, 2.61, 2.61, 2.61]),
     acceleration=np.array([15, 7.5, 10, 12.5, 15, 20, 20]),
     jerk=np.array([7500.0, 3750, 5000, 6250, 7500, 10000, 10000]),
+    gripper_width=GRIPPER_WIDTH,
+    models=_MODELS,
 )
 FR3 = Robot(
     name="fr3",
@@ -33,5 +39,7 @@ FR3 = Robot(
         gain=np.array([12, 5.17, 7, 8, 34, 11, 34]),
         offset=np.array([0.3, 0.2, 0.2, 0.3, 0.35, 0.35, 0.35]),
     ),
+    gripper_width=GRIPPER_WIDTH,
+    models=_MODELS,
 )
 ROBOTS = {robot.name: robot for robot in (PANDA, FR3)}

@@ -1,8 +1,9 @@
-"""Forward kinematics of the Panda and FR3, which share their geometry."""
+"""The geometry that the Panda and the FR3 share."""
 
 import numpy as np
 
 from pav_core.records.arrays import Floats
+from pav_core.robot.chain import Chain
 
 # Franka's published modified Denavit-Hartenberg parameters: a (m), d (m), alpha (rad) of each joint.
 DH_PARAMETERS = (
@@ -18,13 +19,17 @@ FLANGE_OFFSET = 0.107
 FINGERTIP_OFFSET = 0.1034
 """m from the flange to the point between the Franka Hand's fingertips."""
 
+# The range that both arms have.
+_COMMON_RANGE = (
+    np.array([-2.7437, -1.7628, -2.8973, -3.0421, -2.8065, 0.5445, -2.8973]),
+    np.array([2.7437, 1.7628, 2.8973, -0.1518, 2.8065, 3.7525, 2.8973]),
+)
+TO_FLANGE = Chain(DH_PARAMETERS, FLANGE_OFFSET, 0.0, _COMMON_RANGE)
+"""The frame `link8` of franka_description."""
+TO_FINGERTIPS = Chain(DH_PARAMETERS, FLANGE_OFFSET + FINGERTIP_OFFSET, -np.pi / 4, _COMMON_RANGE)
+"""The frame `hand_tcp`, and libfranka's O_T_EE with the Franka Hand."""
+
 
 def fingertip_position(joints: Floats) -> Floats:
     """(..., 7) rad -> (..., 3) m in the base frame."""
-    x, y, z = 0.0, 0.0, FLANGE_OFFSET + FINGERTIP_OFFSET
-    cosines, sines = np.cos(joints), np.sin(joints)
-    for index, (a, d, alpha) in reversed(list(enumerate(DH_PARAMETERS))):
-        cos, sin = cosines[..., index], sines[..., index]
-        x, y, z = cos * x - sin * y + a, sin * x + cos * y, z + d  # type: ignore[assignment]
-        y, z = np.cos(alpha) * y - np.sin(alpha) * z, np.sin(alpha) * y + np.cos(alpha) * z
-    return np.stack([x, y, z], axis=-1)
+    return TO_FINGERTIPS.position(joints)

@@ -163,7 +163,7 @@ def test_no_command_leaves_the_workspace_even_where_the_limits_bend_the_path():
     # Joints 1 and 3 cancel each other in the chunk, but joint 3 accelerates more slowly.
     start = np.array([0, 0, 0, -1.5, 0, 1.5, 0])
     chunk = np.tile(np.append(start, 0), (10, 1))
-    chunk[:, [0, 2]] = 0.2 * np.arange(1, 11)[:, None] * [1, -1]
+    chunk[:, [0, 2]] = 0.12 * np.arange(1, 11)[:, None] * [1, -1]
     safety = Safety(PANDA, SafetyLimits(workspace={"y_max": 0.001}, max_tracking_error=1))
     safety.check_chunk(chunk, np.append(start, 0))
     world = World(start=start).begin(lambda _: chunk, safety=safety)
