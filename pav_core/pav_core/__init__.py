@@ -6,16 +6,29 @@ from typing import TYPE_CHECKING, Any
 from pav_core import aliases
 
 if TYPE_CHECKING:
+    from pav_core.execution.broker import ActionChunkBroker
+    from pav_core.execution.chooser import Chooser
     from pav_core.policies.pooling import pool_prefix
     from pav_core.records.errors import PavError
     from pav_core.verifier.network import Verifier
     from pav_core.verifier.rule import prefix_scores, select_horizon
     from pav_core.verifier.scorer import Scorer
 
-__all__ = ["PavError", "Scorer", "Verifier", "pool_prefix", "prefix_scores", "select_horizon"]
+__all__ = [
+    "ActionChunkBroker",
+    "Chooser",
+    "PavError",
+    "Scorer",
+    "Verifier",
+    "pool_prefix",
+    "prefix_scores",
+    "select_horizon",
+]
 
 # Imported on first use, so that a node or command with no network in it never loads torch.
 _HOMES = {
+    "ActionChunkBroker": "execution.broker",
+    "Chooser": "execution.chooser",
     "PavError": "records.errors",
     "Scorer": "verifier.scorer",
     "Verifier": "verifier.network",

@@ -37,7 +37,7 @@ def baseline(text: str) -> int:
 
 
 def keyword(text: str) -> tuple[str, object]:
-    """KEY=VALUE. A value that reads as a Python literal, or as true, false or none, is that; others are text."""
+    """KEY=VALUE. The value is a Python literal, true, false or none if it reads as one, or else text."""
     key, equals, value = (part.strip() for part in text.partition("="))
     if not (key.isidentifier() and equals and 0 < len(value) <= _MAX_VALUE_LENGTH):
         raise argparse.ArgumentTypeError(f"{text!r:.80} is not KEY=VALUE")

@@ -99,6 +99,22 @@ def add_baseline_argument(parser: argparse.ArgumentParser, effect: str) -> None:
     )
 
 
+def add_timing_arguments(parser: argparse.ArgumentParser) -> None:
+    """`open_runner` reads them."""
+    parser.add_argument(
+        "--latency", type=float, default=0.0, metavar="SECONDS", help="simulated time that each reply takes"
+    )
+    parser.add_argument("--prefetch", action="store_true", help="ask that much before each prefix ends")
+
+
+def chosen_timing(arguments: argparse.Namespace) -> tuple[float, Prefetch]:
+    if not 0 <= arguments.latency <= 1:
+        raise PavError(f"--latency is {arguments.latency:g}", "Give it in seconds, from 0 to 1")
+    if arguments.prefetch and not arguments.latency:
+        raise PavError("--prefetch has no latency to hide", "Add the policy's, as in --latency 0.2")
+    return arguments.latency, Prefetch(lead=arguments.latency if arguments.prefetch else 0)
+
+
 def chosen_tasks(arguments: argparse.Namespace) -> list[str]:
     return task_names(arguments.task or (arguments.setting.tasks if arguments.setting else default_tasks()))
 
@@ -125,6 +141,8 @@ def chosen_seeds(arguments: argparse.Namespace) -> range:
 def open_runner(
     arguments: argparse.Namespace, latency: float = 0.0, prefetch: Prefetch = SYNCHRONOUS
 ) -> Iterator[Runner]:
+    if not latency and hasattr(arguments, "latency"):
+        latency, prefetch = chosen_timing(arguments)
     setting = getattr(arguments, "setting", None)
     profile = arguments.profile or (setting.profile if setting else None)
     setup = Setup(tuple(arguments.policy or ["builtin"]), getattr(arguments, "verifier", None), profile)

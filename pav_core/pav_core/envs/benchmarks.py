@@ -35,7 +35,7 @@ def open_benchmark(
         if not policy.is_native:
             raise PavError(
                 f"Policy {policy.name} gives a Franka's {policy.action_space}, which {task} cannot execute",
-                "Name yours with --policy python:FILE:NAME, or a server's profile with `action_space: native`",
+                "Use --policy python:FILE:NAME, or a server whose profile has `action_space: native`",
             )
         return gym.GymEnv(task, arguments)
     suite, _, name = task.partition("/")

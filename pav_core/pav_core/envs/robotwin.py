@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ruamel.yaml import YAML
 
 from pav_core.envs.base import NativeEnvironment
 from pav_core.records.arrays import Floats, Image
 from pav_core.records.errors import PavError
+from pav_core.records.settings import read_yaml
 
 logger = logging.getLogger(__name__)
 
@@ -157,9 +157,9 @@ def _root() -> Path:
 
 def _read(path: Path) -> Any:
     try:
-        return YAML(typ="safe").load(path.read_bytes())
-    except OSError as error:
-        raise PavError(f"Cannot read {path}: {error.strerror}", "Download RoboTwin's assets") from None
+        return read_yaml(path, aliases=True)
+    except PavError as error:
+        raise PavError(error.cause, "Download RoboTwin's assets") from None
 
 
 def _task_arguments(root: Path, config: str, task: str) -> dict[str, Any]:

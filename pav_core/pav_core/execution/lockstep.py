@@ -65,6 +65,8 @@ def run_episode(
 
     try:
         while (verdict := env.verdict()) is None and not episode.out_of_steps:
+            if not decision and episode.wants_check:
+                record.checks.append(episode.heed(episode.check(observe(), episode.step)))
             if not decision and episode.wants_query:
                 seen = observe() if keeps_boundaries else None
                 decision = branch.decide(episode, seen or observe)

@@ -16,7 +16,19 @@ from pathlib import Path
 from pav_core.records.files import digest
 from pav_core.records.plugins import is_library
 
-WEIGHT_SUFFIXES = tuple([".bin", ".ckpt", ".eqx", ".h5", ".msgpack", ".npy", ".npz", ".onnx", ".pkl", ".pt", ".pth", ".safetensors"])
+WEIGHT_SUFFIXES = (
+    ".bin",
+    ".ckpt",
+    ".h5",
+    ".msgpack",
+    ".npy",
+    ".npz",
+    ".onnx",
+    ".pkl",
+    ".pt",
+    ".pth",
+    ".safetensors",
+)
 
 
 def fingerprint(file: Path, name: str, variables: Iterable[object] = ()) -> str:

@@ -163,7 +163,7 @@ def _import_file(file: Path) -> ModuleType:
 
 
 def _load(file: Path) -> ModuleType:
-    """Under the name that `import` gives it where it has one, so that a task in that file shares the module."""
+    """Under the name that `import` gives it, if any, so that a task in that file shares the module."""
     if file.is_relative_to(Path.cwd()):
         parts = file.relative_to(Path.cwd()).with_suffix("").parts
         if all(map(str.isidentifier, parts)) and _is_in(parts[0], Path.cwd()):

@@ -1,5 +1,6 @@
 """What the policy sees."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -43,7 +44,7 @@ def state_in(raw: Any) -> Floats:
             f"The state holds {len(state)} numbers (at most {MAX_CONTEXT_DIM})",
             "Give pictures as RGB uint8 arrays, and leave other large arrays out",
         )
-    if not np.isfinite(state).all():
+    if not math.isfinite(state.dot(state)) and not np.isfinite(state).all():  # The first is quicker.
         index = np.flatnonzero(~np.isfinite(state))[0]
         raise PavError(f"The state holds {state[index]} at index {index}", "Check where the state comes from")
     return state

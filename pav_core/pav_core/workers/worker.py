@@ -9,27 +9,23 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from pav_core.envs.base import Environment, NativeEnvironment
-from pav_core.envs.benchmarks import is_benchmark, open_benchmark, scene_id
+from pav_core.envs.base import Environment
+from pav_core.envs.benchmarks import is_benchmark
 from pav_core.envs.registry import open_env
 from pav_core.execution.branch import Branch
-from pav_core.execution.direct import check_chunk
 from pav_core.execution.lockstep import run_episode
 from pav_core.execution.prefetch import SYNCHRONOUS, Prefetch
 from pav_core.horizon.base import Selector
 from pav_core.horizon.registry import describe_selector, make_selector, parse_spec
 from pav_core.policies.base import Policy
-from pav_core.policies.contexts import source_for, with_context
 from pav_core.policies.python_callable import NATIVE, PythonPolicy
 from pav_core.records.arrays import Floats
-from pav_core.records.episode import CONTROL_RATE, Decision, EpisodeInfo, EpisodeRecord
+from pav_core.records.episode import Decision, EpisodeRecord
 from pav_core.records.errors import PavError, UnsafeMotion
 from pav_core.records.files import digest
 from pav_core.records.observation import Observation
 from pav_core.records.proposal import NO_NEEDS, Needs, Proposal
-from pav_core.records.tasks import Task, find_task
+from pav_core.workers.simulators import Simulator, Simulators
 
 
 @dataclass(frozen=True)
@@ -80,10 +76,6 @@ class SelectorFacts:
     """By task, the initial states that its verifier was trained or tuned on."""
 
 
-_OpenTask = tuple[Environment | NativeEnvironment, tuple[str, ...]]
-"""A simulator, and the cameras in it that the policy looks at."""
-
-
 def check_shared(path: Path) -> None:
     """In a worker, for a path that the command itself has seen."""
     if not path.exists():
@@ -97,8 +89,8 @@ class Worker:
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
-        self._envs: dict[str, _OpenTask] = {}
-        self._first_look: Observation | None = None
+        self._simulators = Simulators(setup.open_env, setup.env_args)
+        self._latest: Simulator | None = None
         self._scene: tuple[str, int] | None = None
         self._replies: dict[object, Decision] = {}
         self._selectors: dict[tuple[str, tuple[int, ...]], Selector] = {}
@@ -132,7 +124,7 @@ class Worker:
             if all(map(is_benchmark, self.setup.tasks)):
                 policy.info = replace(policy.info, action_space=NATIVE)
             if self.setup.tasks:
-                self._open_with(policy, self.setup.tasks[0])
+                self._simulator(self.setup.tasks[0], policy)
         return policies
 
     @property
@@ -150,36 +142,20 @@ class Worker:
 
     def run(self, job: Job) -> EpisodeRecord:
         """A bad chunk aborts the episode. A policy that fails to answer raises, since that is no result."""
-        env, cameras = self._open(job.task)
+        simulator = self._simulator(job.task, self.policy)
         selector, policy = self._selector(job.selector, job.horizons), _Watched(self.policy_for(job.seed))
-        if isinstance(env, NativeEnvironment):
-            task = Task(job.task, env.instruction(job.seed), env.max_steps)
-            robot, control_rate = env.robot_name, env.control_rate
-        else:
-            task, robot, control_rate = find_task(job.task), env.robot.name, CONTROL_RATE
-        info = EpisodeInfo(
+        info = replace(
+            simulator.describe(policy, selector, job.seed),
             episode_id=self.episode_id(job),
-            task=task.name,
-            instruction=task.instruction,
             selector=job.selector,
-            max_steps=task.max_steps,
-            seed=job.seed,
-            initial_state_id=scene_id(job.task, job.seed),
-            policy_fingerprint=policy.info.fingerprint,
-            action_space=policy.info.action_space,
-            robot=robot,
-            control_rate=control_rate,
-            stride=selector.stride,
-            speed_scale=None if isinstance(env, NativeEnvironment) else 1.0,
             prefetch=self.setup.prefetch.lead,
             latency=self.setup.latency,
             baseline=getattr(selector, "baseline", self.setup.baseline) or 0,
-            context_source=source_for(policy.info, selector.needs, cameras),
         )
         if self._scene != (job.task, job.seed):
             self._scene, self._replies = (job.task, job.seed), {}
         record = run_episode(
-            env,
+            simulator.env,
             policy,
             selector,
             info,
@@ -200,50 +176,14 @@ class Worker:
         return f"{job.task}-{job.seed:07d}-{selector[:8]}"
 
     def close(self) -> None:
-        for task in list(self._envs):
-            self._close_env(task)
+        self._simulators.close()
         self._opened.close()
 
-    def _open(self, task: str) -> _OpenTask:
-        if task not in self._envs:
-            self._open_with(self.policy, task)
-        return self._envs[task]
-
-    def _open_with(self, policy: Policy, task: str) -> None:
-        if task in self._envs:
-            return
-        for other, (env, _) in list(self._envs.items()):
-            if getattr(env, "is_large", False):
-                self._close_env(other)
-        if not is_benchmark(task):
-            env = self.setup.open_env(task)
-        elif self.setup.latency:
+    def _simulator(self, task: str, policy: Policy) -> Simulator:
+        if self.setup.latency and is_benchmark(task):
             raise PavError(f"The simulator of {task} waits for the policy", "Leave out --latency")
-        else:
-            env = open_benchmark(task, policy.info, self.setup.env_args)
-        with ExitStack() as unless_it_works:
-            unless_it_works.callback(getattr(env, "close", lambda: None))
-            self._envs[task] = env, self._look_once(policy, task, env)
-            unless_it_works.pop_all()
-
-    def _look_once(self, policy: Policy, task: str, env: Environment | NativeEnvironment) -> tuple[str, ...]:
-        """Meet now what would fail in every episode. Returns the cameras that the policy will see."""
-        if isinstance(policy, PythonPolicy):
-            env.reset(0)
-            if isinstance(env, NativeEnvironment):
-                observation = env.observe(env.instruction(0))
-                check_chunk(policy.try_out(observation).actions, env.action_size)
-            else:
-                observation = Observation(env.render(), env.state(), find_task(task).instruction)
-                check_chunk(policy.try_out(observation).actions, len(observation.state))
-            self._first_look = observation
-        if getattr(env, "is_large", False):
-            return policy.info.cameras
-        pictures = env.render()
-        return tuple(camera for camera in policy.info.cameras if camera in pictures)
-
-    def _close_env(self, task: str) -> None:
-        getattr(self._envs.pop(task)[0], "close", lambda: None)()
+        self._latest = self._simulators.get(task, policy)
+        return self._latest
 
     def _selector(self, spec: str, horizons: tuple[int, ...] = ()) -> Selector:
         if (spec, horizons) not in self._selectors:
@@ -252,16 +192,16 @@ class Worker:
                 spec, info, setup.verifier, horizons=horizons, baseline=setup.baseline, stride=setup.stride
             )
             self._use_one_thread()
-            if seen := self._first_look:  # Sizes that a verifier cannot take show only in a real reply.
-                policy = with_context(self.policy, source_for(info, selector.needs))
-                selector.reset(np.random.default_rng(0))
-                selector.select(policy.propose(seen, seed=0, needs=selector.needs), seen.state)
+            if self._latest:
+                self._latest.try_selector(self.policy, selector, spec)
             self._selectors[spec, horizons] = selector
         return self._selectors[spec, horizons]
 
     def _find_facts(self, spec: str) -> SelectorFacts:
         policy, setup = self.policy.info, self.setup
-        timing = setup.latency, setup.prefetch.model_dump()
+        # Later settings count only when they are changed, so that stored episodes keep their ids.
+        prefetch = setup.prefetch.model_dump(include={"lead", "fresh_look_horizon"})
+        timing = setup.latency, prefetch | setup.prefetch.model_dump(exclude_defaults=True)
         identity = policy.fingerprint or policy.name, policy.action_space, parse_spec(spec).name, timing
         own, seen = describe_selector(self._selector(spec))
         return SelectorFacts(digest(identity, *own, *sorted(setup.env_args.items())), seen)

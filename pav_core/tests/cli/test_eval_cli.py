@@ -33,11 +33,15 @@ def test_collect_adds_only_what_is_missing(world, tmp_path, capsys):
     assert len(list((tmp_path / "bags").iterdir())) == 4
 
 
-def test_collect_refuses_bags_that_could_train_nothing(monkeypatch, tmp_path, capsys):
+def test_collect_builds_a_context_so_that_bags_without_images_train(monkeypatch, tmp_path):
     use_in_commands(monkeypatch, tmp_path, partial(SliderPolicy, signals=frozenset()))
-    assert pav("collect", "--out", tmp_path / "bags", "--no-images") == 1
-    assert "gives no context" in last_line(capsys)
-    assert not (tmp_path / "bags").exists()
+    assert (
+        pav("collect", "--task", "place_cube", "--episodes", 1, "--out", tmp_path / "bags", "--no-images")
+        == 0
+    )
+    [record] = [read_episode(bag, images=True) for bag in (tmp_path / "bags").iterdir()]
+    assert record.info.context_source.endswith(":front,side,wrist")
+    assert all(one.context is not None and not one.images for one in record.boundaries.values())
 
 
 def test_eval_writes_its_results(world, tmp_path, capsys):

@@ -12,7 +12,7 @@ from scripted_world import SETUP, SliderPolicy, train_verifier
 from pav_core.evaluation.paired import evaluate
 from pav_core.records.errors import PavError
 from pav_core.workers.runner import Runner
-from pav_core.workers.worker import Job
+from pav_core.workers.worker import Job, Worker
 
 TASK = ["place_cube"]
 
@@ -68,6 +68,14 @@ def test_every_selector_gets_the_same_scene_and_noise():
         fixed, rival, other_seed = (record.decisions[0].actions for record in runner.run(jobs))
     assert np.array_equal(fixed, rival)
     assert not np.array_equal(fixed, other_seed)
+
+
+def test_episodes_keep_the_ids_that_collect_knows_stored_ones_by():
+    with Runner(SETUP) as runner:
+        ids = list(
+            runner.map(Worker.episode_id, [Job("place_cube", name, 1) for name in ("random", "fixed:7")])
+        )
+    assert ids == ["place_cube-0000001-0910b208", "place_cube-0000001-7ac261aa"]
 
 
 def test_extra_policy_calls_are_counted():
