@@ -50,10 +50,10 @@ class Performer:
     def __init__(self, ros: Ros) -> None:
         self.statuses = ros.listen(msg.RecorderStatus, messages.STATUS_TOPIC, LATCHED)
         self._publishers = {
-            f"/pav/{kind.__name__.lower()}": ros.node.create_publisher(
-                kind, f"/pav/{kind.__name__.lower()}", 1000
+            topic: ros.node.create_publisher(
+                getattr(msg, messages.TOPIC_TYPES[topic].rpartition("/")[2]), topic, 1000
             )
-            for kind in (msg.Episode, msg.Decision, msg.Step, msg.Boundary)
+            for topic in messages.LIVE_TOPICS
         }
         heard = self._publishers.values()
         wait_for(

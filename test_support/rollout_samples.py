@@ -1,12 +1,12 @@
 """Made-up episodes, and bags of them in the forms that other tools write."""
 
 import hashlib
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 
-from pav_core.records.episode import Boundary, Decision, EpisodeInfo, EpisodeRecord, ExecutedStep
+from pav_core.records.episode import Boundary, Check, Decision, EpisodeInfo, EpisodeRecord, ExecutedStep
 from pav_core.records.observation import CAMERAS
 from pav_core.records.proposal import Choice
 
@@ -49,6 +49,17 @@ def make_record(
             )
         if step < steps:
             record.steps.append(ExecutedStep(step, rng.normal(size=8), state, int(step % 10 == 0)))
+    return record
+
+
+def make_detailed_record(episode_id="one", **options):
+    """With all that format 2 adds."""
+    details = {"speed_scale": 0.25, "prefetch": 0.0, "baseline": 10, "context_source": "state"}
+    record = make_record(episode_id, **details | options)
+    first, second = record.decisions[:2]
+    record.decisions[0] = replace(first, choice=replace(first.choice, chances=np.eye(50)[9]))
+    record.decisions[1] = replace(second, choice=replace(second.choice, value=0.0, alarm=True))
+    record.checks = [Check(5, 0.0, 2.0, skipped=True), Check(15, 2.5, 2.0, cut=True)]
     return record
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from tqdm import tqdm
 
 from pav_core.records.errors import PavError
+from pav_core.records.files import claim
 from pav_core.records.settings import load_settings
-from pav_core.rollouts.bag import episode_path, write_episode
 from pav_core.rollouts.folder import find_bags
-from pav_core.rollouts.importing import imported_episodes
+from pav_core.rollouts.importing import import_bag
 from pav_core.rollouts.topic_map import TopicMap
 
 logger = logging.getLogger(__name__)
@@ -20,7 +20,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="bags, or folders of bags")
     parser.add_argument("--map", type=Path, required=True, metavar="FILE", help="the topic map, in YAML")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="folder for the episodes")
-    parser.epilog = "Keys of the topic map: " + ", ".join(TopicMap.model_fields)
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    lines = ["keys of the topic map, with their defaults:"]
+    for name, field in TopicMap.model_fields.items():
+        default = "REQUIRED" if field.is_required() else "" if field.default is None else field.default
+        lines += [f"  {name}: {default}", f"      {field.description}"]
+    parser.epilog = "\n".join(lines).replace("stops the arm", "refuses the bag")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -28,19 +33,20 @@ def run(arguments: argparse.Namespace) -> None:
     out = arguments.out.resolve()
     bags = [bag for bag in find_bags(arguments.folders) if bag.resolve().parent != out]
     if not bags:
-        raise PavError("Found no bag to import", "Check the path, and give --out a folder of its own")
+        raise PavError(
+            f"Found no bag in {', '.join(map(str, arguments.folders))}",
+            "Check the path, and give --out a folder of its own",
+        )
     written = present = 0
     faults = []
-    for bag in tqdm(bags, desc="Importing", unit="bag", disable=None):
-        try:
-            for record in imported_episodes(bag, topics):
-                if episode_path(out, record.info.episode_id).exists():
-                    present += 1
-                else:
-                    write_episode(out, record)
-                    written += 1
-        except PavError as error:
-            faults.append(PavError(f"{bag}: {error.cause}", error.remedy))
+    with claim(out):
+        for bag in tqdm(bags, desc="Importing", unit="bag", disable=None):
+            try:
+                for path in import_bag(bag, topics, out):
+                    written += path is not None
+                    present += path is None
+            except PavError as error:
+                faults.append(PavError(f"{bag}: {error.cause}", error.remedy))
     if written or present:
         print(f"Wrote {written} unlabelled episodes to {arguments.out}; {present} were there already.")
     for fault in faults[:-1]:

@@ -2,14 +2,15 @@
 
 import argparse
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
-from pav_core.rollouts.assembly import StoredEpisode
-from pav_core.rollouts.bag import Bag, read_bag
+from pav_core.records.files import replace_file
+from pav_core.rollouts.bag import Bag, StoredEpisode, read_bag
 from pav_core.rollouts.folder import find_bags
-from pav_core.rollouts.messages import tell_losses
+from pav_core.rollouts.messages import FORMAT_1_TOPICS, LIVE_TOPICS, tell_losses
+from pav_core.rollouts.mixture import conditions
 
 FORMAT_VERSION = 1
 _COLUMNS = ("path", "episode_id", "task", "outcome", "steps", "queries", "trainable")
@@ -32,9 +33,8 @@ def run(arguments: argparse.Namespace) -> None:
             skipped.append({"path": str(path), "reason": bag.damage})
     if arguments.json:
         report = {"format_version": FORMAT_VERSION, "episodes": episodes, "skipped": skipped}
-        arguments.json.parent.mkdir(parents=True, exist_ok=True)
-        arguments.json.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
-    for line in [*_table(episodes), *_notes(episodes, skipped)]:
+        replace_file(arguments.json, json.dumps(report, indent=2) + "\n")
+    for line in [*_table(episodes), *_notes(episodes, skipped), *_kinds(episodes)]:
         # A bag's text must not reach the terminal as control codes.
         print("".join(letter if letter.isprintable() else "?" for letter in line))
     outcomes = Counter(episode["outcome"] for episode in episodes)
@@ -56,6 +56,12 @@ def _describe(bag: Bag, episode: StoredEpisode) -> dict[str, Any]:
         "initial_state_id": info.initial_state_id,
         "policy_fingerprint": info.policy_fingerprint,
         "action_space": info.action_space,
+        "conditions": conditions(info),
+        "lacks_details": episode.lacks_details,
+        "baseline": info.baseline,
+        "context_source": info.context_source,
+        "cuts": [check.step for check in record.checks if check.cut],
+        "alarms": [decision.step for decision in record.decisions if decision.choice.alarm],
         "steps": len(record.steps),
         "queries": len(record.decisions),
         "horizons": [decision.choice.horizon for decision in record.decisions],
@@ -96,7 +102,26 @@ def _notes(episodes: list[dict[str, Any]], skipped: list[dict[str, str]]) -> lis
     notes += [
         f"The replay of {each['path']} lacks {tell_losses(each['lost'])}" for each in episodes if each["lost"]
     ]
+    notes += [
+        f"{each['path']} was recorded without {', '.join(LIVE_TOPICS[len(FORMAT_1_TOPICS) :])}"
+        for each in episodes
+        if each["lacks_details"]
+    ]
     return list(dict.fromkeys(notes))
+
+
+def _kinds(episodes: list[dict[str, Any]]) -> list[str]:
+    """Where episodes differ in what a step means, which keeps them from being trained on together."""
+    lines = []
+    for name in dict.fromkeys(name for episode in episodes for name in episode["conditions"]):
+        paths = defaultdict(list)
+        for episode in episodes:
+            if value := episode["conditions"].get(name):
+                paths[value].append(episode["path"])
+        if len(paths) > 1:
+            kinds = "; ".join(f"{len(bags)} have {value}, as {bags[0]}" for value, bags in paths.items())
+            lines.append(f"The episodes differ in {name}: {kinds}")
+    return lines
 
 
 def _shares(counts: Counter[str]) -> str:

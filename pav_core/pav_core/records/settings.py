@@ -1,6 +1,5 @@
 """Settings that users write: declared once as pydantic models, read from YAML or JSON."""
 
-import json
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -8,12 +7,15 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent
+from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent, ScalarEvent
+from ruamel.yaml.reader import Reader, ReaderError
 
 from pav_core.records.errors import PavError
 
 MAX_FILE_BYTES = 64 * 1024
 MAX_NESTING = 8
+MAX_VALUES = 100_000
+"""In a YAML file, with each alias counted as all that it stands for."""
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:
@@ -66,39 +68,61 @@ def parse_settings(kind: type[S], values: Any, source: str) -> S:
 
 def read_mapping(path: Path) -> dict[Any, Any]:
     """The top-level mapping of a YAML or JSON file; an empty file gives an empty one."""
+    values = read_yaml(path)
+    if not isinstance(values, dict | None):
+        raise PavError(f"{path} holds no settings, but {values!r:.60}", "Write `key: value` lines")
+    return values or {}
+
+
+def read_yaml(
+    path: Path, *, aliases: bool = False, max_bytes: int = MAX_FILE_BYTES, max_nesting: int = MAX_NESTING
+) -> Any:
+    """Any YAML or JSON file, in bounded time and memory. Allow `aliases` in files that programs write."""
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise PavError(f"{path} is larger than {MAX_FILE_BYTES // 1024} KiB", "Name a settings file")
+            content = file.read(max_bytes + 1)
+        if len(content) > max_bytes:
+            raise PavError(f"{path} is larger than {max_bytes // 1024} KiB", "Name a settings file")
+        text = Reader(content).buffer.rstrip("\0")
         # Text pasted from a web page has no-break spaces, which indent nothing and change an instruction.
-        text = content.decode(json.detect_encoding(content)).replace("\N{NO-BREAK SPACE}", " ")
-        _check_structure(text, path)
-        values = YAML(typ="safe", pure=True).load(text)
+        text = text.replace("\N{NO-BREAK SPACE}", " ")
+        _check_structure(text, path, aliases, max_nesting)
+        return YAML(typ="safe", pure=True).load(text)
     except OSError as error:
         raise PavError(f"Cannot read {path}: {error.strerror}", "Check the path") from None
-    except UnicodeDecodeError:
+    except ReaderError:
         raise PavError(f"{path} is not UTF-8 text", "Save it as UTF-8") from None
-    except (YAMLError, ValueError, TypeError) as error:
+    except (YAMLError, ValueError, TypeError, LookupError, AssertionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}" if mark else ""
         problem = getattr(error, "problem", error)
-        raise PavError(f"{path}{where}: {problem}", "Write `key: value` lines, indented by spaces") from None
-    if not isinstance(values, dict | None):
-        raise PavError(f"{path} holds no settings", "Write `key: value` lines")
-    return values or {}
+        raise PavError(
+            f"{path}{where}: {problem!s:.200}", "Write `key: value` lines, indented by spaces"
+        ) from None
 
 
 def load_settings(kind: type[S], path: Path) -> S:
     return parse_settings(kind, read_mapping(path), str(path))
 
 
-def _check_structure(text: str, path: Path) -> None:
-    """Refuse deep nesting and aliases, with which a small file can stand for a huge one."""
-    depth = 0
+def _check_structure(text: str, path: Path, aliases: bool, max_nesting: int) -> None:
+    """Before anything is built: by nesting and aliases a small file can stand for a huge one."""
+    values = 0
+    sizes: dict[str, int] = {}
+    opened: list[tuple[str, int]] = []
     for event in YAML(typ="safe", pure=True).parse(text):
-        depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
-        if depth > MAX_NESTING:
-            raise PavError(f"{path} is nested more than {MAX_NESTING} deep", "Name a settings file")
         if isinstance(event, AliasEvent):
-            raise PavError(f"{path} uses the YAML alias *{event.anchor}", "Write the value out")
+            if not aliases:
+                raise PavError(f"{path} uses the YAML alias *{event.anchor}", "Write the value out")
+            values += sizes.get(event.anchor, 1)
+        elif isinstance(event, CollectionStartEvent):
+            opened.append((event.anchor, values))
+            sizes[event.anchor] = MAX_VALUES  # An alias inside its own anchor has no end.
+        elif isinstance(event, CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = values - before + 1
+        values += isinstance(event, CollectionStartEvent | ScalarEvent)
+        if len(opened) > max_nesting:
+            raise PavError(f"{path} is nested more than {max_nesting} deep", "Name a settings file")
+        if values > MAX_VALUES:
+            raise PavError(f"{path} stands for more than {MAX_VALUES:,} values", "Name a settings file")

@@ -18,6 +18,10 @@ _MAX_STAMP_OFFSET = 10 * 10**9
 _CHECK_MAP = "Correct the topic map"
 
 
+class NoCommands(PavError):
+    """A topic of commands gave none."""
+
+
 class Action(NamedTuple):
     time: int
     joints: Floats
@@ -44,8 +48,8 @@ def episode_actions(received: Iterable[tuple[str, int, Any]], topics: TopicMap) 
             gripper.append((time, value))
     for topic, found in ((topics.joint_commands, arm), (topics.gripper_commands, gripper)):
         if not found:
-            raise PavError(f"It has no command on {topic}", _CHECK_MAP)
-    gripper.sort()
+            raise NoCommands(f"It has no command on {topic}", _CHECK_MAP)
+    gripper.sort(key=lambda command: command[0])
     period = round(1e9 / topics.control_rate)
     episodes: list[list[Action]] = []
     for time, joints in _ticks(sorted(arm, key=lambda command: command.arrival), period):
@@ -95,7 +99,10 @@ def _arm_command(message: Any, time: int, topics: TopicMap) -> _Command | None:
     elif not rows or names == [ROBOTS[topics.robot].finger_joint]:
         return None
     elif missing := [name for name in ROBOTS[topics.robot].joint_names if name not in names]:
-        raise PavError(f"{topics.joint_commands} does not command {missing[0]}", "Set robot in the topic map")
+        raise PavError(
+            f"{topics.joint_commands} does not command {missing[0]}, but {', '.join(names):.200}",
+            "Set robot in the topic map, or map the topic that commands all of the arm's joints",
+        )
     else:
         columns = [names.index(name) for name in ROBOTS[topics.robot].joint_names]
     delays = np.zeros(1)

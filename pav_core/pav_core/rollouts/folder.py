@@ -11,6 +11,7 @@ from pav_core.records.episode import LABELLED, EpisodeRecord
 from pav_core.records.errors import PavError
 from pav_core.rollouts.bag import Bag, read_bag
 from pav_core.rollouts.layout import METADATA, is_storage_file
+from pav_core.rollouts.messages import unpack_info
 
 logger = logging.getLogger(__name__)
 
@@ -84,7 +85,7 @@ def _is_part_of_bag(file: Path) -> bool:
 
 def _is_copy(record: EpisodeRecord, path: Path, originals: dict[bytes, tuple[Path, str]]) -> bool:
     """A copy would count twice, and could fall on both sides of a held-out split."""
-    digest = hashlib.sha256(repr(record.info).encode())
+    digest = hashlib.sha256(repr(unpack_info(record.info)).encode())
     for step in record.steps:
         digest.update(step.target.tobytes())
     if digest.digest() not in originals:

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,13 +12,14 @@ from typing import NamedTuple
 
 from pav_core.records.episode import Outcome
 from pav_core.records.errors import PavError
+from pav_core.records.files import replacing
 from pav_core.rollouts.bag import Bag, read_bag
 from pav_core.rollouts.folder import find_bags, read_and_report
 from pav_core.rollouts.labels import needs_label, parse_label, write_label
 
 MAX_SHEET_BYTES = 8 * 2**20
 _MAX_TITLE_LINES = 100
-_ID_COLUMNS = ("episode_id", "episode", "id")
+_ID_COLUMNS = ("episode_id", "episode", "episode_index", "id")
 _BAG_COLUMNS = ("bag", "path", "folder")
 _LABEL_COLUMNS = ("label", "outcome", "result", "success")
 _ANSWERS = dict.fromkeys(["1", "1.0", "true", "yes", "y"], "success") | dict.fromkeys(
@@ -25,12 +27,16 @@ _ANSWERS = dict.fromkeys(["1", "1.0", "true", "yes", "y"], "success") | dict.fro
 )
 """Understood only under the heading `success`, where they cannot mean the opposite."""
 _SPELLINGS = {"aborted": "discard", "discarded": "discard", "fail": "failure", "unlabeled": "unlabelled"}
+_log = logging.getLogger(__name__)
 
 
-class _Row(NamedTuple):
+class Row(NamedTuple):
     line: int
     keys: list[str]
+    """Its cells in the columns of the episode and the bag."""
     outcome: Outcome
+    may_be_comment: bool = False
+    """It starts with #. If it names no episode, it is one."""
 
 
 class _Episode(NamedTuple):
@@ -50,7 +56,10 @@ def export_labels(folder: Path, sheet: Path) -> int:
     if len(rows) == 1:
         raise PavError(f"No episode in {folder}", "Check the path")
     # The byte order mark is what makes Excel read UTF-8. Quotes keep a cell whole under any separator.
-    with sheet.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
+    with (
+        replacing(sheet) as draft,
+        draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,
+    ):
         csv.writer(file, quoting=csv.QUOTE_ALL).writerows(rows)
     return len(rows) - 1
 
@@ -60,13 +69,14 @@ def import_labels(folder: Path, sheet: Path) -> tuple[int, int]:
 
     Nothing is written unless every row is in order.
     """
-    rows = list(_read_rows(sheet))
-    if not rows:
-        raise PavError(f"{sheet} holds no label", "Fill in its label column")
+    rows = read_labels(sheet)
     named = _episodes_by_name(folder)
-    wanted: dict[Path, dict[str, _Row]] = defaultdict(dict)
+    wanted: dict[Path, dict[str, Row]] = defaultdict(dict)
     for row in rows:
         found = set.intersection(*(named.get(_comparable(key), set()) for key in row.keys))
+        if not found and row.may_be_comment:
+            _tell_of_comment(sheet, row.line)
+            continue
         if len(found) != 1:
             raise PavError(
                 f"{sheet}, line {row.line}: {' in '.join(map(repr, row.keys)):.200} names "
@@ -85,7 +95,18 @@ def import_labels(folder: Path, sheet: Path) -> tuple[int, int]:
     return sum(map(len, wanted.values())), count
 
 
-def _changes(bag: Bag, rows: dict[str, _Row]) -> list[str]:
+def read_labels(sheet: Path) -> list[Row]:
+    """The rows that hold a label."""
+    if not (rows := list(_read_rows(sheet))):
+        raise PavError(f"{sheet} holds no label", "Fill in its label column")
+    return rows
+
+
+def _tell_of_comment(sheet: Path, line: int) -> None:
+    _log.warning("%s, line %d starts with # and labels no episode, so it is taken as a comment.", sheet, line)
+
+
+def _changes(bag: Bag, rows: dict[str, Row]) -> list[str]:
     return [key for key, row in rows.items() if needs_label(bag, bag.episode(key), row.outcome)]
 
 
@@ -104,7 +125,7 @@ def _bag_name(path: Path, folder: Path) -> str:
     return f"./{path.relative_to(folder)}" if folder in path.parents else path.name
 
 
-def _read_rows(sheet: Path) -> Iterator[_Row]:
+def _read_rows(sheet: Path) -> Iterator[Row]:
     with sheet.open("rb") as file:
         content = file.read(MAX_SHEET_BYTES + 1)
     if len(content) > MAX_SHEET_BYTES:
@@ -122,7 +143,10 @@ def _read_rows(sheet: Path) -> Iterator[_Row]:
     try:
         for written in reader:
             line, cells = header_line + reader.line_num, [cell.strip() for cell in written]
-            if not any(cells) or cells[0].startswith("#") or _headings(cells) == header:
+            if not any(cells) or _headings(cells) == header:
+                continue
+            # A note such as `#2 slipped` starts a row as well as a comment does.
+            if (may_be_comment := cells[0].startswith("#")) and not any(cells[1:]):
                 continue
             if len(cells) == 1 and re.search("[,;\t|]", cells[0]):
                 raise PavError(
@@ -134,8 +158,13 @@ def _read_rows(sheet: Path) -> Iterator[_Row]:
                 try:
                     outcome = parse_label(_SPELLINGS.get(label, label))
                 except PavError as error:
+                    if may_be_comment:
+                        _tell_of_comment(sheet, line)
+                        continue
                     raise PavError(f"{sheet}, line {line}: {error.cause}", error.remedy) from None
-                yield _Row(line, [cells[index] for index in keys if cells[index]] or [""], outcome)
+                yield Row(
+                    line, [cells[index] for index in keys if cells[index]] or [""], outcome, may_be_comment
+                )
     except csv.Error as error:
         raise PavError(
             f"{sheet}, line {header_line + reader.line_num}: {error}", "Check its quotes"
@@ -150,8 +179,9 @@ def _find_header(lines: list[str], sheet: Path) -> tuple[int, str, list[str]]:
             if {*header} & {*_ID_COLUMNS, *_BAG_COLUMNS} and {*header} & {*_LABEL_COLUMNS}:
                 cells = next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True))
                 return number, separator, _headings(cells)
+    first = next((line.strip() for line in lines if line.strip()), "")
     raise PavError(
-        f"{sheet} has no row that names the columns episode_id and label",
+        f"{sheet} has no row that names the columns episode_id and label; it starts {first[:60]!r}",
         "Add one, and save the sheet as CSV",
     )
 

@@ -5,8 +5,7 @@ from pathlib import Path
 from pav_core.records.episode import DRY_RUN, LABELLED, Outcome
 from pav_core.records.errors import PavError
 from pav_core.rollouts import messages
-from pav_core.rollouts.assembly import StoredEpisode
-from pav_core.rollouts.bag import Bag, read_bag
+from pav_core.rollouts.bag import Bag, StoredEpisode, read_bag
 
 OUTCOME_OF_LABEL: dict[str, Outcome] = {
     "success": "success",

@@ -12,11 +12,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import monotonic
+from typing import Any
 
 from pav_core.records.errors import PavError
 from pav_core.rollouts import messages
 from pav_core.rollouts.labels import set_label
-from pav_core.rollouts.layout import MAX_EPISODE_STEPS, episode_path
+from pav_core.rollouts.layout import MAX_EPISODE_STEPS, Allowance, episode_path
 from pav_core.rollouts.recording import MAX_STALL, Recording, State
 from pav_core.rollouts.storage import RawMessage
 
@@ -24,6 +25,8 @@ logger = logging.getLogger(__name__)
 
 STRAGGLER_DEADLINE = 5.0
 """s to wait, after an episode's end, for its last messages on the other topics."""
+_SHORTEST_SAMPLE = 5.0
+"""s of an episode, below which its size says little about the rate of recording."""
 _COUNTED = (messages.DECISION_TOPIC, messages.STEP_TOPIC, messages.BOUNDARY_TOPIC)
 _CHECK_NODES = "Start the recorder before the episode, and check the executor's log"
 
@@ -37,10 +40,24 @@ class LiveEpisode:
     deadline: float = float("inf")
     state: State = State.IDLE
     """As `Recorder.poll` last reported it."""
+    census: messages.Census = field(default_factory=messages.Census)
+    allowance: Allowance = field(default_factory=Allowance)
+    first_time: int = 0
+    last_time: int = 0
+    """ns: when its first and last messages were recorded."""
 
     @property
     def counts(self) -> messages.Counts:
         return messages.Counts(*(self.received[topic] for topic in _COUNTED))
+
+    @property
+    def missing(self) -> str:
+        """What has not come of it, in words; empty when all has."""
+        if self.announced is None:
+            return "The executor never ended the episode"
+        choices, checks = self.received[messages.CHOICE_TOPIC], self.received[messages.CHECK_TOPIC]
+        shortfall = self.census.shortfall(self.counts, choices=choices, checks=checks)
+        return shortfall and f"Part of the episode never reached the recorder: {shortfall}"
 
     @property
     def running(self) -> bool:
@@ -48,9 +65,12 @@ class LiveEpisode:
 
 
 class Recorder:
-    def __init__(self, folder: Path, needed_bytes: int) -> None:
+    def __init__(self, folder: Path, needed_bytes: int, bytes_per_minute: int = 0) -> None:
         self.folder = folder.expanduser().absolute()
         self.needed_bytes = needed_bytes
+        self.bytes_per_minute = bytes_per_minute
+        """Of recording: as estimated, and then as measured on the last saved episode."""
+        self._executor_seen = False
         self.last: LiveEpisode | None = None
         """The running episode, or else the last one."""
         self._open: dict[str, LiveEpisode] = {}
@@ -59,7 +79,7 @@ class Recorder:
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise PavError(f"Cannot make {self.folder}: {error.strerror}", "Set `rollouts`") from None
+            raise PavError(f"Cannot make {self.folder}: {error.strerror}", "Set rollouts:=DIR") from None
 
     @property
     def busy(self) -> bool:
@@ -78,7 +98,7 @@ class Recorder:
         )
 
     def put(self, raw: RawMessage) -> None:
-        """A message on one of the executor's four topics. A time of 0 stands for the message's own stamp."""
+        """A message on one of the executor's topics. A time of 0 stands for the message's own stamp."""
         try:
             message = messages.deserialize(raw.data, raw.type_name)
         except messages.BadMessage as error:
@@ -90,28 +110,39 @@ class Recorder:
             return
         raw = raw._replace(time=raw.time or messages.header_stamp(raw.data))
         episode = self._open.get(episode_id) or self._begin(episode_id, raw.time)
+        try:
+            messages.check_sizes(message)
+            episode.allowance.count(episode_id, raw.topic, len(raw.data), messages.picture_bytes(message))
+        except PavError as error:
+            episode.recording.close(error)
         episode.recording.put(raw)
         episode.received[raw.topic] += 1
+        episode.census.note(raw.topic, message)
+        episode.last_time = raw.time
         if raw.topic == messages.EPISODE_TOPIC and message.event == message.END:
-            episode.announced = messages.Counts(message.decisions, message.steps, message.boundaries)
-            episode.outcome = message.outcome
+            episode.announced, episode.outcome = episode.census.announced, message.outcome
             episode.deadline = monotonic() + STRAGGLER_DEADLINE
         if episode.counts.steps > MAX_EPISODE_STEPS:
             cause = f"The episode is longer than {MAX_EPISODE_STEPS} steps"
             episode.recording.close(PavError(cause, "Lower max_steps"))
-        elif episode.counts == episode.announced:
+        elif not (episode.missing or episode.census.lacks_all_details):
             episode.recording.close()
 
-    def put_view(self, raw: RawMessage, *, latched: bool = False) -> None:
+    def put_view(self, raw: RawMessage, *, latched: bool = False, width: int = 0) -> None:
         """A message for the replay. A latched one also goes into the bags of later episodes."""
         if latched and all(raw.data != known.data for known in self._latched):
             self._latched.append(raw)
         if self.last and self.last.running and raw.time:
-            self.last.recording.put_view(raw)
+            self.last.recording.put_view(raw, width)
 
     def count_lost(self, topic: str, count: int) -> None:
         if self.last and self.last.running:
             self.last.recording.count_lost(topic, count)
+
+    def see_executor(self, is_there: bool) -> None:
+        if self._executor_seen and not is_there:
+            self.expect_no_more()
+        self._executor_seen = is_there
 
     def expect_no_more(self) -> None:
         """The executor has gone, or moved on: an open episode's end comes soon or never."""
@@ -128,7 +159,7 @@ class Recorder:
         changed = []
         for episode_id, episode in list(self._open.items()):
             if monotonic() > episode.deadline:
-                episode.recording.close(PavError(_what_is_missing(episode), _CHECK_NODES))
+                episode.recording.close(PavError(episode.missing, _CHECK_NODES) if episode.missing else None)
             finished, state = episode.recording.finished.is_set(), episode.recording.state
             if state != episode.state:
                 episode.state = state
@@ -136,7 +167,35 @@ class Recorder:
             if finished:
                 self._closed.append(episode_id)
                 del self._open[episode_id]
+                seconds = (episode.last_time - episode.first_time) / 1e9
+                if state == State.SAVED and seconds >= _SHORTEST_SAMPLE:
+                    self.bytes_per_minute = round(episode.recording.size * 60 / seconds)
         return changed
+
+    def status(self, episode: LiveEpisode | None) -> dict[str, Any]:
+        """The fields of a RecorderStatus message about `episode`."""
+        free, refusal = self.check_disk()
+        status = {
+            "ready": refusal is None,
+            "reason": str(refusal or ""),
+            "folder": str(self.folder),
+            "free_bytes": free,
+            "needed_bytes": self.needed_bytes,
+            "bytes_per_minute": self.bytes_per_minute,
+        }
+        if not episode:
+            return status
+        recording = episode.recording
+        state, lost = recording.state, recording.lost
+        return status | {
+            "episode_id": recording.episode_id,
+            "path": str(recording.path),
+            "state": int(state),
+            "fault": str(recording.fault or ""),
+            "outcome": episode.outcome if state == State.SAVED else "",
+            "lost_topics": list(lost),
+            "lost_counts": list(lost.values()),
+        }
 
     def labelling(self, episode_id: str, label: str) -> Callable[[], Path]:
         """The work of labelling an episode (the last, if none is named), which another thread may do."""
@@ -164,14 +223,8 @@ class Recorder:
         recording = Recording(episode_path(self.folder, episode_id), episode_id, self.check_disk()[1])
         for latched in self._latched:
             recording.put_view(latched._replace(time=time))
-        self.last = self._open[episode_id] = LiveEpisode(recording)
+        self.last = self._open[episode_id] = LiveEpisode(recording, first_time=time)
         return self.last
-
-
-def _what_is_missing(episode: LiveEpisode) -> str:
-    if episode.announced is None:
-        return "The executor never ended the episode"
-    return f"Part of the episode never reached the recorder: {episode.counts.shortfall(episode.announced)}"
 
 
 def _wait_until_saved(episode: LiveEpisode) -> None:

@@ -8,10 +8,12 @@ from time import monotonic
 from typing import NamedTuple
 
 from pav_core.records.errors import PavError
+from pav_core.records.files import sync
 from pav_core.rollouts import messages
 from pav_core.rollouts.layout import MAX_MESSAGE_BYTES
 from pav_core.rollouts.storage import RawMessage
-from pav_core.rollouts.writer import McapFile, sync_folder, write_metadata
+from pav_core.rollouts.views import small_frame
+from pav_core.rollouts.writer import McapFile, write_metadata
 
 FLUSH_PERIOD = 0.25
 """s: the longest that a written message stays in this process alone."""
@@ -36,6 +38,7 @@ class State(IntEnum):
 class _Waiting(NamedTuple):
     message: RawMessage
     since: float
+    width: int
 
 
 class _Backlog:
@@ -51,17 +54,17 @@ class _Backlog:
         """s that the oldest message has waited."""
         return monotonic() - self._items[0].since if self._items else 0.0
 
-    def offer(self, message: RawMessage) -> bool:
+    def offer(self, message: RawMessage, width: int = 0) -> bool:
         fits = self._bytes + len(message.data) <= MAX_BACKLOG_BYTES
         if fits:
-            self._items.append(_Waiting(message, monotonic()))
+            self._items.append(_Waiting(message, monotonic(), width))
             self._bytes += len(message.data)
         return fits
 
-    def take(self) -> RawMessage:
-        message = self._items.popleft().message
-        self._bytes -= len(message.data)
-        return message
+    def take(self) -> _Waiting:
+        waiting = self._items.popleft()
+        self._bytes -= len(waiting.message.data)
+        return waiting
 
 
 class Recording:
@@ -74,6 +77,8 @@ class Recording:
         self.fault = refusal
         self.finished = threading.Event()
         """Set once nothing more will be written."""
+        self.size = 0
+        """Bytes, once it is saved."""
         self._lost: Counter[str] = Counter()
         self._own, self._view = _Backlog(), _Backlog()
         self._closing = False
@@ -105,12 +110,12 @@ class Recording:
                 self.close(PavError(f"Writing to {self.path} falls too far behind", _FASTER_DISK))
             self._changed.notify()
 
-    def put_view(self, message: RawMessage) -> None:
-        """A message that only a replay needs, such as a camera's frame."""
+    def put_view(self, message: RawMessage, width: int = 0) -> None:
+        """A message that only a replay needs. With a `width`, a camera's frame to keep as `small_frame`."""
         with self._changed:
             if self._closing or self.fault:
                 return
-            if len(message.data) > MAX_MESSAGE_BYTES or not self._view.offer(message):
+            if len(message.data) > MAX_MESSAGE_BYTES or not self._view.offer(message, width):
                 self._lost[message.topic] += 1
             self._changed.notify()
 
@@ -148,9 +153,10 @@ class Recording:
         recording = self.path / f"{self.path.name}_0.mcap"
         with McapFile(recording) as file:
             time, flushed = 0, 0.0
-            while (message := self._next()) or not self._drained():
-                if message:
-                    file.write(message)
+            while (waiting := self._next()) or not self._drained():
+                if waiting:
+                    message = waiting.message
+                    file.write(small_frame(message, waiting.width) if waiting.width else message)
                     time = max(time, message.time)
                 if monotonic() - flushed > FLUSH_PERIOD / 2:
                     file.flush()
@@ -163,17 +169,17 @@ class Recording:
                 file.write(RawMessage.of_pav(messages.LOSSES_TOPIC, time, losses))
             file.finish(sync=True)
         write_metadata(self.path, [recording])
-        sync_folder(self.path)
-        sync_folder(self.path.parent)
+        sync(self.path.parent)
+        self.size = recording.stat().st_size
 
     def _drained(self) -> bool:
         with self._changed:
             return self._closing and not self._own and not self._view
 
-    def _next(self) -> RawMessage | None:
+    def _next(self) -> _Waiting | None:
         with self._changed:
             self._changed.wait_for(lambda: self._own or self._view or self._closing, FLUSH_PERIOD / 2)
             while self._view.delay > MAX_VIEW_DELAY:
-                self._lost[self._view.take().topic] += 1
+                self._lost[self._view.take().message.topic] += 1
             backlog = self._own or self._view
             return backlog.take() if backlog else None

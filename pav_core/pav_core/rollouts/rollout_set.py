@@ -6,20 +6,45 @@ import tempfile
 import weakref
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from pav_core.records.arrays import Floats, Indices
-from pav_core.records.episode import EpisodeInfo, EpisodeRecord
+from pav_core.records.episode import LABELLED, Boundary, Decision, EpisodeInfo, EpisodeRecord
 from pav_core.records.errors import PavError
-from pav_core.records.limits import MAX_ACTION_DIM, MAX_CONTEXT_DIM, MAX_STRIDE, MAX_TRAINING_CHUNK_LENGTH
+from pav_core.records.limits import (
+    MAX_ACTION_DIM,
+    MAX_CONTEXT_DIM,
+    MAX_STATE_DIM,
+    MAX_TRAINING_CHUNK_LENGTH,
+    check_size,
+)
 from pav_core.rollouts.batch import NOWHERE, Batch
-from pav_core.rollouts.episode_arrays import EpisodeArrays, UnusableEpisode, hold_last, lay_out
+from pav_core.rollouts.mixture import check_mixture
 
 _SWEEP_EPISODES = 32
 _log = logging.getLogger(__name__)
+
+
+class UnusableEpisode(PavError):
+    """The cause completes the words "episodes that ..."."""
+
+
+@dataclass(frozen=True)
+class EpisodeArrays:
+    """The fields of `Batch` for one episode, with boundaries counted from its first. Contexts go apart."""
+
+    terminal: int
+    states: Floats
+    steps: Indices
+    start: Indices
+    chunks: Floats
+    proposed: Indices
+    executed: Indices
+    reached: Indices
 
 
 class RolloutSet:
@@ -32,7 +57,7 @@ class RolloutSet:
     def __init__(self, records: Iterable[EpisodeRecord], cache_folder: Path | None = None) -> None:
         self._cache = tempfile.TemporaryFile(dir=cache_folder)  # noqa: SIM115 (lives as long as the set)
         weakref.finalize(self, self._cache.close)
-        self._shared: dict[str, int | str] = {}
+        self._shared: dict[str, int] = {}
         self._cached_rows = 0
         read = sorted(self._read(records), key=lambda episode: _identity(episode[0]))
         self._cache.flush()
@@ -40,12 +65,13 @@ class RolloutSet:
         self.success = np.array([success for _, success, _, _ in read])
         self._cache_row = np.array([row for _, _, row, _ in read])
         episodes = [arrays for *_, arrays in read]
-        self.stride = int(self._shared["stride"])
-        self.context_dim = int(self._shared["context width"])
-        self.action_dim = int(self._shared["action width"])
+        self.stride = self.infos[0].stride
+        self.context_dim = self._shared["context width"]
+        self.action_dim = self._shared["action width"]
         native = any(info.action_space.startswith("native") for info in self.infos)
         self.joint_targets = not native and self._shared["state width"] == self.action_dim
-        self.policy_fingerprint = str(self._shared.get("policy fingerprint", ""))
+        self.policy_fingerprint = max(info.policy_fingerprint for info in self.infos)
+        self.context_source = self.infos[0].context_source
         self.chunk_length = max(episode.chunks.shape[1] for episode in episodes)
         self._index(episodes)
 
@@ -94,16 +120,23 @@ class RolloutSet:
         self, records: Iterable[EpisodeRecord]
     ) -> Iterator[tuple[EpisodeInfo, bool, int, EpisodeArrays]]:
         left_out: Counter[tuple[str, str]] = Counter()
+        infos = []
         for record in records:
             try:
                 arrays, contexts = lay_out(record)
             except UnusableEpisode as reason:
                 left_out[reason.cause, reason.remedy] += 1
                 continue
-            self._check_fit(record.info, arrays, contexts)
+            infos.append(record.info)
+            try:
+                self._check_fit(record.info, arrays, contexts)
+            except PavError:
+                check_mixture(infos)  # The likelier cause of other sizes.
+                raise
             yield record.info, record.outcome == "success", self._cached_rows, arrays
             self._cache.write(contexts.data)
             self._cached_rows += len(contexts)
+        check_mixture(infos)
         if not self._cached_rows:
             causes = "; ".join(f"{count} {cause}" for (cause, _), count in left_out.most_common())
             remedy = (
@@ -117,8 +150,7 @@ class RolloutSet:
         sizes = {
             "context width": (contexts.shape[1], MAX_CONTEXT_DIM),
             "action width": (arrays.chunks.shape[2], MAX_ACTION_DIM),
-            "state width": (arrays.states.shape[1], MAX_ACTION_DIM),
-            "stride": (info.stride, MAX_STRIDE),
+            "state width": (arrays.states.shape[1], MAX_STATE_DIM),
         }
         for name, (size, limit) in (
             sizes | {"chunk length": (arrays.chunks.shape[1], MAX_TRAINING_CHUNK_LENGTH)}
@@ -128,12 +160,11 @@ class RolloutSet:
                     f"Episode {info.episode_id} has {name} {size}, outside 1 to {limit}",
                     "Leave that episode out",
                 )
-        own: dict[str, int | str] = {"policy fingerprint": info.policy_fingerprint}
-        for name, value in (own | {name: size for name, (size, _) in sizes.items()}).items():
-            if value and self._shared.setdefault(name, value) != value:
+        for name, (size, _) in sizes.items():
+            if self._shared.setdefault(name, size) != size:
                 raise PavError(
-                    f"Episode {info.episode_id} has {name} {value}, and earlier ones {self._shared[name]}",
-                    "Use episodes of one policy and one stride: a verifier serves no more",
+                    f"Episode {info.episode_id} has {name} {size}, and earlier ones {self._shared[name]}",
+                    "Use episodes of one policy and one robot: a verifier serves no more",
                 )
 
     def _index(self, episodes: list[EpisodeArrays]) -> None:
@@ -158,6 +189,70 @@ class RolloutSet:
                 for episode in episodes
             ]
         )
+
+
+def lay_out(record: EpisodeRecord) -> tuple[EpisodeArrays, Floats]:
+    """The episode's arrays, and the contexts of its observed boundaries, (N, C)."""
+    if record.outcome not in LABELLED:
+        raise UnusableEpisode("are not labelled success or failure", "Label them with `pav label`")
+    check_size("stride", stride := record.info.stride)
+    decisions = sorted(record.decisions, key=lambda decision: decision.step)
+    end = max([0, *record.boundaries, *(executed.step + 1 for executed in record.steps)])
+    following = [*(decision.step for decision in decisions), end][1:]
+    lengths = np.array(
+        [max(0, min(d.choice.horizon, stop - d.step)) for d, stop in zip(decisions, following, strict=True)]
+    )
+    if not (lengths >= stride).any():
+        raise UnusableEpisode("hold no whole executed block", "Record with horizons of at least one block")
+
+    seen: dict[int, Decision | Boundary] = {d.step: d for d in decisions if d.context is not None}
+    seen |= {step: boundary for step, boundary in record.boundaries.items() if boundary.context is not None}
+    kept = [index for index, decision in enumerate(decisions) if decision.step in seen]
+    queries, lengths_kept = [decisions[index] for index in kept], lengths[kept]
+    # The executor records the context at each query. Only encoding adds those in between.
+    between = {d.step + stride for d, length in zip(decisions, lengths, strict=True) if length > stride}
+    # A user's own loop may have it at the queries alone, with nothing to encode.
+    is_encoded = (between | {end}) & seen.keys() or record.info.action_space.startswith("native")
+    if not ((lengths_kept >= stride).any() and is_encoded):
+        raise UnusableEpisode(
+            "lack a context after their blocks",
+            "Add it with `pav encode DIR`, and --policy POLICY if the policy gives its own",
+        )
+
+    steps = sorted(seen)
+    rows = {step: row for row, step in enumerate(steps)}
+    longest = max(stride, *(len(query.actions) for query in queries))
+    reached = np.full((len(queries), longest // stride), NOWHERE)
+    for blocks, query, length in zip(reached, queries, lengths_kept, strict=True):
+        for block, done in enumerate(range(0, min(length, len(blocks) * stride), stride)):
+            blocks[block] = rows.get(query.step + min(done + stride, length), NOWHERE)
+    try:
+        contexts = np.array([seen[step].context for step in steps], dtype=np.float32)
+        states = np.array([seen[step].state for step in steps], dtype=np.float32)
+        chunks = np.array([hold_last(query.actions, longest) for query in queries], dtype=np.float32)
+        if not all(np.isfinite(values).all() for values in (contexts, states, chunks)):
+            raise ValueError("not finite")
+    except ValueError:
+        raise UnusableEpisode(
+            "hold a misshapen or non-finite context, state or chunk", "Encode or record them again"
+        ) from None
+    proposed = np.array([len(query.actions) // stride for query in queries])
+    arrays = EpisodeArrays(
+        terminal=rows.get(end, NOWHERE),
+        states=states,
+        steps=np.array(steps),
+        start=np.array([rows[query.step] for query in queries]),
+        chunks=chunks,
+        proposed=proposed,
+        executed=np.minimum(lengths_kept // stride, proposed),
+        reached=reached,
+    )
+    return arrays, contexts
+
+
+def hold_last(chunks: Floats, length: int) -> Floats:
+    """(..., H, A) to (..., length, A), by repeating the last action."""
+    return chunks[..., np.minimum(np.arange(length), chunks.shape[-2] - 1), :]
 
 
 def initial_state(info: EpisodeInfo) -> str:

@@ -4,28 +4,33 @@ The readers of `rosbags` refuse a file that was not closed, and bound no size, s
 libraries themselves.
 """
 
+import json
+import re
 import shutil
 import sqlite3
 import struct
 import zlib
 from collections.abc import Collection, Iterator
-from contextlib import closing
-from dataclasses import dataclass, replace
-from io import SEEK_END
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from io import SEEK_END, BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import lz4.frame
 import zstandard
+from mcap.data_stream import ReadDataStream
 from mcap.exceptions import EndOfFile, RecordLengthLimitExceeded
+from mcap.opcode import Opcode
 from mcap.reader import SeekingReader
 from mcap.records import Channel, Chunk, McapRecord, Message, Schema
-from mcap.stream_reader import StreamReader, breakup_chunk
+from mcap.stream_reader import StreamReader
 from mcap.summary import Summary
 from mcap.writer import MCAP0_MAGIC
-from ruamel.yaml import YAML, YAMLError
 
+from pav_core.records.errors import PavError
+from pav_core.records.settings import read_yaml
 from pav_core.rollouts.layout import (
     MAX_MESSAGE_BYTES,
     MAX_METADATA_BYTES,
@@ -41,6 +46,12 @@ _MAX_CHUNK_BYTES = 2 * MAX_MESSAGE_BYTES
 _MAX_EXPANSION = 1000
 _TOO_LARGE = f"holds a message larger than {MAX_MESSAGE_BYTES >> 20} MiB"
 _FOOTER = struct.Struct("<QQI8s")  # summary start, summary offset start, checksum, magic
+_RECORD = struct.Struct("<BQ")  # opcode, length
+_MESSAGE = struct.Struct("<HIQQ")  # channel, sequence, log time, publish time
+_OWN_METADATA = re.compile(
+    rb'rosbag2_bagfile_information:\n  relative_file_paths: (\["[^\n]*)\n.*  version: 5\n', re.S
+)
+"""As `writer` lays it out. Parsing it as YAML would take longer than reading a small episode."""
 
 
 class RawMessage(NamedTuple):
@@ -78,16 +89,15 @@ def list_files(bag: Path) -> Listing:
     names = {path.name for path in bag.iterdir() if is_storage_file(path.name)}
     fault = ""
     try:
-        with (bag / METADATA).open("rb") as file:
-            metadata = YAML(typ="safe").load(file.read(MAX_METADATA_BYTES))
-        listed = {Path(name).name for name in metadata["rosbag2_bagfile_information"]["relative_file_paths"]}
-        names |= {name for name in listed if name.removesuffix(".zstd") not in names}
+        listed = {Path(name).name for name in _listed_files(bag / METADATA)}
+        names |= {name for name in listed if not {name.removesuffix(".zstd"), f"{name}.zstd"} & names}
     except FileNotFoundError:
         fault = f"{METADATA} is missing"
-    except (OSError, YAMLError, LookupError, TypeError, ValueError, RecursionError):
+    except (OSError, PavError, LookupError, TypeError, ValueError, RecursionError):
         fault = f"{METADATA} is unreadable"
-    # `ros2 bag play` leaves an unpacked copy beside a compressed file.
-    names -= {name.removesuffix(".zstd") for name in names if name.endswith(".zstd")}
+    # Packing and `ros2 bag play` both leave a file in two forms, and either may have been interrupted.
+    for name in [name for name in names if f"{name}.zstd" in names]:
+        names.remove(f"{name}.zstd" if _is_whole(bag / name) else name)
     numbers = {addition_number(name) for name in names}
     gaps = set(range(1, max(numbers, default=0))) - numbers
     names |= {addition_name(number, part_of_bag=True) for number in gaps}
@@ -107,7 +117,15 @@ def read_file(path: Path, topics: Collection[str]) -> Iterator[RawMessage]:
     except _Fault as fault:
         raise Damage(f"{path.name} {fault}") from None
     except Exception as error:  # Corrupt bytes raise errors of any kind in the decoders.
-        raise Damage(f"{path.name} is unreadable ({error!s:.100})") from None
+        raise Damage(f"{path.name} is unreadable ({str(error) or type(error).__name__:.100})") from None
+
+
+def topics_of(path: Path) -> set[str] | None:
+    """Those that an MCAP file's index names; None without an intact one."""
+    with suppress(Exception), path.open("rb") as file:  # As in `read_file`.
+        if (summary := read_summary(file)) and summary.channels:
+            return {channel.topic for channel in summary.channels.values()}
+    return None
 
 
 def read_summary(file: BinaryIO) -> Summary | None:
@@ -126,13 +144,37 @@ def read_summary(file: BinaryIO) -> Summary | None:
     return SeekingReader(file, record_size_limit=_MAX_CHUNK_BYTES).get_summary()
 
 
+def _listed_files(metadata: Path) -> Any:
+    with metadata.open("rb") as file:
+        if own := _OWN_METADATA.fullmatch(file.read(MAX_METADATA_BYTES)):
+            return json.loads(own[1])
+    content = read_yaml(metadata, aliases=True, max_bytes=MAX_METADATA_BYTES, max_nesting=16)
+    return content["rosbag2_bagfile_information"]["relative_file_paths"]
+
+
+def _is_whole(path: Path) -> bool:
+    """Whether a storage file is as long as it says."""
+    with suppress(OSError, struct.error), path.open("rb") as file:
+        if path.suffix == ".db3":
+            page_size, pages = struct.unpack(">16xH10xI", file.read(32))
+            return bool(0 < pages * (2**16 if page_size == 1 else page_size) <= path.stat().st_size)
+        file.seek(-len(MCAP0_MAGIC), SEEK_END)
+        return file.read() == MCAP0_MAGIC
+    return False
+
+
 def _read(path: Path, topics: Collection[str]) -> Iterator[RawMessage]:
     path.stat()  # SQLite has no error of its own for a missing file.
     if path.suffix == ".zstd":
         with TemporaryDirectory() as scratch:
             unpacked = Path(scratch, path.stem)
             _unpack_file(path, unpacked)
-            yield from _read(unpacked, topics)
+            if _is_whole(unpacked):
+                yield from _read(unpacked, topics)
+            else:
+                with suppress(Damage):
+                    yield from read_file(unpacked, topics)
+                raise EndOfFile
     elif (log := Path(f"{path}-wal")).exists():
         # The newest messages of an unclosed database are in its log, and reading that changes both files.
         with TemporaryDirectory() as scratch:
@@ -163,11 +205,9 @@ def _read_sqlite(uri: str, topics: Collection[str]) -> Iterator[RawMessage]:
     with closing(sqlite3.connect(uri, uri=True)) as database:
         database.execute("PRAGMA writable_schema = ON")  # Lets a cut file be read as far as it goes.
         for topic, type_name, time, data in database.execute(query, (MAX_MESSAGE_BYTES, *topics)):
-            if data and data.startswith(zstandard.FRAME_HEADER):
-                data = _decompress("zstd", data, MAX_MESSAGE_BYTES + 1)
-            if data is None or len(data) > MAX_MESSAGE_BYTES:
+            if data is None:
                 raise _Fault(_TOO_LARGE)
-            yield RawMessage(topic, type_name, time, data)
+            yield RawMessage(topic, type_name, time, _unpack_message(data))
 
 
 def _read_mcap(file: BinaryIO, topics: Collection[str]) -> Iterator[RawMessage]:
@@ -175,14 +215,22 @@ def _read_mcap(file: BinaryIO, topics: Collection[str]) -> Iterator[RawMessage]:
     schemas, channels = (summary.schemas, summary.channels) if summary else ({}, {})
     for outer in _mcap_records(file, summary, topics):
         for record in _open_chunk(outer) if isinstance(outer, Chunk) else [outer]:
-            if isinstance(record, Schema):
+            if isinstance(record, Message):
+                if (channel := channels[record.channel_id]).topic in topics:
+                    data = _unpack_message(record.data)
+                    yield RawMessage(channel.topic, schemas[channel.schema_id].name, record.log_time, data)
+            elif isinstance(record, Schema):
                 schemas[record.id] = record
             elif isinstance(record, Channel):
                 channels[record.id] = record
-            elif isinstance(record, Message) and (channel := channels[record.channel_id]).topic in topics:
-                if len(record.data) > MAX_MESSAGE_BYTES:
-                    raise _Fault(_TOO_LARGE)
-                yield RawMessage(channel.topic, schemas[channel.schema_id].name, record.log_time, record.data)
+
+
+def _unpack_message(data: bytes) -> bytes:
+    if data.startswith(zstandard.FRAME_HEADER):  # No CDR message starts so.
+        data = _decompress("zstd", data, MAX_MESSAGE_BYTES + 1)
+    if len(data) > MAX_MESSAGE_BYTES:
+        raise _Fault(_TOO_LARGE)
+    return data
 
 
 def _mcap_records(file: BinaryIO, summary: Summary | None, topics: Collection[str]) -> Iterator[McapRecord]:
@@ -207,13 +255,26 @@ def _mcap_records(file: BinaryIO, summary: Summary | None, topics: Collection[st
             yield chunk
 
 
-def _open_chunk(chunk: Chunk) -> list[McapRecord]:
+def _open_chunk(chunk: Chunk) -> Iterator[McapRecord]:
+    """One record at a time, where the library would build them all first."""
     if chunk.uncompressed_size > _MAX_CHUNK_BYTES:
         raise _Fault(_TOO_LARGE)
     data = _decompress(chunk.compression, chunk.data, chunk.uncompressed_size)
     if len(data) != chunk.uncompressed_size or chunk.uncompressed_crc not in (0, zlib.crc32(data)):
         raise _Fault("is corrupt: a checksum fails")
-    return breakup_chunk(replace(chunk, compression="", data=data))
+    end = 0
+    while end < len(data):
+        opcode, length = _RECORD.unpack_from(data, end)
+        start = end + _RECORD.size
+        if not length or (end := start + length) > len(data):
+            raise _Fault("is corrupt")
+        if opcode == Opcode.MESSAGE:
+            channel, sequence, time, published = _MESSAGE.unpack_from(data, start)
+            yield Message(channel, time, data[start + _MESSAGE.size : end], published, sequence)
+        elif opcode in (Opcode.SCHEMA, Opcode.CHANNEL):
+            yield (Schema if opcode == Opcode.SCHEMA else Channel).read(
+                ReadDataStream(BytesIO(data[start:end]))
+            )
 
 
 def _decompress(compression: str, data: bytes, limit: int) -> bytes:

@@ -11,20 +11,27 @@ from pav_core.robot.sensors import AgeLimits
 
 Topic = Annotated[
     str,
-    BeforeValidator(lambda name: name or ""),
+    BeforeValidator(lambda name: "" if str(name).lower() == "none" else name or ""),
     AfterValidator(lambda name: name.strip() and "/" + name.strip().strip("/")),
 ]
+
+
+def _lower_case(name: object) -> str:
+    return str(name or "").strip().lower()
 
 
 class TopicMap(AgeLimits):
     task: str = Field(min_length=1, description="The task's name")
     instruction: str = Field("", description="What the policy was told; the three known tasks have a default")
-    robot: Annotated[Literal["panda", "fr3"], BeforeValidator(lambda name: str(name).strip().lower())] = (
-        Field("panda", description="Gives the joints' names")
+    robot: Annotated[Literal["panda", "fr3"], BeforeValidator(_lower_case)] = Field(
+        "panda", description="Gives the joints' names"
     )
     front_camera: Topic = Field("/camera/front/image_raw", description="Raw or compressed; empty for none")
     wrist_camera: Topic = Field("/camera/wrist/image_raw", description="Raw or compressed; empty for none")
     side_camera: Topic = Field("/camera/side/image_raw", description="Raw or compressed; empty for none")
+    colour_order: Annotated[Literal["", "rgb", "bgr"], BeforeValidator(_lower_case)] = Field(
+        "", description="rgb or bgr, for cameras whose encoding (8UC3, 8UC4) does not say"
+    )
     joint_states: Topic = Field("/joint_states", description="JointState of the arm")
     finger_states: Topic = Field("", description="JointState of the fingers, if on a topic of their own")
     joint_commands: Topic = Field(

@@ -1,19 +1,25 @@
 """Writing rosbag2 bags: MCAP files, their metadata.yaml, and additions to a finished bag."""
 
-import fcntl
+import json
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from mcap.reader import SeekingReader
 from mcap.writer import CompressionType, Writer
-from ruamel.yaml import YAML
 
-from pav_core.rollouts.layout import METADATA, addition_name, addition_number
+from pav_core.records import files as safely
+from pav_core.records.errors import PavError
+from pav_core.rollouts.layout import (
+    MAX_ADDITIONS,
+    MAX_MESSAGE_BYTES,
+    METADATA,
+    addition_name,
+    addition_number,
+)
 from pav_core.rollouts.messages import TYPES
 from pav_core.rollouts.storage import RawMessage, list_files, read_summary
 
@@ -21,6 +27,8 @@ _LIBRARY = "pav"
 _CHUNK_BYTES = 2**20
 _HUMBLE_METADATA_VERSION = 5
 """Later distributions read it too, while Humble reads nothing later."""
+_PATIENCE = 30.0
+"""s to wait for another run that is adding to the same bag."""
 _LATCHED_QOS = (
     "- {history: 1, depth: 10, reliability: 1, durability: 1, deadline: {sec: 0, nsec: 0}, "
     "lifespan: {sec: 0, nsec: 0}, liveliness: 1, liveliness_lease_duration: {sec: 0, nsec: 0}, "
@@ -49,6 +57,11 @@ class McapFile:
 
     def write(self, message: RawMessage) -> None:
         topic, type_name, time, data = message
+        if len(data) > MAX_MESSAGE_BYTES:
+            raise PavError(
+                f"A message on {topic} is larger than {MAX_MESSAGE_BYTES >> 20} MiB, which no reader takes",
+                "Record smaller pictures",
+            )
         if len(data) > _CHUNK_BYTES // 2:
             self.flush()  # Keeps camera frames out of the chunks that training reads.
         if type_name not in self._schemas:
@@ -73,8 +86,12 @@ class McapFile:
 
 
 def write_metadata(bag: Path, files: Iterable[Path]) -> None:
-    """Describe those of the bag's `files` that have an index, as `ros2 bag reindex` would."""
-    parts: list[dict[str, Any]] = []
+    safely.replace_file(bag / METADATA, metadata_text(files))
+
+
+def metadata_text(files: Iterable[Path]) -> str:
+    """Describe those of a bag's `files` that have an index, as `ros2 bag reindex` would."""
+    parts: dict[str, list[str]] = {}
     counts: Counter[tuple[str, str, str]] = Counter()
     times: list[int] = []
     for path in files:
@@ -83,55 +100,50 @@ def write_metadata(bag: Path, files: Iterable[Path]) -> None:
         if summary and (statistics := summary.statistics):
             span = statistics.message_start_time, statistics.message_end_time
             times += span
-            parts.append({"path": path.name, **_extent(*span, statistics.message_count)})
+            parts[path.name] = _extent(*span, statistics.message_count)
             for key, channel in summary.channels.items():
                 type_name, qos = summary.schemas[channel.schema_id].name, channel.metadata
                 counts[channel.topic, type_name, qos["offered_qos_profiles"]] += (
                     statistics.channel_message_counts[key]
                 )
-    topics = [
-        {
-            "topic_metadata": {
-                "name": name,
-                "type": type_name,
-                "serialization_format": "cdr",
-                "offered_qos_profiles": qos,
-            },
-            "message_count": count,
-        }
-        for (name, type_name, qos), count in counts.items()
+    # JSON is YAML, and written in a hundredth of the time.
+    lines = [
+        f"relative_file_paths: {json.dumps(list(parts), ensure_ascii=False)}",
+        "storage_identifier: mcap",
     ]
-    information = {
-        "version": _HUMBLE_METADATA_VERSION,
-        "storage_identifier": "mcap",
-        **_extent(min(times), max(times), counts.total()),
-        "topics_with_message_count": topics,
-        "compression_format": "",
-        "compression_mode": "",
-        "relative_file_paths": [part["path"] for part in parts],
-        "files": parts,
-    }
-    yaml = YAML(typ="safe")
-    yaml.default_flow_style = False
-    with _replacing(bag / METADATA) as draft:
-        yaml.dump({"rosbag2_bagfile_information": information}, draft)
+    lines += [*_extent(min(times), max(times), counts.total()), "topics_with_message_count:"]
+    for (name, type_name, offered), count in counts.items():
+        topic = {
+            "name": name,
+            "type": type_name,
+            "serialization_format": "cdr",
+            "offered_qos_profiles": offered,
+        }
+        lines += [f"- topic_metadata: {json.dumps(topic)}", f"  message_count: {count}"]
+    lines += ['compression_format: ""', 'compression_mode: ""', "files:"]
+    for name, extent in parts.items():
+        lines += [f"- path: {json.dumps(name, ensure_ascii=False)}", *(f"  {line}" for line in extent)]
+    lines.append(f"version: {_HUMBLE_METADATA_VERSION}")
+    return "\n  ".join(["rosbag2_bagfile_information:", *lines]) + "\n"
 
 
-def add_to_bag(bag: Path, message: RawMessage) -> None:
-    """Add `message` in a new file, which appears whole or not at all. The recording stays as it is.
+def add_to_bag(bag: Path, message: RawMessage, more: Iterable[RawMessage] = ()) -> None:
+    """Add messages in a new file, which appears whole or not at all. The recording stays as it is.
 
     In a bag of PAV's the new file is one more part of the bag. In another's, which may use SQLite or file
     compression, it lies beside the parts, and only PAV reads it.
     """
-    with _opened(bag) as descriptor:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+    with safely.locked(bag, "Try again when it has ended", _PATIENCE):
         files = list_files(bag).files
+        if (number := addition_number(files[-1].name) + 1) > MAX_ADDITIONS:
+            raise PavError(f"{bag} has {MAX_ADDITIONS} added files", "Split its episodes over several bags")
         own = files[0].exists() and _is_own(files[0])
-        path = bag / addition_name(addition_number(files[-1].name) + 1, part_of_bag=own)
-        with _replacing(path) as draft, McapFile(draft) as file:
+        path = bag / addition_name(number, part_of_bag=own)
+        with safely.replacing(path) as draft, McapFile(draft) as file:
             file.write(message)
-            file.finish(sync=True)
-        sync_folder(bag)
+            for another in more:
+                file.write(another)
+            file.finish(sync=False)
         if own:
             with suppress(OSError):  # The addition holds without it; the next one brings it up to date.
                 write_metadata(bag, [*filter(Path.exists, files), path])
@@ -139,8 +151,7 @@ def add_to_bag(bag: Path, message: RawMessage) -> None:
 
 def sync_folder(folder: Path) -> None:
     """Return only once the names in `folder` are on the disk."""
-    with _opened(folder) as descriptor:
-        os.fsync(descriptor)
+    safely.sync(folder)
 
 
 def _is_own(recording: Path) -> bool:
@@ -151,33 +162,14 @@ def _is_own(recording: Path) -> bool:
         return SeekingReader(file).get_header().library == _LIBRARY
 
 
-@contextmanager
-def _opened(folder: Path) -> Iterator[int]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    """A hidden draft that takes the place of `path` in one step, once it is complete."""
-    draft = path.with_name(f".{path.name}.draft")
-    draft.unlink(missing_ok=True)
-    try:
-        yield draft
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _extent(start: int, end: int, count: int) -> dict[str, Any]:
-    return {
-        "starting_time": {"nanoseconds_since_epoch": start},
-        "duration": {"nanoseconds": end - start},
-        "message_count": count,
-    }
+def _extent(start: int, end: int, count: int) -> list[str]:
+    return [
+        "starting_time:",
+        f"  nanoseconds_since_epoch: {start}",
+        "duration:",
+        f"  nanoseconds: {end - start}",
+        f"message_count: {count}",
+    ]
 
 
 @cache

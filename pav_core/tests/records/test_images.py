@@ -12,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pav_core.records.errors import PavError
-from pav_core.records.images import decode, policy_image, resize_with_pad
+from pav_core.records.framing import Framing
+from pav_core.records.images import decode, frame_picture, policy_image, resize_with_pad
 
 ORANGE = (250, 120, 10)
 # Orange in BT.601's studio range.
@@ -83,6 +84,22 @@ def test_a_picture_is_centred_on_black(size, rows, columns):
     assert list(zip(lit.min(axis=0), lit.max(axis=0), strict=True)) == [rows, columns]
 
 
+def test_a_compressed_mosaic_gives_the_raw_one_s_colours():
+    mosaic = raw("bayer_rggb8", [(250, 120), (120, 10)])
+    png = cv2.imencode(".png", np.frombuffer(mosaic.data, np.uint8).reshape(4, 4))[1]
+    assert np.array_equal(
+        decode(SimpleNamespace(format="bayer_rggb8; png compressed ", data=png)), decode(mosaic)
+    )
+
+
+def test_without_antialiasing_pixels_are_sampled_and_with_it_averaged():
+    stripes = np.zeros((24, 48, 3), np.uint8)
+    stripes[:, 1::3] = 255
+    sampled = frame_picture(stripes, Framing(height=16, width=16, padding="top_left", antialias=False))
+    assert (sampled[:8].max(), sampled[8:].min()) == (0, 255)
+    assert frame_picture(stripes, Framing(height=16, width=16, padding="none"))[:, 1:-1].max() == 85
+
+
 def test_a_picture_of_the_policy_s_size_passes_unchanged():
     picture = np.random.default_rng(0).integers(0, 256, (224, 224, 3), dtype=np.uint8)
     assert np.array_equal(resize_with_pad(picture), picture)
@@ -92,6 +109,9 @@ def test_a_picture_of_the_policy_s_size_passes_unchanged():
     ("message", "words"),
     [
         (raw("16UC1", [(0,) * 4]), "'16UC1' is not supported"),
+        (raw("8UC3", [(0,) * 6]), "'8UC3' does not say the order"),
+        (compressed("8UC3; jpeg compressed ", ".jpg", 9), "does not say the order"),
+        (compressed("yuv422; jpeg compressed ", ".jpg", 9), "'yuv422; jpeg compressed ' is not supported"),
         (raw("rgb8", [(0,) * 4]), "no 4x4 rgb8 image"),
         (raw("mono8", [(0, 0)], width=4098), "4098x4 pixels"),
         (raw("rgb8", [()], width=0), "0x4 pixels"),

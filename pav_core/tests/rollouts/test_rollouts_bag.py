@@ -75,9 +75,9 @@ def test_a_bag_of_format_1_opens():
 
 def test_a_later_format_is_named_and_not_misread(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(messages, "FORMAT_VERSION", 2)
-        path = write_episode(tmp_path, make_record())
-    with pytest.raises(PavError, match="format version 2, which needs a newer PAV"):
+        patch.setattr(messages, "FORMAT_VERSION", 3)
+        path = write_episode(tmp_path, make_record(baseline=10))
+    with pytest.raises(PavError, match="format version 3, which needs a newer PAV"):
         read_episode(path)
 
 
@@ -204,6 +204,7 @@ FORMS = {
     "jazzy, sqlite": {"storage": "sqlite3"},
     "jazzy, split": {"parts": 12},
     "jazzy, chunk compression": {"compression": "storage"},
+    "jazzy, message compression": {"compression": "message"},
     "jazzy, file compression": {"compression": "file"},
 }
 
@@ -247,6 +248,28 @@ def test_a_split_bag_without_its_first_part_takes_labels(tmp_path):
     (path / "session_0.mcap").unlink()
     set_label(path, "failure", "e2")
     assert read_bag(path).episode("e2").record.outcome == "failure"
+
+
+@pytest.mark.parametrize("storage", ["mcap", "sqlite3"])
+@pytest.mark.parametrize("half_written", ["packed", "unpacked"])
+def test_of_a_part_that_is_there_twice_the_whole_one_is_read(tmp_path, storage, half_written):
+    sent = list(episode_messages(make_record(), START))
+    path = write_foreign_bag(tmp_path / "session", sent, storage=storage, compression="file", parts=2)
+    (packed,) = path.glob("session_1.*")
+    packed.with_suffix("").write_bytes(zstandard.decompress(packed.read_bytes()))
+    cut(packed if half_written == "packed" else packed.with_suffix(""), 0.5)
+    assert read_bag(path).damage == ""
+    assert_same(read_episode(path), make_record())
+    if half_written == "packed":
+        packed.with_suffix("").unlink()
+        assert read_bag(path).damage == f"{packed.name} is cut short"
+
+
+def test_metadata_that_stands_for_a_trillion_values_is_passed_over(tmp_path):
+    path = write_episode(tmp_path, make_record())
+    merges = "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(40))
+    (path / "metadata.yaml").write_text("a0: &a0 {x: 1}\n" + merges)
+    assert (read_bag(path).damage, read_episode(path).outcome) == ("metadata.yaml is unreadable", "success")
 
 
 def test_messages_left_in_sqlites_write_ahead_log_are_read(tmp_path):

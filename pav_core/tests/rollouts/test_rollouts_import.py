@@ -1,17 +1,23 @@
 """Bags with only cameras, joints and commands."""
 
+import os
+import tracemalloc
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
 from foreign_bags import START, array, build, header, image, joint_state, raw, trajectory, write_foreign_bag
-from rollout_samples import cut, digests
+from rollout_samples import assert_same, cut, digests
 
 from pav_core.cli.main import main
 from pav_core.records.errors import PavError
+from pav_core.records.files import claim
+from pav_core.records.settings import load_settings
 from pav_core.robot.franka import HOME, PANDA
-from pav_core.rollouts.bag import read_episode
+from pav_core.rollouts.bag import read_episode, write_episode
 from pav_core.rollouts.commands import episode_actions
-from pav_core.rollouts.importing import imported_episodes
+from pav_core.rollouts.importing import import_bag, imported_episodes
 from pav_core.rollouts.topic_map import TopicMap
 
 TICK = 10**9 // 15
@@ -113,6 +119,81 @@ def test_a_cut_bag_is_not_taken_for_a_short_episode(tmp_path):
     cut(path / "day_1.mcap", 0.5)
     with pytest.raises(PavError, match=r"day_1\.mcap is cut short"):
         list(imported_episodes(path, TopicMap(task="place_cube")))
+
+
+def topic_map(tmp_path, **changes):
+    return load_settings(TopicMap, tmp_path / "map.yaml").model_copy(update=changes)
+
+
+def test_runs_of_one_name_and_second_stay_apart_and_an_earlier_import_is_known(tmp_path, import_bags, capsys):
+    for number, start in enumerate([2.1, 2.4, 2.8]):
+        bag = write_foreign_bag(
+            tmp_path / f"bags/run{number}/recording", run_of(5 + number, int(start * 1e9))
+        )
+    (record,) = imported_episodes(bag, topic_map(tmp_path))
+    record.info = replace(record.info, episode_id="recording-19700101-000002")
+    write_episode(tmp_path / "out", record)
+    assert import_bags() == 0
+    assert "Wrote 2 unlabelled episodes" in capsys.readouterr().out
+    assert sorted(len(read_episode(path).steps) for path in (tmp_path / "out").iterdir()) == [5, 6, 7]
+    with claim(tmp_path / "out"):
+        assert import_bags() == 1
+    assert f"in use by another run, process {os.getpid()}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("storage", ["mcap", "sqlite3"])
+def test_a_bag_written_topic_by_topic_gives_the_same_episode(tmp_path, import_bags, storage):
+    ordered = write_foreign_bag(tmp_path / "ordered" / "day", run_of(12))
+    by_topic = sorted(run_of(12), key=lambda message: message.topic)
+    write_foreign_bag(tmp_path / "bags" / "day", by_topic, storage=storage, parts=2)
+    assert import_bags() == 0
+    (written,) = (tmp_path / "out").iterdir()
+    assert_same(read_episode(written, images=True), *imported_episodes(ordered, topic_map(tmp_path)))
+
+
+def test_a_hole_in_the_recording_is_named_and_never_bridged(tmp_path, import_bags, caplog):
+    sent = [message for message in run_of(45) if not 8 * TICK <= message.time - START < 38 * TICK]
+    bag = write_foreign_bag(tmp_path / "day", sent)
+    with pytest.raises(PavError, match=r"a hole of 2\.1 s after step 7, .* 0\.30 rad.*episode_gap: 1\.8"):
+        list(imported_episodes(bag, topic_map(tmp_path, episode_gap=None)))
+    split = imported_episodes(bag, topic_map(tmp_path, episode_gap=1.8))
+    assert [len(record.steps) for record in split] == [8, 7]
+    assert "nothing was recorded for 2.0 s" in caplog.text
+
+
+def test_a_pause_in_which_the_arm_stands_is_no_hole(tmp_path, import_bags):
+    late = START + 8 * TICK
+    sent = [each._replace(time=each.time + 10**9 * (each.time >= late)) for each in run_of(12)]
+    (record,) = imported_episodes(write_foreign_bag(tmp_path / "day", sent), topic_map(tmp_path))
+    assert len(record.steps) == 12
+
+
+def test_an_unknown_order_of_colours_is_asked_for(tmp_path, import_bags):
+    frame = raw("/cam/red", 0, image([0, 0, 255], "8UC3"))
+    sent = [frame._replace(time=each.time) if each.topic == frame.topic else each for each in run_of(5)]
+    bag = write_foreign_bag(tmp_path / "day", sent)
+    with pytest.raises(PavError, match=r"'8UC3', which does not say the order .*colour_order: bgr"):
+        list(imported_episodes(bag, topic_map(tmp_path)))
+    for order, colour in (("bgr", [255, 0, 0]), ("rgb", [0, 0, 255])):
+        (record,) = imported_episodes(bag, topic_map(tmp_path, colour_order=order))
+        assert list(record.boundaries[0].images["front"][112, 112]) == colour
+
+
+@pytest.mark.parametrize("key", ["front_camera", "joint_states", "joint_commands"])
+def test_a_mistyped_topic_is_answered_with_those_that_are_there(tmp_path, import_bags, key):
+    bag, right = write_foreign_bag(tmp_path / "day", run_of(5)), getattr(topic_map(tmp_path), key)
+    with pytest.raises(PavError, match=rf"nothing on /typo: .* unused topics are {right}\.$"):
+        list(imported_episodes(bag, topic_map(tmp_path, **{key: "/typo"})))
+
+
+def test_pictures_do_not_pile_up_in_memory(tmp_path, import_bags):
+    bag = write_foreign_bag(tmp_path / "day", run_of(100, command=lambda step: array(pose(step))))
+    topics = topic_map(tmp_path)
+    tracemalloc.start()
+    (written,) = import_bag(bag, topics, tmp_path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.7 * len(read_episode(written).boundaries) * 3 * 224 * 224 * 3
 
 
 def first_joint(commands, **settings):

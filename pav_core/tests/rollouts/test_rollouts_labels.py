@@ -3,6 +3,7 @@
 import csv
 import itertools
 import os
+import resource
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -117,6 +118,7 @@ SHEETS = {
     "unicode text": "episode_id\tlabel\r\na\tsuccess\r\nb\tfailure\r\n".encode("utf-16"),
     "titled": b'Tuesday, rig 2\n,,\n,outcome,bag\n\n,success,"a"\n,,\n,failure,b/\n',
     "typed": b"episode, label\r A , success \rb, fail\ra, success",
+    "notes first": b"note,episode_id,label\n#2 slipped,a,success\n# a comment\n,b,failure\n",
     "answers": b"id,episode_id,success\n1,a,TRUE\n2,b,0\n",
     "notes on two lines": b'episode_id,note,label\na,"c,failure\nc,failure",success\nb,,failure\n',
 }
@@ -188,3 +190,21 @@ def test_an_unchanged_export_changes_nothing_and_is_not_overwritten(tmp_path, ca
     ]
     assert "labels 3 episodes; 0 of them changed" in capsys.readouterr().out
     assert digests(tmp_path / "bags") == before
+
+
+def test_a_comment_that_looks_like_a_row_is_named(bags, tmp_path, caplog):
+    (tmp_path / "labels.csv").write_text("episode_id,label\n#a,failure\n# by me, on Tuesday\nb,success\n")
+    assert import_labels(bags, tmp_path / "labels.csv") == (1, 1)
+    assert all(f"line {line} starts with #" in caplog.text for line in (2, 3))
+
+
+def test_a_failed_export_keeps_the_earlier_sheet(bags, tmp_path):
+    (sheet := tmp_path / "labels.csv").write_text("an afternoon's labels")
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, before[1]))
+    try:
+        with pytest.raises(OSError, match=r"File too large: .*labels\.csv"):
+            export_labels(bags, sheet)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert sheet.read_text() == "an afternoon's labels"

@@ -1,12 +1,14 @@
 """What the recorder does when an episode's messages stop or go astray."""
 
+import numpy as np
 import pytest
-from foreign_bags import START
-from rollout_samples import assert_same, digests, make_record
+from foreign_bags import START, image, raw
+from rollout_samples import assert_same, digests, make_detailed_record, make_record
 
+from pav_core.records.images import decode
 from pav_core.rollouts import messages
 from pav_core.rollouts import recorder as recorder_module
-from pav_core.rollouts.bag import episode_messages, read_episode, write_episode
+from pav_core.rollouts.bag import episode_messages, read_bag, read_episode, write_episode
 from pav_core.rollouts.layout import MAX_MESSAGE_BYTES
 from pav_core.rollouts.recorder import Recorder
 from pav_core.rollouts.recording import State
@@ -74,3 +76,31 @@ def test_an_oversized_frame_is_counted_and_a_malformed_message_left_out(recorder
     assert settle(recorder, feed(recorder, [end]))[0] == State.SAVED
     assert recording.lost == {"/camera": 1}
     assert_same(read_episode(recording.path), make_record())
+
+
+@pytest.mark.parametrize("late", [messages.CHECK_TOPIC, messages.CHOICE_TOPIC, messages.DETAILS_TOPIC])
+def test_the_bag_stays_open_for_a_straggler_of_format_2(recorder, late):
+    sent = sorted(episode_messages(make_detailed_record(), START), key=lambda message: message.topic == late)
+    recording = feed(recorder, sent)
+    assert settle(recorder, recording)[0] == State.SAVED
+    assert_same(read_episode(recording.path), make_detailed_record())
+
+
+def test_what_no_reader_would_take_fails_the_episode_at_once(recorder):
+    start, boundary, *_ = episode_messages(make_record(context_dim=10**6), START)
+    assert "context width is 1,000,000" in str(feed(recorder, [start, boundary]).fault)
+
+
+def test_frames_are_kept_as_small_jpegs_and_the_rate_of_recording_is_measured(recorder):
+    *running, end = episode_messages(make_record(steps=90), START)
+    recording = feed(recorder, running)
+    depth = raw("/depth", START, image([1, 2], "16UC1", (480, 640)))
+    for frame in (raw("/camera", START, image([10, 120, 250], "bgr8", (480, 640))), depth):
+        recorder.put_view(frame, width=320)
+    assert settle(recorder, feed(recorder, [end]))[0] == State.SAVED
+    jpeg, unchanged = read_bag(recording.path).messages(["/camera", "/camera/compressed", "/depth"])
+    picture = decode(messages.deserialize(jpeg.data, jpeg.type_name))
+    assert (jpeg.topic, picture.shape, unchanged) == ("/camera/compressed", (240, 320, 3), depth)
+    assert np.abs(picture.astype(int) - (250, 120, 10)).max() <= 3
+    size = (recording.path / "one_0.mcap").stat().st_size
+    assert recorder.status(None)["bytes_per_minute"] == pytest.approx(size * 60 / (99 / 15), rel=0.01)

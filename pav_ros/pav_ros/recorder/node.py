@@ -2,6 +2,7 @@
 
 import ctypes
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from time import monotonic
@@ -14,13 +15,15 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.task import Future
 
 from pav_core.records.errors import PavError
+from pav_core.records.files import claim
 from pav_core.records.observation import CAMERAS
 from pav_core.records.settings import Settings
 from pav_core.rollouts import messages
 from pav_core.rollouts.recorder import LiveEpisode, Recorder
 from pav_core.rollouts.recording import MAX_STALL, State
 from pav_core.rollouts.storage import RawMessage
-from pav_msgs.msg import Boundary, Decision, Episode, RecorderStatus, Step
+from pav_core.rollouts.views import estimated_bytes_per_minute
+from pav_msgs import msg
 from pav_msgs.srv import SetLabel
 from pav_ros.common.parameters import read_parameters
 from pav_ros.common.running import run_node
@@ -45,6 +48,12 @@ class RecorderSettings(Settings):
         le=1000,
         description="Hz: frames kept of each camera, for replays only; 0 keeps none. Training needs none",
     )
+    camera_width: int = Field(
+        320,
+        ge=0,
+        le=4096,
+        description="pixels: those frames are kept as JPEG at most this wide; 0 keeps them as they come",
+    )
     camera_topics: list[str] = Field(
         [f"/camera/{camera}/image_raw" for camera in CAMERAS],
         description="The cameras, raw or compressed, to keep at camera_rate",
@@ -59,20 +68,19 @@ class RecorderNode(Node):
     def __init__(self) -> None:
         super().__init__("recorder")
         settings = read_parameters(self, RecorderSettings)
-        self._recorder = Recorder(settings.rollouts, round(settings.min_free_gb * 1e9))
+        cameras, rate, width = settings.camera_topics, settings.camera_rate, settings.camera_width
+        estimate = estimated_bytes_per_minute(len(cameras), rate, width)
+        self._recorder = Recorder(settings.rollouts, round(settings.min_free_gb * 1e9), estimate)
+        self._claim = ExitStack()
+        self._claim.enter_context(claim(self._recorder.folder, "Stop that one, or set another rollouts:=DIR"))
         self._labeller = ThreadPoolExecutor(1)
         self._next_status = 0.0
-        self._executor_seen = False
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        self._status = self.create_publisher(RecorderStatus, messages.STATUS_TOPIC, latched)
-        for topic, kind in (
-            (messages.EPISODE_TOPIC, Episode),
-            (messages.DECISION_TOPIC, Decision),
-            (messages.STEP_TOPIC, Step),
-            (messages.BOUNDARY_TOPIC, Boundary),
-        ):
+        self._status = self.create_publisher(msg.RecorderStatus, messages.STATUS_TOPIC, latched)
+        for topic in messages.LIVE_TOPICS:
+            kind = getattr(msg, messages.TOPIC_TYPES[topic].rpartition("/")[2])
             self.create_subscription(kind, topic, partial(self._on_message, topic), 1000, raw=True)
-        ViewStreams(self, self._recorder, settings.camera_topics, settings.camera_rate, settings.extra_topics)
+        ViewStreams(self, self._recorder, cameras, rate, settings.extra_topics, width)
         self.create_service(SetLabel, "/pav/label", self._on_label, callback_group=ReentrantCallbackGroup())
         self.create_timer(_POLL_PERIOD, self._poll, clock=Clock(clock_type=ClockType.STEADY_TIME))
         self.get_logger().info(f"Recording to {self._recorder.folder}")
@@ -82,6 +90,7 @@ class RecorderNode(Node):
         self._recorder.abandon("The recording was interrupted")
         self._spin_while_busy(MAX_STALL)
         self._labeller.shutdown()
+        self._claim.close()
         super().destroy_node()
 
     def _spin_while_busy(self, seconds: float) -> None:
@@ -107,10 +116,7 @@ class RecorderNode(Node):
         return response
 
     def _poll(self) -> None:
-        executor_seen = self.count_publishers(messages.EPISODE_TOPIC) > 0
-        if self._executor_seen and not executor_seen:
-            self._recorder.expect_no_more()
-        self._executor_seen = executor_seen
+        self._recorder.see_executor(self.count_publishers(messages.EPISODE_TOPIC) > 0)
         for episode in self._recorder.poll():
             self._log(episode)
             self._publish(episode)
@@ -128,21 +134,8 @@ class RecorderNode(Node):
 
     def _publish(self, episode: LiveEpisode | None) -> None:
         self._next_status = monotonic() + _STATUS_PERIOD
-        free, refusal = self._recorder.check_disk()
-        status = RecorderStatus(
-            ready=refusal is None,
-            reason=str(refusal or ""),
-            folder=str(self._recorder.folder),
-            free_bytes=free,
-            needed_bytes=self._recorder.needed_bytes,
-        )
+        status = msg.RecorderStatus(**self._recorder.status(episode))
         status.header.stamp = self.get_clock().now().to_msg()
-        if episode:
-            recording, lost = episode.recording, episode.recording.lost
-            status.episode_id, status.path = recording.episode_id, str(recording.path)
-            status.state, status.fault = int(recording.state), str(recording.fault or "")
-            status.outcome = episode.outcome if status.state == State.SAVED else ""
-            status.lost_topics, status.lost_counts = list(lost), list(lost.values())
         self._status.publish(status)
 
 

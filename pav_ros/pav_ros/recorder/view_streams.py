@@ -12,6 +12,7 @@ from rclpy.subscription import SubscriptionEventCallbacks
 from pav_core.rollouts.messages import header_stamp
 from pav_core.rollouts.recorder import Recorder
 from pav_core.rollouts.storage import RawMessage
+from pav_core.rollouts.views import Throttle
 from pav_core.rollouts.writer import LATCHED_TOPICS
 from pav_ros.common.running import full_topic_name
 
@@ -21,30 +22,19 @@ _LATCHED_QOS = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _DISCOVERY_PERIOD = 0.25
 
 
-class Throttle:
-    """Lets `rate` frames a second pass, by their stamps. A camera at that rate loses none to its jitter."""
-
-    _MAX_CREDIT = 4.0
-
-    def __init__(self, rate: float) -> None:
-        self._rate = rate
-        self._credit = self._MAX_CREDIT
-        self._stamp = 0
-
-    def passes(self, stamp: int) -> bool:
-        self._credit = min(self._MAX_CREDIT, self._credit + abs(stamp - self._stamp) * 1e-9 * self._rate)
-        self._stamp = stamp
-        passes = self._credit >= 1
-        self._credit -= passes
-        return passes
-
-
 class ViewStreams:
     """Subscribes to each topic once it appears, since only then is its type known."""
 
     def __init__(
-        self, node: Node, recorder: Recorder, cameras: Iterable[str], rate: float, others: Iterable[str]
+        self,
+        node: Node,
+        recorder: Recorder,
+        cameras: Iterable[str],
+        rate: float,
+        others: Iterable[str],
+        width: int = 0,
     ) -> None:
+        self._width = width
         self._node = node
         self._recorder = recorder
         throttles: dict[str, Throttle | None] = dict.fromkeys(others)
@@ -66,12 +56,12 @@ class ViewStreams:
         except (ImportError, AttributeError):
             self._node.get_logger().warning(f"Cannot record {topic}: {type_name} is not installed")
             return
-        latched = topic in LATCHED_TOPICS
+        latched, width = topic in LATCHED_TOPICS, self._width if throttle else 0
 
         def on_message(data: bytes) -> None:
             if throttle is None or throttle.passes(header_stamp(data)):
                 now = self._node.get_clock().now().nanoseconds
-                self._recorder.put_view(RawMessage(topic, type_name, now, data), latched=latched)
+                self._recorder.put_view(RawMessage(topic, type_name, now, data), latched=latched, width=width)
 
         def on_loss(event: Any) -> None:
             self._recorder.count_lost(topic, event.total_count_change)

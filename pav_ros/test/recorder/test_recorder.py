@@ -8,7 +8,7 @@ from harness import Processes, Ros, wait_for
 from plain_robot import picture
 from rclpy.serialization import deserialize_message, serialize_message
 from recorder_rig import LATCHED, Performer, messages_of, start_recorder
-from rollout_samples import assert_same, make_record
+from rollout_samples import assert_same, make_detailed_record, make_record
 from rosbags.highlevel import AnyReader
 from sensor_msgs.msg import Image, JointState
 from std_msgs.msg import String
@@ -16,9 +16,9 @@ from std_msgs.msg import String
 from pav_core.rollouts import messages
 from pav_core.rollouts.bag import read_bag, read_episode
 from pav_core.rollouts.recording import State
+from pav_core.rollouts.views import Throttle
 from pav_msgs import msg
 from pav_msgs.srv import SetLabel
-from pav_ros.recorder.view_streams import Throttle
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,7 @@ def rig(tmp_path_factory):
 
 
 def test_rclpy_and_pav_core_agree_on_every_recorded_message():
-    record = make_record(image_size=3)
+    record = make_detailed_record(image_size=3)
     for raw in messages_of(record):
         theirs = deserialize_message(raw.data, getattr(msg, raw.type_name.rpartition("/")[2]))
         ours = messages.deserialize(serialize_message(theirs), raw.type_name)
@@ -44,7 +44,7 @@ def test_rclpy_and_pav_core_agree_on_every_recorded_message():
 
 def test_topics_may_arrive_in_any_order_and_episodes_back_to_back(rig):
     _, performer, folder = rig
-    records = [make_record("../first", image_size=224), make_record("second", "failure")]
+    records = [make_record("../first", image_size=224), make_detailed_record("second", outcome="failure")]
     sent = [message for record in records for message in messages_of(record)]
     performer.send(*sorted(sent, key=lambda message: message.topic != messages.EPISODE_TOPIC))
     for record in records:
