@@ -17,7 +17,9 @@ _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--policy", default="builtin", help="builtin (the default), lerobot:PATH or openpi:CONFIG:PATH"
+        "--policy",
+        default="builtin",
+        help="builtin (the default), python:FILE:NAME, lerobot:PATH or openpi:CONFIG:PATH",
     )
     parser.add_argument("--port", type=_port, default=8000, help="default 8000; 0 takes a free one")
     parser.add_argument(
@@ -28,6 +30,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"the profile for clients that name none: a YAML file or one of {', '.join(SHIPPED_PROFILES)}",
     )
     parser.add_argument("--verbose", action="store_true", help="log the traceback of each failed request")
+    parser.epilog = (
+        "The first line of output gives the address. GET /healthz answers 200 once the model is loaded. "
+        "Requests are answered one at a time; a failed one gets a line of text and ends only its own "
+        f"connection. With {wire.API_KEY_VARIABLE} set, clients must send `Authorization: Api-Key KEY`."
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -1,7 +1,7 @@
 """What PAV asks of a policy."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pav_core.records.arrays import Floats
 from pav_core.records.framing import OPENPI_FRAMING, Framing
@@ -59,3 +59,28 @@ class Policy(ABC):
 
     def close(self) -> None:  # noqa: B027 (most policies hold nothing)
         """From any thread: abandon a pending query, and release what the policy holds."""
+
+
+class OtherContext(Policy):
+    """A policy's actions, with whatever `encode` gives as the context."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        # The width depends on that of the robot's state.
+        self.info = replace(policy.info, signals=policy.info.signals | {"context"}, context_dim=0)
+
+    def propose(
+        self, observation: Observation, *, seed: int | None = None, needs: Needs = NO_NEEDS
+    ) -> Proposal:
+        own_needs = replace(needs, signals=needs.signals - {"context"}, context_source="")
+        proposal = self._policy.propose(observation, seed=seed, needs=own_needs)
+        return replace(proposal, context=self.encode(observation) if "context" in needs.signals else None)
+
+    def check_link(self) -> None:
+        self._policy.check_link()
+
+    def abandon(self) -> None:
+        self._policy.abandon()
+
+    def close(self) -> None:
+        self._policy.close()

@@ -6,6 +6,7 @@ reply can never be taken for the answer to a newer observation, and the next req
 
 import asyncio
 import concurrent.futures
+import re
 import threading
 from collections.abc import Coroutine
 from typing import Any, TypeVar
@@ -21,13 +22,15 @@ from pav_core.policies import wire
 from pav_core.policies.backend import Backend, Card, Options
 from pav_core.policies.profile import Deadlines, Profile
 from pav_core.policies.wire import Message
-from pav_core.records.errors import PavError
+from pav_core.records.errors import ErrorCode, PavError
 from pav_core.records.settings import parse_settings
 
 T = TypeVar("T")
 
 _START_IT = "Start `pav serve` or openpi's server there, and check the address"
 _START_IT_AGAIN = "See its log and start it again"
+_TRACEBACK_TAIL = 100_000
+"""Characters."""
 
 
 class RequestAbandoned(PavError):
@@ -70,12 +73,12 @@ class RemoteBackend(Backend):
     def infer(self, request: Message, options: Options) -> Message:
         if self._announced:  # A stock server hands every key to its model, which may choke on ours.
             request = request | {wire.EXTENSION_KEY: options.model_dump(exclude_defaults=True)}
-        return self._wait(self._exchange(wire.pack(request), chunks=1 + options.samples))
+        return self._wait(self._exchange(wire.pack(request), options.chunks))
 
     def check_link(self) -> None:
         connection = self._connection
         if connection and connection.state is not State.OPEN:
-            raise PavError(f"{self._server} closed the connection", _START_IT_AGAIN)
+            raise PavError(f"{self._server} closed the connection", _START_IT_AGAIN, ErrorCode.POLICY_LOST)
 
     def abandon(self) -> None:
         with self._pending_lock:
@@ -135,10 +138,12 @@ class RemoteBackend(Backend):
             return None
         try:
             return Card.model_validate(metadata[wire.EXTENSION_KEY])
-        except ValidationError:
+        except ValidationError as error:
+            fault = error.errors()[0]
+            where = ".".join(map(str, (wire.EXTENSION_KEY, *fault["loc"])))
             raise PavError(
-                f"{self._server} sent a `pav` entry in its metadata that cannot be read",
-                "Run the same release of PAV on both machines",
+                f"{self._server} sent metadata that cannot be read: {self._printable(where)}: {fault['msg']}",
+                "Correct that entry, or run the same release of PAV on both machines",
             ) from None
 
     async def _handshake(self) -> Message:
@@ -160,16 +165,16 @@ class RemoteBackend(Backend):
         if after_sending:
             await self._connection.send(after_sending)
         frame = await self._connection.recv()
-        if isinstance(frame, str):  # A traceback, whose last line names the fault.
+        if isinstance(frame, str):
             raise PavError(
-                f"{self._server} failed: {self._printable(frame.strip().rpartition(chr(10))[2])}",
+                f"{self._server} failed: {self._printable(_fault_in(frame))}",
                 "See its log, and check that the profile's keys are those that the policy expects",
             )
         return wire.unpack(frame)
 
     async def _within(self, deadlines: Deadlines, name: str, work: Coroutine[Any, Any, T]) -> T:
         """Do `work` by the deadline of that name, and put whatever goes wrong into one line."""
-        seconds = getattr(deadlines, name)
+        seconds, code = getattr(deadlines, name), ErrorCode.POLICY_LOST
         try:
             return await asyncio.wait_for(work, seconds)
         except asyncio.TimeoutError:
@@ -180,6 +185,7 @@ class RemoteBackend(Backend):
             if CloseCode.MESSAGE_TOO_BIG in [close.code for close in (error.sent, error.rcvd) if close]:
                 cause = f"and PAV exchange messages of at most {wire.MAX_MESSAGE_BYTES // 2**20} MiB"
                 remedy = "Send smaller pictures, and have the server return less beside the actions"
+                code = ErrorCode.POLICY_FAILED
         except InvalidStatus as error:
             status = error.response.status_code
             cause = f"refused the connection with HTTP {status}"
@@ -187,8 +193,9 @@ class RemoteBackend(Backend):
         except (OSError, WebSocketException, UnicodeError) as error:
             cause, remedy = f"cannot be reached: {self._printable(str(error))}", _START_IT
         except ValueError as error:
-            cause, remedy = f"sent what is {self._printable(str(error))}", _START_IT
-        raise PavError(f"{self._server} {cause}", remedy)
+            cause, code = f"sent what is {self._printable(str(error))}", ErrorCode.POLICY_FAILED
+            remedy = "Check that this is the address of a server on openpi's protocol"
+        raise PavError(f"{self._server} {cause}", remedy, code)
 
     def _printable(self, text: str) -> str:
         """The server's words without the API key, control characters or excess length."""
@@ -204,6 +211,14 @@ class RemoteBackend(Backend):
         async with self._turn:
             if self._connection:
                 await self._connection.close()
+
+
+def _fault_in(text: str) -> str:
+    """A traceback from the line that names its last error, on one line; any other text whole."""
+    after_frames = re.split(
+        r'^(?:Traceback|  File ").*\n(?:[ \t].*\n)*', text[-_TRACEBACK_TAIL:], flags=re.M
+    )[-1]
+    return " ".join((after_frames or text[-_TRACEBACK_TAIL:]).split())
 
 
 def _host_and_port(address: str) -> str:

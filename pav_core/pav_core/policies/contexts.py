@@ -7,18 +7,17 @@ policy's own context. Bags and verifiers store it, so the numbers that a source 
 import hashlib
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import lru_cache
 from urllib.parse import quote, unquote
 
 import numpy as np
 
-from pav_core.policies.base import Policy, PolicyInfo
+from pav_core.policies.base import OtherContext, Policy, PolicyInfo
 from pav_core.policies.encoders import DEFAULT_ENCODER, ENCODERS, open_encoder
 from pav_core.records.arrays import Floats
 from pav_core.records.errors import PavError
 from pav_core.records.observation import Observation
-from pav_core.records.proposal import NO_NEEDS, Needs, Proposal
+from pav_core.records.proposal import NO_NEEDS, Needs
 
 STATE = "state"
 _INSTRUCTION_WIDTH = 16
@@ -29,10 +28,14 @@ def name_source(cameras: Iterable[str], encoder: str = DEFAULT_ENCODER) -> str:
     return f"{encoder}:{names}" if names and encoder != STATE else STATE
 
 
+def cameras_of(source: str) -> list[str]:
+    return [unquote(camera) for camera in source.partition(":")[2].split(",") if camera]
+
+
 def source_for(policy: PolicyInfo, needs: Needs = NO_NEEDS, cameras: Iterable[str] | None = None) -> str:
-    """That of an episode: the selector's, else the policy's own, else the default for the policy's cameras."""
-    if asked := getattr(needs, "context_source", ""):
-        return str(asked)
+    """That of an episode: the selector's, else the policy's own, else the default for its cameras."""
+    if needs.context_source:
+        return needs.context_source
     if "context" in policy.signals | needs.signals:
         return ""
     return name_source(policy.cameras if cameras is None else cameras)
@@ -63,42 +66,24 @@ def with_context(policy: Policy, source: str) -> Policy:
     return PolicyWithContext(policy, source) if source else policy
 
 
-class PolicyWithContext(Policy):
+class PolicyWithContext(OtherContext):
     def __init__(self, policy: Policy, source: str) -> None:
+        super().__init__(policy)
         prepare_source(source)
-        self._policy = policy
         self._source = source
-        # The width depends on that of the robot's state.
-        self.info = replace(policy.info, signals=policy.info.signals | {"context"}, context_dim=0)
-
-    def propose(
-        self, observation: Observation, *, seed: int | None = None, needs: Needs = NO_NEEDS
-    ) -> Proposal:
-        own_needs = replace(needs, signals=needs.signals - {"context"})
-        proposal = self._policy.propose(observation, seed=seed, needs=own_needs)
-        return replace(proposal, context=self.encode(observation) if "context" in needs.signals else None)
 
     def encode(self, observation: Observation) -> Floats:
         return build_context(self._source, observation)
 
-    def check_link(self) -> None:
-        self._policy.check_link()
-
-    def abandon(self) -> None:
-        self._policy.abandon()
-
-    def close(self) -> None:
-        self._policy.close()
-
 
 def _parse(source: str) -> tuple[str, list[str]]:
-    encoder, _, cameras = source.partition(":")
+    encoder, cameras = source.partition(":")[0], cameras_of(source)
     if source != STATE and not (encoder in ENCODERS and cameras):
         raise PavError(
             f"The context {source!r:.80} is unknown to this release of PAV",
             f"Update PAV, or run `pav encode --replace --context` with one of {', '.join(ENCODERS)}",
         )
-    return encoder, [unquote(camera) for camera in cameras.split(",") if camera]
+    return encoder, cameras
 
 
 @lru_cache(maxsize=256)

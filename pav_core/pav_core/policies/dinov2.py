@@ -1,16 +1,17 @@
-"""The paper's DINOv2 ablation: any policy's actions, with generic visual features as the context."""
+"""DINOv2 as a picture encoder, and the paper's ablation: any policy, with its features as the context."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import torch
 
-from pav_core.policies.base import Policy
-from pav_core.records.arrays import Floats
+from pav_core.policies.base import OtherContext, Policy
+from pav_core.records.arrays import Floats, Image
 from pav_core.records.errors import PavError
-from pav_core.records.observation import CAMERAS, Observation
-from pav_core.records.proposal import NO_NEEDS, Needs, Proposal
+from pav_core.records.images import resize_with_pad
+from pav_core.records.observation import CAMERAS, IMAGE_SIZE, Observation
 from pav_core.runtime.devices import find_device
 
 MODEL = "facebook/dinov2-small"
@@ -18,12 +19,10 @@ _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 _IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
 
 
-class Dinov2Policy(Policy):
-    """The context is each camera's class token and mean patch token, zero if it is absent, then the state."""
-
-    def __init__(self, policy: Policy, *, device: str = "cpu", model: str = MODEL) -> None:
-        """`model` is a name on the Hugging Face hub, or a folder."""
-        self._policy = policy
+class Dinov2:
+    def __init__(self, *, device: str = "cpu", model: str = MODEL, side: int = IMAGE_SIZE) -> None:
+        """`model` is a name on the Hugging Face hub, or a folder. Pictures are padded to `side` pixels."""
+        self._side = side
         self._device = find_device(device)
         try:
             from transformers import Dinov2Model
@@ -40,36 +39,37 @@ class Dinov2Policy(Policy):
         for weight in self._model.parameters():
             digest.update(weight.detach().numpy().tobytes())
         self._model.to(self._device)
-        self.info = replace(
-            policy.info,
-            name=f"dinov2:{policy.info.name}",
-            fingerprint=f"{policy.info.fingerprint}+dinov2-{digest.hexdigest()[:12]}",
-            signals=policy.info.signals | {"context"},
-            context_dim=0,  # Depends on the width of the robot's state.
-        )
-
-    def propose(
-        self, observation: Observation, *, seed: int | None = None, needs: Needs = NO_NEEDS
-    ) -> Proposal:
-        own_needs = replace(needs, signals=needs.signals - {"context"})
-        proposal = self._policy.propose(observation, seed=seed, needs=own_needs)
-        return replace(proposal, context=self.encode(observation) if "context" in needs.signals else None)
+        self.fingerprint = f"dinov2-{digest.hexdigest()[:12]}"
 
     @torch.inference_mode()
-    def encode(self, observation: Observation) -> Floats:
-        present = np.array([camera in observation.images for camera in CAMERAS])
-        images = np.stack([observation.images[camera] for camera in CAMERAS if camera in observation.images])
+    def __call__(self, pictures: Sequence[Image]) -> Floats:
+        """(N, 2 W): each picture's class token and mean patch token."""
+        images = np.stack([resize_with_pad(picture, self._side) for picture in pictures])
         pixels = torch.from_numpy((images.astype(np.float32) / 255 - _IMAGENET_MEAN) / _IMAGENET_DEVIATION)
         tokens = self._model(pixels.permute(0, 3, 1, 2).to(self._device)).last_hidden_state
-        features = np.zeros((len(CAMERAS), 2 * tokens.shape[-1]), np.float32)
-        features[present] = torch.cat([tokens[:, 0], tokens[:, 1:].mean(dim=1)], dim=1).cpu().numpy()
+        return torch.cat([tokens[:, 0], tokens[:, 1:].mean(dim=1)], dim=1).cpu().numpy()
+
+
+class Dinov2Policy(OtherContext):
+    """The context is the features of each of the arm's cameras, zero if it is absent, then the state."""
+
+    def __init__(self, policy: Policy, *, device: str = "cpu", model: str = MODEL) -> None:
+        super().__init__(policy)
+        self._encoder = Dinov2(device=device, model=model)
+        self.info = replace(
+            self.info,
+            name=f"dinov2:{policy.info.name}",
+            fingerprint=f"{policy.info.fingerprint}+{self._encoder.fingerprint}",
+        )
+
+    def encode(self, observation: Observation) -> Floats:
+        present = np.array([camera in observation.images for camera in CAMERAS])
+        if not present.any():
+            raise PavError(
+                f"dinov2: reads the cameras {', '.join(CAMERAS)}, and there are {list(observation.images)}",
+                "Leave that prefix out, and run `pav encode --context dinov2 --replace` on the episodes",
+            )
+        seen = self._encoder([observation.images[name] for name in CAMERAS if name in observation.images])
+        features = np.zeros((len(CAMERAS), seen.shape[1]), np.float32)
+        features[present] = seen
         return np.concatenate([features.ravel(), observation.state], dtype=np.float32)
-
-    def check_link(self) -> None:
-        self._policy.check_link()
-
-    def abandon(self) -> None:
-        self._policy.abandon()
-
-    def close(self) -> None:
-        self._policy.close()

@@ -1,6 +1,7 @@
 """Policies by name. Each kind is imported only when it is used, since each needs other packages."""
 
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 from pav_core.policies.backend import Backend
@@ -13,8 +14,9 @@ from pav_core.records.errors import PavError
 from pav_core.records.plugins import plugins
 
 _INSTALL = {
-    "lerobot": "Run `pip install 'lerobot[pi,smolvla]'` in an environment of its own, and serve from there",
-    "openpi": "Install pav_core into openpi's environment, and serve from there",
+    "lerobot": "Run `pip install 'lerobot[pi,smolvla]'`, or with `diffusion`, in an environment of its own, "
+    "and serve from there",
+    "openpi": "Install pav_core into openpi's environment, of September 2025 or later, and serve from there",
 }
 
 
@@ -31,11 +33,15 @@ def open_policy(spec: str, profile: str | Path | None = None) -> Policy:
         device = "cpu" if kind == "dinov2" else "cuda"
         return Dinov2Policy(open_policy(argument or "builtin", profile), device=device)
     chosen = load_profile(profile) if profile else None
-    if _is_in_process(kind):
+    if _is_in_process(kind) and not (kind == "python" and chosen and chosen.digest):
         return _open_plugin(kind, argument, chosen)
     if kind in ("ws", "wss"):
         remote = RemoteBackend(f"{kind}:{argument}", chosen)
-        return ProfiledPolicy(remote, remote.profile)
+        with ExitStack() as unless_it_fits:
+            unless_it_fits.callback(remote.close)
+            policy = ProfiledPolicy(remote, remote.profile)
+            unless_it_fits.pop_all()
+        return policy
     return ProfiledPolicy(open_backend(spec, chosen), chosen or Profile())
 
 
@@ -46,12 +52,12 @@ def open_backend(spec: str, profile: Profile | None = None) -> Backend:
     if _is_in_process(kind):
         from pav_core.policies.serving.local import LocalBackend
 
-        return LocalBackend(_open_plugin(kind, argument, profile))
+        return LocalBackend(_open_plugin(kind, argument, profile), profile)
     try:
         if kind == "lerobot" and argument:
-            from pav_core.policies.serving.lerobot import LeRobotBackend
+            from pav_core.policies.serving.lerobot import open_lerobot
 
-            return LeRobotBackend(Path(argument).expanduser())
+            return open_lerobot(Path(argument).expanduser())
         if kind == "openpi" and config and checkpoint:
             from pav_core.policies.serving.openpi import OpenpiBackend
 
@@ -75,9 +81,9 @@ def _is_in_process(kind: str) -> bool:
 
 
 def _open_plugin(kind: str, argument: str, profile: Profile | None) -> Policy:
-    if profile and profile.digest:
-        raise PavError(f"The policy {kind} works with the default profile only", "Leave the profile out")
     if kind == "python":
         return PythonPolicy(argument)
+    if profile and profile.digest:
+        raise PavError(f"The policy {kind} works with the default profile only", "Leave the profile out")
     policy: Policy = plugins("policies")[kind].load()(argument)
     return policy

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from numbers import Real
 from typing import Any
 
 import msgpack
@@ -48,6 +49,19 @@ def unpack(frame: bytes | str) -> Message:
     if not isinstance(message, dict):
         raise ValueError(f"a msgpack {type(message).__name__}, not a map")
     return message
+
+
+def numbers(value: Any) -> np.ndarray[Any, Any]:
+    """An entry of a message as an array of numbers. Raises ValueError for anything else."""
+    # NumPy would first make every cell of a list as wide as its longest text.
+    if isinstance(value, list) and not all(
+        isinstance(cell, Real) for cell in np.array(value, object).ravel()
+    ):
+        raise ValueError("a list that is ragged or holds more than numbers")
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf":
+        raise ValueError("text" if array.dtype.kind in "SU" else f"of type {type(value).__name__}")
+    return array
 
 
 def _pack_numpy(value: np.ndarray[Any, Any] | np.generic) -> dict[bytes, Any]:

@@ -6,6 +6,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from http import HTTPStatus
 
 import msgpack
@@ -21,7 +22,7 @@ from pav_core.policies.fake_server import Crash, FakePolicyServer, ramp
 from pav_core.policies.registry import open_policy
 from pav_core.records.errors import PavError, UnsafeMotion
 from pav_core.records.observation import Observation
-from pav_core.records.proposal import Needs
+from pav_core.records.proposal import Guide, Needs
 from pav_core.robot.franka import HOME, PANDA
 
 SEEN = observation()
@@ -257,6 +258,7 @@ def raw_array(dtype, shape, data):
         pytest.param(raw_array("<f8", [10**9, 8], bytes(64)), "cannot reshape", id="claims a huge array"),
         pytest.param(raw_array("|O", [1], bytes(8)), "type object are not allowed", id="pointers"),
         pytest.param(b"\x01", "a msgpack int, not a map", id="no map"),
+        pytest.param({"actions": ["x" * 2**22, *["y"] * 100_000]}, "no array of numbers", id="one long text"),
         ({"action": [1]}, r"no 'actions', only \['action'\]"),
         ({"actions": [[1, 2], [3]]}, "no array of numbers"),
         ({"actions": [["0.1"] * 8]}, "no array of numbers"),
@@ -344,3 +346,52 @@ def test_polarity_flips_both_the_state_and_the_command(server, connect, profile,
     actions = connect(profile).propose(observation(gripper=0.25)).actions
     assert server.requests[0]["observation/state"][7] == pytest.approx(sent)
     assert actions[:, 7].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "",
+        'Traceback (most recent call last):\n  File "a.py", line 1\n    go()\nKeyError: 1\n\nThen:\n\n',
+    ],
+)
+def test_an_error_over_three_lines_is_quoted_from_its_name(server, connect, before):
+    server.script = lambda _: (
+        f'{before}Traceback (most recent call last):\n  File "b.py", line 9\n    check(x)\n    ^^^^\n'
+        "ValueError: Shapes differ:\n  state has 7,\nand the statistics 8\n"
+    )
+    with pytest.raises(
+        PavError, match=r"failed: ValueError: Shapes differ: state has 7, and the statistics 8\."
+    ):
+        connect().propose(SEEN)
+
+
+def test_a_context_past_the_limit_is_refused_when_announced_or_else_in_the_first_reply(server, connect):
+    server.metadata = {"pav": CARD | {"context_dim": 10**6}}
+    threads = set(threading.enumerate())
+    with pytest.raises(PavError, match="context width is 1,000,000"):
+        connect()
+    assert not [one for one in set(threading.enumerate()) - threads if one.name == "policy client"]
+    server.metadata = {"pav": CARD | {"context_dim": 0}}
+    server.script = lambda request: {"actions": ramp(request), "context": np.zeros(10**6, np.float32)}
+    with pytest.raises(PavError, match="context width is 1,000,000"):
+        connect().propose(SEEN)
+
+
+def test_pictures_are_framed_as_the_server_says_unless_the_profile_does(server, connect):
+    server.metadata = {"pav": CARD | {"framing": {"height": 48, "width": 64, "padding": "none"}}}
+    connect().propose(SEEN)
+    connect("framing: {height: 100}").propose(SEEN)
+    assert [one["observation/side_image"].shape for one in server.requests] == [(48, 64, 3), (100, 224, 3)]
+
+
+def test_a_guide_and_earlier_observations_go_only_to_a_server_that_asks_for_them(server, connect):
+    seen = replace(SEEN, earlier=(observation(gripper=0.1), observation(gripper=0.2)))
+    needs = Needs(guide=Guide(np.array([[*HOME + 0.1, 1]]), np.ones(1)))
+    for card in (CARD, CARD | {"signals": ["guided"], "history": 1}):
+        server.metadata = {"pav": card}
+        connect("action_space: joint_offsets").propose(seen, needs=needs)
+    plain, full = (request["pav"] for request in server.requests)
+    assert plain == {}
+    np.testing.assert_allclose(full["guide"]["actions"], [[0.1] * 7 + [1]])
+    assert [one["observation/state"][7] for one in full["earlier"]] == [0.2]

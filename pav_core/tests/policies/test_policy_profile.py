@@ -2,6 +2,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from policy_samples import observation
 
 from pav_core.policies.profile import SHIPPED_PROFILES, Profile, load_profile
@@ -83,6 +85,9 @@ def test_a_file_as_users_type_it_reads_like_a_clean_one(load, text, encoding):
         ("prompt_key: pav", "'pav' is used twice"),
         ("action_scale: 0.0175", "action_scale does not apply to joint_positions"),
         ("{action_space: native, gripper_open: -1}", "do not apply to native"),
+        ("action_limit: 1", "action_limit does not apply to joint_positions"),
+        ("cameras: {front: a, Front: b}", "'front' is given twice"),
+        ("end_effector: {point: flange}", "neither action_space nor state_space holds poses"),
         ("deadlines: {reply: 0}", "deadlines.reply: Input should be greater than 0"),
     ],
 )
@@ -129,3 +134,36 @@ def test_a_camera_that_the_observation_lacks_is_named():
     assert len(load_profile("droid").request(two_cameras)) == 5
     with pytest.raises(PavError, match="uses the side camera"):
         Profile().request(two_cameras)
+
+
+def test_droids_velocities_are_clipped_and_its_verifiers_still_fit():
+    droid, chunk = load_profile("droid"), np.array([[3, -3, 0.5, np.inf, 0, 0, 0, 1]])
+    np.testing.assert_allclose(droid.targets(chunk, np.zeros(8)) * 15, [[1, -1, 0.5, np.inf, 0, 0, 0, 15]])
+    assert droid.digest == "c247a3b3"
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(
+    st.sampled_from(["joint_offsets", "joint_deltas", "joint_velocities"]),
+    st.integers(1, 9),
+    st.floats(0.1, 10),
+)
+def test_targets_turn_back_into_the_policys_chunk_for_an_arm_of_any_size(space, joints, scale):
+    profile = Profile(action_space=space, action_scale=scale, gripper_open=0.08, gripper_closed=0)
+    state, *chunk = np.random.default_rng(joints).normal(size=(6, joints + 1))
+    np.testing.assert_allclose(profile.own_chunk(profile.targets(np.array(chunk), state), state), chunk)
+
+
+def test_another_environments_cameras_keep_their_names_and_may_be_absent(load):
+    seen = replace(SEEN, images={"Pixels/Top": SEEN.images["front"]})
+    named = load("{action_space: native, cameras: {Pixels/Top: image}}")
+    assert sorted(named.request(seen)) == ["image", "observation/state", "prompt"]
+    assert sorted(load("{action_space: native, cameras: {}}").request(seen)) == [
+        "observation/state",
+        "prompt",
+    ]
+
+
+def test_only_a_rate_that_is_given_or_needed_counts_as_stated(load):
+    texts = "prompt_key: task", "action_rate: 15", "action_space: joint_velocities"
+    assert [load(text).stated_rate for text in texts] == [0, 15, 15]

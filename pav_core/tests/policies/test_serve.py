@@ -21,7 +21,8 @@ from pav_core.policies.backend import Backend, Card
 from pav_core.policies.profile import Profile, load_profile
 from pav_core.policies.registry import open_backend, open_policy
 from pav_core.records.errors import PavError
-from pav_core.records.proposal import Needs
+from pav_core.records.observation import Observation
+from pav_core.records.proposal import Guide, Needs, Pins
 
 SEEN = observation()
 REQUEST = Profile().request(SEEN)
@@ -65,7 +66,7 @@ def exchange(address, frame):
 
 
 def test_the_served_policy_is_the_one_in_this_process(builtin, address):
-    needs = Needs(builtin.info.signals, samples=3)
+    needs = Needs(builtin.info.signals, samples=3, pins=Pins(np.tile(SEEN.state, (50, 1)), np.tri(2, 50) > 0))
     with closing(open_policy(address)) as remote:
         assert remote.info == builtin.info
         served, own = remote.propose(SEEN, seed=4, needs=needs), builtin.propose(SEEN, seed=4, needs=needs)
@@ -94,6 +95,8 @@ def test_a_context_only_request_gets_no_actions(address):
         ({"observation/wrist_image": np.zeros((3, 224, 224), np.uint8)}, "not uint8 (height, width, 3)"),
         ({"observation/state": np.zeros(7)}, "(7,), not 8 finite numbers"),
         ({"observation/state": np.full(8, np.nan)}, "not 8 finite numbers"),
+        ({"observation/state": ["x" * 2**22, *["y"] * 100_000]}, "not an array of numbers"),
+        ({"pav": {"guide": {"actions": [[0] * 8], "weights": [1, 1]}}}, "2 weights for 1 actions"),
         ({"prompt": 3}, "not text"),
         ({"pav": {"samples": 10**6}}, "samples: Input should be less than or equal to 64"),
         ({"pav": {"sead": 1}}, "nearest: 'seed'"),
@@ -188,3 +191,25 @@ def test_serving_imports_only_what_the_docs_tell_users_to_install():
     code = "import sys, pav_core.cli.serve, pav_core.policies.serving.flow; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True, timeout=4 * PATIENCE).split()
     assert unwanted.isdisjoint(loaded)
+
+
+def test_a_guide_reaches_the_served_policy(builtin, address):
+    free = builtin.propose(SEEN, seed=4).actions
+    needs = Needs(guide=Guide(builtin.propose(SEEN, seed=5).actions[:6], np.linspace(1, 0, 6)))
+    with closing(open_policy(address)) as remote:
+        served = remote.propose(SEEN, seed=4, needs=needs).actions
+    np.testing.assert_array_equal(served, builtin.propose(SEEN, seed=4, needs=needs).actions)
+    assert not np.array_equal(served, free)
+
+
+def test_a_function_is_served_with_the_cameras_and_sizes_of_its_profile(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "def act(seen):\n    return [[*seen['state'], *seen['images']['top'].shape]]\n"
+    )
+    profile = Profile(action_space="native", cameras={"top": "image"}, framing={"height": 8, "width": 16})
+    seen = Observation({"top": SEEN.images["front"]}, np.array([0.5, 2]), "")
+    with (
+        serving(open_backend(f"python:{tmp_path / 'mine.py'}:act", profile), profile) as address,
+        closing(open_policy(address)) as policy,
+    ):
+        assert policy.propose(seen).actions.tolist() == [[0.5, 2, 8, 16, 3]]

@@ -1,4 +1,6 @@
-# openpi's pi05_droid and pi0_droid. Their velocities are read as rad/s; see action_scale in docs/policies.md.
+# openpi's pi05_droid and pi0_droid. Their velocities are clipped as openpi's example clips them, and read as
+# rad/s. DROID's own controller aims 0.2 rad ahead of the measured pose for a value of 1, so an arm that
+# tracked perfectly would need `action_scale: 3`. The right value has not been measured.
 version: 1
 cameras:
   front: observation/exterior_image_1_left
@@ -6,3 +8,4 @@ cameras:
 state_key: observation/joint_position
 gripper_key: observation/gripper_position
 action_space: joint_velocities
+action_limit: 1

@@ -6,10 +6,12 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
-from pav_core.policies.backend import Backend, Options
+from pav_core.policies.backend import Backend, GuideOption, Options, PinsOption
+from pav_core.policies.serving.guidance import Decode, Pull, pull_towards
 from pav_core.policies.wire import Message
 from pav_core.records.arrays import Floats
 from pav_core.records.errors import PavError
@@ -22,7 +24,19 @@ class PrefixDone(Exception):
     """Ends a framework's inference before it denoises, when only the context is wanted."""
 
 
+class Denoiser(Protocol):
+    """What goes on from the last pass of a backend."""
+
+    decode: Decode
+
+    def denoise_again(self, noise: Floats, pull: Pull | None = None) -> Floats: ...
+
+
 class FlowBackend(Backend):
+    denoiser: Denoiser | None = None
+    """Without one, each further chunk costs a whole pass, and none is guided or pinned."""
+    guide: GuideOption | None = None
+    """For `forward` to follow."""
     noise_shape: tuple[int, int]
     """(H, the model's padded action width)."""
 
@@ -36,10 +50,26 @@ class FlowBackend(Backend):
         # Drawn here, a seed means the same noise in every framework and on every device.
         rng = np.random.default_rng(options.seed)
         noise, *further = rng.standard_normal((1 + options.samples, *self.noise_shape), dtype=np.float32)
-        reply = self.forward(request, noise, options.signals)
+        self.guide = options.guide if self.denoiser else None
+        try:
+            reply = self.forward(request, noise, options.signals)
+        finally:
+            self.guide = None
         if further:
-            reply["samples"] = np.array([self.forward(request, other, ())["actions"] for other in further])
+            reply["samples"] = np.array([self._sample(request, other) for other in further])
+        if options.pins and self.denoiser:
+            reply["pinned"] = self._pinned(self.denoiser, options.pins, rng)
         return reply
+
+    def _sample(self, request: Message, noise: Floats) -> Floats:
+        if self.denoiser:
+            return self.denoiser.denoise_again(noise)
+        return np.asarray(self.forward(request, noise, ())["actions"])
+
+    def _pinned(self, denoiser: Denoiser, pins: PinsOption, rng: np.random.Generator) -> Floats:
+        pulls = [pull_towards(pins.actions, held, denoiser.decode, self.noise_shape) for held in pins.held]
+        noises = rng.standard_normal((len(pulls), *self.noise_shape), dtype=np.float32)
+        return np.array(list(map(denoiser.denoise_again, noises, pulls)))
 
 
 def fingerprint(paths: Iterable[Path]) -> str:

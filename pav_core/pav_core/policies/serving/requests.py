@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pav_core.policies.wire import Message
+from pav_core.policies.wire import Message, numbers
 from pav_core.records.arrays import Floats, Image
 from pav_core.records.errors import PavError
 
@@ -12,16 +12,19 @@ _REMEDY = "Correct the client's profile"
 
 
 def read_image(request: Message, key: str) -> Image:
-    image = np.asarray(_entry(request, key))
+    image = _numbers(request, key)
     if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
         raise PavError(f"{key!r} is {image.dtype} {image.shape}, not uint8 (height, width, 3)", _REMEDY)
     return image
 
 
 def read_state(request: Message, size: int, *keys: str) -> Floats:
-    state = np.asarray(_entry(request, *keys))
-    if state.shape != (size,) or state.dtype.kind not in "iuf" or not np.isfinite(state).all():
-        raise PavError(f"The state is {state.dtype} {state.shape}, not {size} finite numbers", _REMEDY)
+    """A `size` of 0 stands for any."""
+    state = _numbers(request, *keys)
+    if state.shape != (size or state.size,) or not np.isfinite(state).all():
+        raise PavError(
+            f"The state is {state.dtype} {state.shape}, not {size or 'a row of'} finite numbers", _REMEDY
+        )
     return state.astype(np.float64)
 
 
@@ -30,6 +33,13 @@ def read_prompt(request: Message, *keys: str) -> str:
     if not isinstance(prompt, str):
         raise PavError(f"The prompt is of type {type(prompt).__name__}, not text", _REMEDY)
     return prompt
+
+
+def _numbers(request: Message, *keys: str) -> np.ndarray[Any, Any]:
+    try:
+        return numbers(_entry(request, *keys))
+    except ValueError as error:
+        raise PavError(f"{keys[0]!r} is {error}, not an array of numbers", _REMEDY) from None
 
 
 def _entry(request: Message, *keys: str) -> Any:

@@ -28,6 +28,8 @@ class PolicyServer:
         """`profile` is announced to clients, which use it unless they name their own."""
         self._backend = backend
         announced = profile.model_dump(exclude_defaults=True) if profile else {}
+        if profile and profile.stated_rate:
+            announced["action_rate"] = profile.stated_rate
         self._metadata = wire.pack({wire.EXTENSION_KEY: backend.card.model_dump() | {"profile": announced}})
         self._api_key = wire.api_key()
         # One request at a time, off the event loop, so that health checks and pings are still answered.
