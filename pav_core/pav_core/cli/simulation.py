@@ -22,7 +22,8 @@ from pav_core.workers.runner import Runner
 from pav_core.workers.worker import Setup
 
 MAX_EPISODES = 100_000
-_NO_PART_OF_A_RUN = ("run", "workers", "cluster", "json", "report", "max_queries")
+_FREE_TO_CHANGE = ("run", "episodes", "workers", "cluster", "json", "report", "max_queries")
+"""Between an interrupted run and the one that goes on with it."""
 
 
 def add_simulation_arguments(parser: argparse.ArgumentParser, *, seeds: range, episodes: int) -> None:
@@ -187,12 +188,18 @@ def progress_file(arguments: argparse.Namespace) -> Iterator[Path]:
         prepare_output(arguments.progress)
         yield arguments.progress
         return
-    # A run that differs in any way that changes its episodes must not remove this one's file.
-    command = {
-        name: value for name, value in sorted(vars(arguments).items()) if name not in _NO_PART_OF_A_RUN
-    }
+    command = [
+        (name, value) for name, value in sorted(vars(arguments).items()) if name not in _FREE_TO_CHANGE
+    ]
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pav"
-    path = folder / f"{digest(command, Path.cwd())[:16]}.progress"
+    name, episodes = digest(command, Path.cwd())[:16], len(chosen_seeds(arguments))
+    # The name says how many episodes the file is meant for, so that a shorter run uses it and leaves it.
+    path = folder / f"{name}-{episodes:06d}.progress"
+    if (longest := max(folder.glob(f"{name}-*.progress"), default=path)) > path:
+        yield longest
+        return
+    if longest.exists():
+        longest.replace(path)
     prepare_output(path)
     yield path
     path.unlink(missing_ok=True)

@@ -45,7 +45,9 @@ class GymEnv(NativeEnvironment):
         self.action_size = int(np.prod(space.shape))
         self.control_rate = float(self._env.metadata.get("render_fps") or CONTROL_RATE)
         self.max_steps = self._env.spec.max_episode_steps or MAX_EPISODE_STEPS
-        self._state = np.zeros(0)
+        self._state: Floats = np.zeros(0)
+        self._succeeded: bool | None = None
+        """None until a step of this episode has reported on it."""
         self._fresh_seed: int | None = None
         self._start(0)
         first = self._state
@@ -116,7 +118,7 @@ class GymEnv(NativeEnvironment):
             raise self._fault("reset", error) from error
         self._see(raw)
         self._fresh_seed, self._steps, self._has_ended = seed, 0, False
-        self._succeeded: bool | None = None
+        self._succeeded = None
 
     def _see(self, raw: Any) -> None:
         try:

@@ -26,7 +26,7 @@ class OwnPolicy(Policy):
     reply: Proposal
 
     def __init__(self, fingerprint: str, *, joint_targets: bool) -> None:
-        self.info = PolicyInfo("of this loop", fingerprint, frozenset(SIGNALS))
+        self.info = PolicyInfo("in your loop", fingerprint, frozenset(SIGNALS))
         if not joint_targets:
             self.info = replace(self.info, action_space=NATIVE)
         self.context_source: str | None = None

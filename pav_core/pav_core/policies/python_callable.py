@@ -4,7 +4,6 @@ import inspect
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import reduce
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -187,7 +186,9 @@ def _is_in(top_name: str, folder: Path) -> bool:
 
 
 def _find_callable(module: ModuleType, name: str, file: Path) -> Callable[..., Any]:
-    found: Any = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
+    found: Any = module
+    for part in name.split("."):
+        found = getattr(found, part, None)
     if not callable(found) or inspect.isclass(found):
         functions = [
             key

@@ -8,9 +8,10 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
-from scripted_world import pav
+from scripted_world import Slider, pav
 
 from pav_core.cli.options import keyword
+from pav_core.policies.fake_server import FakePolicyServer
 from pav_core.records.files import claim
 from pav_core.rollouts.bag import read_episode
 from pav_core.workers.worker import Job, Setup, Worker
@@ -100,8 +101,9 @@ def test_a_short_run_leaves_an_interrupted_long_ones_episodes(capsys):
         "fixed:4",
         "--episodes",
     )
-    assert [pav(*command, count) for count in (30, 1, 30)] == [130, 0, 0]
+    assert [pav(*command, count) for count in (30, 1, 40)] == [130, 0, 0]
     assert "Resuming: 6 episodes" in capsys.readouterr().err
+    assert not list(Path("cache").rglob("*.progress"))
 
 
 def test_a_second_collect_names_the_first_and_drafts_are_cleared(tmp_path, capsys):
@@ -179,6 +181,22 @@ def test_the_function_gets_the_environments_own_observation():
         record.decisions[-1].state, [*seen[-1]["goal"], *seen[-1]["robot"]["point"]]
     )
     assert record.info.context_source.endswith(":cam%2Ftop")
+
+
+def test_a_stock_server_drives_a_gymnasium_task(tmp_path):
+    Path("profile.yaml").write_text("action_space: native\ncameras: {front: null, wrist: null, side: null}")
+    with FakePolicyServer(lambda request: {"actions": np.full((10, 2), 0.01)}) as server:
+        words = ("--policy", server.url, "--profile", "profile.yaml", "--episodes", 1, "--out", "bags")
+        assert pav("collect", "--task", TASK, *words) == 0
+    [record] = map(read_episode, (tmp_path / "bags").iterdir())
+    assert (record.info.context_source, record.outcome == "aborted") == ("state", False)
+
+
+def test_a_function_drives_an_arm_by_joint_targets():
+    Path("other.py").write_text("def stay(seen):\n    return [seen['state']] * (1 + len(seen['images']))")
+    own = Worker(Setup("python:other.py:stay", open_env=Slider, tasks=("press_button",)))
+    record = own.run(Job("press_button", "fixed:4", 0))
+    assert (record.outcome, len(record.decisions), own.policy.info.is_native) == ("failure", 30, False)
 
 
 def test_branches_share_their_scripted_queries_and_part_after_the_step():

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from robotwin_stand_in import STEP_LIMIT
 from pav_core.cli.main import main
 from pav_core.envs import robotwin
 from pav_core.envs.benchmarks import scene_id, task_names
-from pav_core.envs.libero import axis_angle
+from pav_core.envs.libero import LiberoEnv, axis_angle
 from pav_core.envs.paper_setting import SHIPPED_SETTINGS, load_setting
 from pav_core.envs.seeds import REPORTING
 from pav_core.horizon.registry import parse_spec
@@ -136,6 +137,18 @@ def test_a_missing_benchmark_is_named_with_its_remedy(server, monkeypatch, capsy
             == 1
         )
         assert remedy in capsys.readouterr().err
+
+
+def test_libero_gives_up_on_a_scene_that_cannot_be_laid_out(monkeypatch):
+    class RandomizationError(Exception):
+        pass
+
+    monkeypatch.setitem(sys.modules, "robosuite.utils.errors", Mock(RandomizationError=RandomizationError))
+    env = Mock(_instruction="open the drawer")
+    env._env.env.reset.side_effect = RandomizationError
+    with pytest.raises(PavError, match="could not place the objects for 'open the drawer' in 100 tries"):
+        LiberoEnv._rebuild_scene(env)
+    assert env._env.env.reset.call_count == 100
 
 
 def test_a_suite_stands_for_its_tasks():
