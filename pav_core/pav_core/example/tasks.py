@@ -1,5 +1,6 @@
 """The paper's three tasks, as far as they are known without the simulator."""
 
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -28,3 +29,13 @@ TASKS = {
         Task("press_button", "press the red button", 120, open_simulator),
     )
 }
+DISTURBED_TASKS = {
+    task.name: task
+    for task in (
+        replace(TASKS["place_cube"], name="place_cube_disturbed"),
+        replace(TASKS["stack_cubes"], name="stack_cubes_disturbed"),
+        replace(TASKS["press_button"], name="press_button_disturbed"),
+    )
+}
+"""The same scenes, in which an object is nudged or the grasp slips."""
+ALL_TASKS = TASKS | DISTURBED_TASKS

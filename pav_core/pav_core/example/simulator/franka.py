@@ -7,6 +7,7 @@ import numpy as np
 
 from pav_core.example.simulator.arm import DAMPING_TIME, arm_body, arm_drives
 from pav_core.example.simulator.cameras import FIXED_CAMERAS, WRIST_CAMERA, Renderer, miscalibrate
+from pav_core.example.simulator.disturbances import draw_disturbance
 from pav_core.example.simulator.scenes import SCENES, Verdict
 from pav_core.motion.spline import Trajectory
 from pav_core.records.arrays import Floats, Image
@@ -57,7 +58,8 @@ class FrankaEnv:
     """Use it from one thread: its rendering context belongs to the thread that made it."""
 
     def __init__(self, task: str, robot: Robot = PANDA) -> None:
-        scene = SCENES[find_task(task).name]
+        self._task = find_task(task).name
+        scene = SCENES[self._task]
         self.robot = robot
         self._nominal = mujoco.MjModel.from_xml_string(_world(robot, scene.bodies))
         self._model = copy(self._nominal)
@@ -72,6 +74,7 @@ class FrankaEnv:
         mujoco.mj_resetData(self._model, self._data)
         self.scene.arrange(rng)
         miscalibrate(self._model, self._nominal, rng)
+        self.disturbance = draw_disturbance(self._task, self._data, rng)
         self._data.qpos[_FINGERS] = self._data.ctrl[_FINGERS] = GRIPPER_WIDTH / 2
         self._wanted_width, self._gripper_speed = GRIPPER_WIDTH, GRIPPER_SPEED
         self._unspent_seconds = 0.0
@@ -114,6 +117,8 @@ class FrankaEnv:
         controls[_ARM] = position + DAMPING_TIME * velocity
         reach = self._gripper_speed * steps * _TIMESTEP / 2
         controls[_FINGERS] += min(max(self._wanted_width / 2 - controls[ARM_JOINTS], -reach), reach)
+        if self.disturbance:
+            self.disturbance.advance(steps * _TIMESTEP)
         mujoco.mj_step(self._model, self._data, steps)
         if self._verdict is None and np.abs(self._data.qfrc_constraint[_ARM]).max() > COLLISION_TORQUE:
             self._verdict = "failure", "the hand collided"

@@ -18,7 +18,7 @@ BUTTON_HEIGHT = 0.04
 BUTTON_TRAVEL = 0.003
 GUARD_HALF_WIDTH = 0.0141
 """Of the opening in the button's guard. The closed fingertips are 18 by 20 mm."""
-_AREA = ((0.40, -0.22), (0.64, 0.22))
+AREA = ((0.40, -0.22), (0.64, 0.22))
 _RELEASED_WIDTH = 0.06
 _RESTING_SPEED = 0.02
 
@@ -58,7 +58,7 @@ class Scene(ABC):
 def _two_spots(rng: np.random.Generator, apart: float) -> Floats:
     """(2, 2): two points of the work area."""
     while True:
-        spots = rng.uniform(*_AREA, size=(2, 2))
+        spots = rng.uniform(*AREA, size=(2, 2))
         if np.linalg.norm(spots[0] - spots[1]) >= apart:
             return spots
 
@@ -144,7 +144,7 @@ class PressButton(Scene):
     </body>"""
 
     def arrange(self, rng: np.random.Generator) -> None:
-        self._data.mocap_pos[0, :2] = rng.uniform(*_AREA)
+        self._data.mocap_pos[0, :2] = rng.uniform(*AREA)
 
     def landmarks(self) -> Floats:
         return np.tile(self._position("guard") + np.array([0, 0, BUTTON_HEIGHT]), (2, 1))
@@ -158,4 +158,7 @@ SCENES: dict[str, type[Scene]] = {
     "place_cube": PlaceCube,
     "stack_cubes": StackCubes,
     "press_button": PressButton,
+    "place_cube_disturbed": PlaceCube,
+    "stack_cubes_disturbed": StackCubes,
+    "press_button_disturbed": PressButton,
 }
