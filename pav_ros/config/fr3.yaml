@@ -1,4 +1,4 @@
-# A rig's settings, to copy and edit: ros2 launch pav_ros franka_place_cube.launch.py params:=fr3.yaml
+# A rig's settings, to copy and edit: ros2 launch pav_ros franka.launch.py params:=fr3.yaml task:=NAME instruction:=TEXT
 
 # Launch arguments. One on the command line outranks the one here.
 robot: fr3
@@ -9,7 +9,7 @@ side_camera: /camera/side/image_raw
 selector: fixed:10
 speed_scale: 0.25
 
-# Each node's parameters, as docs/parameters.md lists them.
+# Each node's parameters, as docs/reference/parameters.md lists them.
 executor:
   safety:
     max_tracking_error: 0.2

@@ -35,7 +35,7 @@ ALIASES = {
     "pav_ros.parameters:nested": "pav_core.records.given",
     "pav_ros.profiles": "pav_ros.common.profiles",
     "pav_ros.recorder:RecorderSettings RecorderNode main": "pav_ros.recorder.node",
-    "pav_ros.reference:MODELS page": "pav_ros.reference.program",
+    "pav_ros.reference:MODELS page": "pav_ros.reference.parameters_page",
     "pav_ros.replay:ReplaySettings replay main": "pav_ros.replay.program",
     "pav_ros.rig": "pav_ros.common.rig",
     "pav_ros.running": "pav_ros.common.running",

@@ -1,6 +1,7 @@
 """A video of a simulated episode: the arm with its proposed path, and the score curve beside it."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -16,6 +17,7 @@ from matplotlib.figure import Figure
 from pav_core.example.simulator.cameras import FIXED_CAMERAS
 from pav_core.records.arrays import Floats, Image
 from pav_core.records.episode import Decision, EpisodeRecord
+from pav_core.records.files import replacing
 from pav_core.robot.franka import ARM_JOINTS
 from pav_core.robot.kinematics import fingertip_position
 from pav_ros.monitor.scene import NEUTRAL, action_colours, score_colours
@@ -54,15 +56,15 @@ class Moment(NamedTuple):
 
 def write_video(path: Path, frames: Iterable[Image]) -> None:
     """H.264, which browsers play."""
-    writer = imageio_ffmpeg.write_frames(
-        str(path), (_WIDTH, _HEIGHT), fps=FRAME_RATE, quality=7, output_params=["-movflags", "+faststart"]
-    )
-    writer.send(None)
-    try:
-        for frame in frames:
-            writer.send(frame)
-    finally:
-        writer.close()
+    options = ["-movflags", "+faststart"]
+    with replacing(path) as draft:
+        writer = imageio_ffmpeg.write_frames(
+            str(draft), (_WIDTH, _HEIGHT), fps=FRAME_RATE, quality=7, output_params=options
+        )
+        writer.send(None)
+        with closing(writer):
+            for frame in frames:
+                writer.send(frame)
 
 
 def compose(record: EpisodeRecord, moments: Iterable[Moment]) -> Iterator[Image]:

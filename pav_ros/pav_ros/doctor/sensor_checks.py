@@ -1,30 +1,26 @@
 """Checks of the cameras, the joints and their clocks, through the executor's own way of reading them."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import cv2
-import numpy as np
 from rclpy.node import Node
 from rclpy.qos import ReliabilityPolicy
 
-from pav_core.records.arrays import Image
 from pav_core.records.errors import PavError
+from pav_core.records.files import replace_file
 from pav_core.records.findings import Finding, failed, passed, warning
 from pav_core.records.images import decode, policy_image
 from pav_core.records.observation import CAMERAS, Observation
 from pav_core.records.settings import nearest
+from pav_core.robot.checkup import Arrivals, check_picture, check_range
 from pav_core.robot.franka import ARM_JOINTS, ROBOTS
 from pav_core.robot.sensors import Sensors
 from pav_ros.executor.inputs import Inputs
 from pav_ros.executor.settings import ExecutorSettings
 
-_RATE_TOLERANCE = 0.8
-_BLANK_SPREAD = 2.0
-"""Levels of 255: a picture whose standard deviation is below this shows nothing."""
 _IMAGE_TYPES = {"sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"}
 
 
@@ -37,8 +33,7 @@ class SensorSurvey(Sensors):
         self._node = node
         self._settings = settings
         self._frames: dict[str, Any] = {}
-        self._arrivals: dict[str, dict[int, int]] = defaultdict(dict)
-        """By camera or joint, then by stamp: when it first came. All in ns."""
+        self._arrivals = Arrivals()
         Inputs(node, settings).sensors = self
 
     @property
@@ -56,23 +51,18 @@ class SensorSurvey(Sensors):
     def see(self, camera: str, message: Any, stamp: int, now: int) -> None:
         super().see(camera, message, stamp, now)
         self._frames[camera] = message
-        self._arrivals[camera].setdefault(stamp or now, now)
+        self._arrivals.note(camera, stamp, now)
 
     def measure(self, names: Sequence[str], positions: Sequence[float], stamp: int, now: int) -> None:
         super().measure(names, positions, stamp, now)
         for name in {self.robot.joint_names[0], self.robot.finger_joint}.intersection(names):
-            self._arrivals[name].setdefault(stamp or now, now)
+            self._arrivals.note(name, stamp, now)
 
     def check_joints(self, now: int) -> Iterator[Finding]:
-        joints = self.state(now)[:ARM_JOINTS]
-        for joint in np.flatnonzero((joints < self.robot.lower - 0.05) | (joints > self.robot.upper + 0.05)):
-            raise PavError(
-                f"{self.robot.joint_names[joint]} reads {joints[joint]:.2f}, outside the {self.robot.name}'s "
-                f"range of {self.robot.lower[joint]} to {self.robot.upper[joint]} rad",
-                "Check `robot`, and that the driver publishes radians",
-            )
+        check_range(self.robot, self.state(now)[:ARM_JOINTS])
         first, finger = self.robot.joint_names[0], self.robot.finger_joint
-        yield passed(f"{first} to 7 at {self._rate(first):.0f} Hz, {finger} at {self._rate(finger):.0f} Hz")
+        rate = self._arrivals.rate
+        yield passed(f"{first} to 7 at {rate(first):.0f} Hz, {finger} at {rate(finger):.0f} Hz")
         yield from self._check_rate(first, self._settings.max_joint_age)
 
     def check_camera(self, camera: str, now: int, pictures: Path) -> Iterator[Finding]:
@@ -91,50 +81,35 @@ class SensorSurvey(Sensors):
             raise PavError(f"{topic} carries {kind}", f"Set {camera}_camera to a topic of images")
         if frame := self._frames.get(camera):
             picture = policy_image(frame)
-            file.write_bytes(cv2.imencode(".png", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1].tobytes())
+            replace_file(file, cv2.imencode(".png", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1].tobytes())
         for fault in list(self.faults(now, [camera]))[len(list(self.faults(now, []))) :]:
             raise fault
         pixels = decode(frame)
         reliable = all(each.qos_profile.reliability == ReliabilityPolicy.RELIABLE for each in publishers)
         yield passed(
             f"{topic}, {pixels.shape[1]}x{pixels.shape[0]} {getattr(frame, 'encoding', 'compressed')} "
-            f"at {self._rate(camera):.0f} Hz, {'reliable' if reliable else 'best effort'}; saved as {file}"
+            f"at {self._arrivals.rate(camera):.0f} Hz, {'reliable' if reliable else 'best effort'}; "
+            f"saved as {file}"
         )
         yield from self._check_rate(camera, self._settings.max_camera_age)
         if len(publishers) > 1:
             yield failed(f"{topic} has {len(publishers)} publishers", "Stop all but the camera's driver")
         if twins := [other for other in CAMERAS if other != camera and self._topic(other) == topic]:
             yield warning(f"The {twins[0]} camera has the same topic", "Give each camera its own")
-        if _is_blank(pixels):
-            yield warning("The picture is of one colour", "Check the lens cap, the light and the exposure")
+        yield from check_picture(pixels)
 
     def check_clocks(self) -> Iterator[Finding]:
         limits = dict.fromkeys(CAMERAS, self._settings.max_camera_age)
         limits[self.robot.joint_names[0]] = self._settings.max_joint_age
-        delays = {
-            name: float(np.median([came - stamp for stamp, came in self._arrivals[name].items()])) / 1e9
-            for name in limits
-            if self._arrivals.get(name)
-        }
         simulated = self._node.get_parameter("use_sim_time").value
         if simulated and not self.now:
             raise PavError(
                 "use_sim_time is on, and nothing comes on /clock", "Start the clock, or turn it off"
             )
-        if not delays:
-            raise PavError("No message came whose stamp could be checked", "Mend the topics first")
-        name = max(delays, key=lambda name: abs(delays[name]) / limits[name])
-        text = (
-            f"stamps of {name} are {abs(delays[name]) * 1e3:.0f} ms {'old' if delays[name] > 0 else 'ahead'}"
-        )
         remedy = "Synchronise the computers' clocks, and look for a slow link or a busy computer"
         if not simulated and self._node.count_publishers("/clock"):
             remedy = "Something publishes /clock: give all nodes the same use_sim_time"
-        if abs(delays[name]) > limits[name] / 2:
-            report = failed if abs(delays[name]) > limits[name] else warning
-            yield report(f"The {text} on arrival, and the arm stops at {limits[name] * 1e3:.0f} ms", remedy)
-        else:
-            yield passed(f"{'simulated' if simulated else 'system'} time; at worst, {text} on arrival")
+        yield self._arrivals.check_delays(limits, "simulated" if simulated else "system", remedy)
 
     def observation(self, instruction: str, cameras: Sequence[str]) -> Observation | None:
         with suppress(PavError):  # The checks above have told why.
@@ -148,18 +123,5 @@ class SensorSurvey(Sensors):
         taken = topic.startswith("/pav/") or topic in map(self._topic, CAMERAS)
         return not taken and self._node.count_publishers(topic) > 0
 
-    def _rate(self, name: str) -> float:
-        times = list(self._arrivals[name].values())
-        return (len(times) - 1) * 1e9 / max(times[-1] - times[0], 1)
-
     def _check_rate(self, name: str, max_age: float) -> Iterator[Finding]:
-        gap = np.diff(list(self._arrivals[name].values())).max(initial=0) / 1e9
-        remedy = "Raise the driver's rate; if it is high already, messages are being lost: see the DDS check"
-        if gap > max_age:
-            yield warning(f"Nothing came for {gap:.2f} s, and the arm stops after {max_age} s", remedy)
-        elif self._rate(name) < _RATE_TOLERANCE * self._settings.control_rate:
-            yield warning(f"That is slower than the control rate, {self._settings.control_rate:g} Hz", remedy)
-
-
-def _is_blank(pixels: Image) -> bool:
-    return bool(pixels.std(axis=(0, 1)).max() < _BLANK_SPREAD)
+        return self._arrivals.check_rate(name, max_age, self._settings.control_rate)

@@ -9,6 +9,7 @@ from rclpy.utilities import get_rmw_implementation_identifier
 
 from pav_core.records.errors import PavError
 from pav_core.records.findings import Finding, passed, warning
+from pav_core.rollouts.room import check_room
 from pav_msgs.msg import RecorderStatus, RobotStatus
 from pav_ros.common import dds
 
@@ -17,7 +18,6 @@ _DEFAULT_SEGMENT = 512 * 1024
 _FRAMES_IN_SEGMENT = 4
 _SHARED_MEMORY = Path("/dev/shm")
 _SHARED_MEMORY_NEEDED = 256 * 2**20
-_AFTERNOON_BYTES = 5 * 10**9
 
 
 def check_controller(status: RobotStatus | None) -> Iterator[Finding]:
@@ -50,12 +50,7 @@ def check_disk(status: RecorderStatus | None) -> Iterator[Finding]:
     if not status.ready:
         yield Finding("FAIL", status.reason)
         return
-    room = f"{status.free_bytes / 1e9:.1f} GB free in {status.folder}"
-    if status.free_bytes < status.needed_bytes + _AFTERNOON_BYTES:
-        stop = f"the recorder refuses episodes below {status.needed_bytes / 1e9:.1f} GB"
-        yield warning(f"Only {room}, and {stop}", "Free some space, or choose another rollouts:=DIR")
-    else:
-        yield passed(room)
+    yield check_room(status.folder, status.free_bytes, status.needed_bytes, status.bytes_per_minute)
 
 
 def check_dds(profile: str, largest_frame: int) -> Iterator[Finding]:

@@ -5,8 +5,9 @@ from typing import Any
 from rcl_interfaces.srv import GetParameters
 from rclpy.parameter import parameter_value_to_python
 
+from pav_core.records.given import nested
 from pav_core.records.settings import parse_settings
-from pav_ros.common.parameters import nested, parameter_fields
+from pav_ros.common.parameters import parameter_fields
 from pav_ros.common.rig import Rig
 from pav_ros.executor.settings import ExecutorSettings
 

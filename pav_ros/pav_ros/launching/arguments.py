@@ -36,7 +36,17 @@ Parameters = dict[str, Any]
 
 
 class LaunchArguments(DriverSettings):
-    """What the launch files and `bringup` take as `name:=value`. An unset one leaves the node's default."""
+    """What the launch files and `bringup` take as `name:=value`. An unset one leaves the node's default.
+
+    A launch runs `executor`, `recorder`, `franka_bridge` and `monitor`, and as the arguments ask
+    `franka_sim`, `series` and `rviz2`. The end of any but `monitor` and `rviz2` ends all, as do Ctrl-C and
+    the launcher's death; a running episode is saved as aborted. `bringup --describe` prints the graph.
+
+    The parameter file holds arguments at its top level and each node's parameters under its name, with or
+    without `ros__parameters`. Relative paths start at the working directory. An unknown name, a missing
+    value, two values for one setting, and the section `/**` are refused. In a launch file that includes one
+    of PAV's, an empty argument counts as unset, and a misspelt one cannot be noticed.
+    """
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 

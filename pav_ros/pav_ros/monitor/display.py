@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from rclpy.node import Node
+from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import Image
 from visualization_msgs.msg import MarkerArray
 
 from pav_core.records.observation import CAMERAS
 from pav_core.rollouts import messages
-from pav_msgs.msg import Boundary, Decision, Episode, Step
+from pav_msgs.msg import Boundary, Check, Choice, Decision, Episode, Step
 from pav_ros.monitor.markers import scene_markers
 from pav_ros.monitor.scene import Scene
 
@@ -19,10 +20,13 @@ VIEW_TOPICS = {camera: f"/pav/view/{camera}" for camera in CAMERAS}
 
 class Display:
     def __init__(self, node: Node, robot: str) -> None:
+        """`robot` is the prefix of its base frame's name."""
         self.scene = Scene()
         self.inputs: dict[str, tuple[type, Callable[[Any], None]]] = {
             messages.EPISODE_TOPIC: (Episode, self._on_episode),
             messages.DECISION_TOPIC: (Decision, self._on_decision),
+            messages.CHOICE_TOPIC: (Choice, self._on_choice),
+            messages.CHECK_TOPIC: (Check, self._on_check),
             messages.STEP_TOPIC: (Step, self._on_step),
             messages.BOUNDARY_TOPIC: (Boundary, self._on_boundary),
         }
@@ -39,6 +43,13 @@ class Display:
         if self.watched:  # Drawing for nobody would cost the robot's computer time.
             self._markers.publish(scene_markers(self.scene, self._robot))
 
+    def play(self, topic: str, data: bytes) -> None:
+        """Show one message of a bag."""
+        if topic in self.inputs:
+            kind, take = self.inputs[topic]
+            take(deserialize_message(data, kind))
+            self.draw()
+
     def _on_episode(self, message: Episode) -> None:
         if message.event == Episode.START:
             self.scene.start(messages.unpack_info(message.info))
@@ -48,6 +59,12 @@ class Display:
     def _on_decision(self, message: Decision) -> None:
         if message.action_dim and len(message.actions) % message.action_dim == 0:
             self.scene.decide(message.episode_id, messages.unpack_decision(message))
+
+    def _on_choice(self, message: Choice) -> None:
+        self.scene.assess(message.episode_id, message.value, message.alarm)
+
+    def _on_check(self, message: Check) -> None:
+        self.scene.check(message.episode_id, messages.unpack_check(message))
 
     def _on_step(self, message: Step) -> None:
         self.scene.advance(message.episode_id, messages.unpack_step(message))

@@ -1,5 +1,7 @@
 """A scene as markers. The same names and ids go out every time, so a viewer's marker count stays flat."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 from visualization_msgs.msg import Marker, MarkerArray
@@ -16,6 +18,8 @@ from pav_ros.monitor.shapes import GREY, WHITE, beads, label, nothing, path, seg
 _SCORES_CORNER = np.array([0.95, 0.0, 0.48])
 _HORIZONS_CORNER = np.array([0.95, 0.0, 0.08])
 _CHART_SIZE = np.array([0.55, 0.0, 0.26])
+_SURPRISE = (0.9, 0.3, 0.9)
+_ALARM = (1.0, 0.25, 0.25)
 _MIN_BARS = 10
 _MAX_INSTRUCTION = 70
 
@@ -29,10 +33,10 @@ def scene_markers(scene: Scene, robot: str) -> MarkerArray:
         "arm": (_ARM_PARTS, [] if scene.state is None else arm_markers(scene.state)),
         "executed": (1, [path(np.array(scene.trail), 0.004, WHITE)]),
         "proposed": (3, _proposed(decision, scene.stride) if decision else []),
-        "cut": (2, _cut(decision) if decision else []),
+        "cut": (2, _cut(decision, scene.surprises) if decision else []),
         "scores": (5, _scores(decision) if decision else []),
         "horizons": (4, _horizons(np.array(scene.horizons), len(decision.actions)) if decision else []),
-        "status": (1, [label((0.65, 0, 0.95), _status(scene), 0.04)]),
+        "status": (1, [label((0.65, 0, 0.95), _status(scene), 0.04, _ALARM if scene.alarm else WHITE)]),
     }
     array = MarkerArray()
     for namespace, (count, drawn) in groups.items():
@@ -60,10 +64,11 @@ def _proposed(decision: Decision, stride: int) -> list[Marker]:
     ]
 
 
-def _cut(decision: Decision) -> list[Marker]:
+def _cut(decision: Decision, surprises: Sequence[Floats]) -> list[Marker]:
     horizon = decision.choice.horizon
     point = fingertip_position(decision.actions[horizon - 1, :ARM_JOINTS])
-    return [beads(point, 0.028, WHITE), label(point + np.array([0.1, -0.1, 0]), f"h = {horizon}")]
+    cuts = beads([point, *surprises], 0.028, [WHITE, *[_SURPRISE] * len(surprises)])
+    return [cuts, label(point + np.array([0.1, -0.1, 0]), f"h = {horizon}")]
 
 
 def _scores(decision: Decision) -> list[Marker]:
@@ -114,4 +119,9 @@ def _status(scene: Scene) -> str:
         return "waiting for an episode"
     instruction = "".join(c if c.isprintable() else " " for c in scene.info.instruction[:_MAX_INSTRUCTION])
     selector = "selector hidden" if scene.hidden else scene.info.selector[:_MAX_INSTRUCTION]
-    return f"{instruction}\n{selector}, step {scene.steps}, {scene.outcome or 'running'}"
+    lines = [instruction, f"{selector}, step {scene.steps}, {scene.outcome or 'running'}"]
+    if scene.value is not None:
+        lines.append(f"chance of success {scene.value:.0%}")
+    if scene.alarm:
+        lines.append("ALARM: the episode looks lost")
+    return "\n".join(lines)

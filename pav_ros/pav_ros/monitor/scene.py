@@ -5,7 +5,7 @@ from collections import deque
 import numpy as np
 
 from pav_core.records.arrays import Floats
-from pav_core.records.episode import STRIDE, Decision, EpisodeInfo, ExecutedStep, Outcome
+from pav_core.records.episode import STRIDE, Check, Decision, EpisodeInfo, ExecutedStep, Outcome
 from pav_core.records.limits import MAX_CHUNK_LENGTH
 from pav_core.robot.franka import ARM_JOINTS
 from pav_core.robot.kinematics import fingertip_position
@@ -36,6 +36,10 @@ class Scene:
         self.trail: deque[Floats] = deque(maxlen=TRAIL_STEPS)
         """(3,) m each: where the fingertips were."""
         self.horizons: deque[int] = deque(maxlen=HISTORY_QUERIES)
+        self.surprises: deque[Floats] = deque(maxlen=HISTORY_QUERIES)
+        """(3,) m each: where the fingertips were when a prefix was cut short."""
+        self.value: float | None = None
+        self.alarm = False
 
     def _follow(self, episode_id: str) -> None:
         """Topics overtake one another, so any message may be the first of an episode."""
@@ -50,7 +54,8 @@ class Scene:
     def looks(self) -> tuple[object, ...]:
         """Equal for scenes that a viewer could not tell apart."""
         pose = () if self.state is None else self.state.round(2).tolist()
-        return self.info, self.outcome, self.steps, self.hidden, self.decision and self.decision.step, *pose
+        choice = self.decision and self.decision.step, len(self.surprises), self.value, self.alarm
+        return self.info, self.outcome, self.steps, self.hidden, *choice, *pose
 
     def set_blind(self, blind: bool) -> None:
         """Decisions give the selector away, so a blind scene keeps none."""
@@ -59,6 +64,7 @@ class Scene:
             self.hidden = True
             self.decision = None
             self.horizons.clear()
+            self.value, self.alarm = None, False
 
     def start(self, info: EpisodeInfo) -> None:
         if self.outcome:  # Also when the same bag plays again.
@@ -71,6 +77,17 @@ class Scene:
         self.decision = decision if _drawable(decision) and not self.hidden else None
         if self.decision:
             self.horizons.append(decision.choice.horizon)
+
+    def assess(self, episode_id: str, value: float, alarm: bool) -> None:
+        """`value` is the verifier's chance of success, or NaN."""
+        self._follow(episode_id)
+        if not self.hidden:
+            self.value, self.alarm = value if np.isfinite(value) else None, alarm
+
+    def check(self, episode_id: str, check: Check) -> None:
+        self._follow(episode_id)
+        if check.cut and self.state is not None:
+            self.surprises.append(fingertip_position(self.state[:ARM_JOINTS]))
 
     def advance(self, episode_id: str, step: ExecutedStep) -> None:
         self._follow(episode_id)

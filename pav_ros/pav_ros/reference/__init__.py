@@ -1,1 +1,1 @@
-"""Generates the manual's reference pages."""
+"""Writes the reference pages from the sources."""

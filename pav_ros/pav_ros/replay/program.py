@@ -4,7 +4,6 @@ import time
 from pathlib import Path
 
 from pydantic import Field
-from rclpy.serialization import deserialize_message
 
 from pav_core.records.errors import PavError
 from pav_core.records.settings import Settings
@@ -46,9 +45,7 @@ def replay(rig: Rig, settings: ReplaySettings) -> int:
         start = time.monotonic()
         for message in episode_messages(record, 0):
             rig.pause(start + message.time * 1e-9 / settings.speed - time.monotonic())
-            kind, take = display.inputs[message.topic]
-            take(deserialize_message(message.data, kind))
-            display.draw()
+            display.play(message.topic, message.data)
         rig.pause(_DISCOVERY)
         if not settings.loop:
             return 0

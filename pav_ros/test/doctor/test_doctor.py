@@ -99,3 +99,11 @@ def test_the_dds_profile_must_hold_the_frames(tmp_path):
 def test_the_disk_must_last_an_afternoon(free, ready, level):
     status = RecorderStatus(ready=ready, free_bytes=free * 10**9, needed_bytes=2 * 10**9)
     assert [finding.level for finding in check_disk(status)] == [level]
+
+
+def test_the_disks_room_is_told_in_minutes():
+    status = RecorderStatus(
+        ready=True, free_bytes=12 * 10**9, needed_bytes=2 * 10**9, bytes_per_minute=867 * 10**6
+    )
+    [(level, text)] = check_disk(status)
+    assert (level, "11 minutes of recording at 867 MB a minute" in text) == ("warn", True)

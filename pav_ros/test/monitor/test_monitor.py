@@ -1,5 +1,7 @@
 """The monitor and `replay`, over DDS."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from harness import wait_for
@@ -7,11 +9,13 @@ from rollout_samples import make_record
 from sensor_msgs.msg import Image, JointState
 from visualization_msgs.msg import Marker, MarkerArray
 
+from pav_core.records.episode import Check
 from pav_core.robot.franka import FR3, HOME
 from pav_core.rollouts import messages
 from pav_core.rollouts.bag import episode_messages, write_episode
 from pav_msgs import msg
 from pav_ros.monitor.arm import arm_markers
+from pav_ros.monitor.display import Display
 
 RECORD = make_record(image_size=8, robot="fr3")
 
@@ -23,6 +27,18 @@ def drawn(view):
 def last_view(views):
     ended = "random, step 20, success"
     return wait_for(lambda: views and ended in views[-1].markers[-1].text and views[-1], "the episode's end")
+
+
+def test_a_replay_shows_a_bags_cut_and_alarm(ros):
+    last = RECORD.decisions[-1]
+    alarmed = replace(last, choice=replace(last.choice, value=0.25, alarm=True))
+    record = replace(
+        RECORD, decisions=[*RECORD.decisions[:-1], alarmed], checks=[Check(5, 2.0, 1.0, cut=True)]
+    )
+    display = Display(ros.node, "fr3")
+    for message in episode_messages(record, 0):
+        display.play(message.topic, message.data)
+    assert (len(display.scene.surprises), display.scene.value, display.scene.alarm) == (1, 0.25, True)
 
 
 def test_a_replay_shows_what_the_monitor_showed(ros, processes, tmp_path):

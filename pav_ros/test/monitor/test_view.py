@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 from scipy.spatial.transform import Rotation
 from visualization_msgs.msg import Marker
 
-from pav_core.records.episode import Decision, ExecutedStep
+from pav_core.records.episode import Check, Decision, ExecutedStep
 from pav_core.records.proposal import Choice
 from pav_core.robot.franka import HOME, PANDA
 from pav_core.robot.kinematics import fingertip_position
@@ -124,6 +124,21 @@ def test_an_episode_stays_hidden_when_its_comparison_pauses():
     assert by_name(scene)["cut", 1].action == Marker.DELETE
     scene.decide("next", DECISION)
     assert by_name(scene)["cut", 1].action == Marker.ADD
+
+
+def test_a_surprise_and_the_alarm_are_drawn_unless_the_comparison_is_blind():
+    scene = running()
+    for step, cut in ((4, False), (9, True)):
+        scene.advance(INFO.episode_id, ExecutedStep(step, CHUNK[step], CHUNK[step]))
+        scene.check(INFO.episode_id, Check(step + 1, 2.0, 1.0, cut=cut))
+    scene.assess(INFO.episode_id, 0.12, True)
+    markers = by_name(scene)
+    np.testing.assert_allclose(points(markers["cut", 0]), fingertip_position(CHUNK[[14, 9], :7]))
+    assert markers["status", 0].text.endswith("chance of success 12%\nALARM: the episode looks lost")
+    scene.set_blind(True)
+    scene.assess(INFO.episode_id, 0.12, True)
+    assert by_name(scene)["status", 0].text.endswith("running")
+    assert by_name(scene)["cut", 0].action == Marker.DELETE
 
 
 anything = st.floats(-3, 3) | st.floats()

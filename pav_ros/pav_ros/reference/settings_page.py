@@ -1,0 +1,39 @@
+"""What users write for `pav_core`: policy profiles, selectors, recipes and topic maps."""
+
+from pav_core.horizon.blind import Shuffled
+from pav_core.horizon.explore import Explore
+from pav_core.horizon.registry import RIVALS, rival_type
+from pav_core.policies.profile import SHIPPED_PROFILES, Profile
+from pav_core.rollouts.topic_map import TopicMap
+from pav_core.verifier.recipes.registry import DEFAULT_RECIPE, RECIPES
+from pav_ros.reference.tables import about, document, settings_table
+
+_SELECTORS = """\
+Write `NAME`, `NAME:KEY=VALUE,KEY=VALUE` or, for a selector's first setting, `NAME:VALUE`."""
+_PAV = """\
+The verifier chooses. `verifier=FOLDER` names it, and its recipe's operating point, by name or as the bare
+value, replaces the stored one."""
+
+
+def page() -> str:
+    shipped = ", ".join(f"`{name}`" for name in SHIPPED_PROFILES)
+    blocks = ["## Policy profiles", f"A YAML or JSON file, or one of {shipped}.", settings_table(Profile)]
+    blocks += ["## Selectors", _SELECTORS, "### pav", _PAV]
+    for name in RIVALS:
+        rival = rival_type(name)
+        blocks += [f"### {name}", about(rival), settings_table(rival.settings_type)]
+        blocks.append(f"`pav tune` tries {', '.join(f'`{spec}`' for spec in rival.grid)}.")
+    blocks += ["### explore", about(Explore), "### shuffled", about(Shuffled)]
+    blocks += [
+        "## Recipes",
+        f"The keys of `pav train --config FILE`. `recipe` is `{DEFAULT_RECIPE}` by default.",
+    ]
+    for name, recipe in RECIPES.items():
+        blocks += [f"### {name}", about(recipe), f"Its operating point is `{recipe.operating_point_name}`."]
+        blocks.append(settings_table(recipe.settings_type))
+    blocks += [
+        "## Topic maps",
+        "The keys of the file that `pav import-bags` takes.",
+        settings_table(TopicMap),
+    ]
+    return document("Profiles, selectors and recipes", *blocks)
