@@ -1,4 +1,4 @@
-"""The paper's three tasks, as far as they are known without the simulator."""
+"""The tasks of the built-in benchmarks, as far as they are known without the simulator."""
 
 from dataclasses import replace
 from importlib.util import find_spec
@@ -21,21 +21,18 @@ def open_simulator(task: str, robot: Robot = PANDA) -> "FrankaEnv":
     return FrankaEnv(task, robot)
 
 
-TASKS = {
-    task.name: task
-    for task in (
-        Task("place_cube", "place the orange cube in the tray", 200, open_simulator),
-        Task("stack_cubes", "stack the orange cube on the green cube", 200, open_simulator),
-        Task("press_button", "press the red button", 120, open_simulator),
-    )
-}
-DISTURBED_TASKS = {
-    task.name: task
-    for task in (
-        replace(TASKS["place_cube"], name="place_cube_disturbed"),
-        replace(TASKS["stack_cubes"], name="stack_cubes_disturbed"),
-        replace(TASKS["press_button"], name="press_button_disturbed"),
-    )
-}
+def _by_name(*tasks: Task) -> dict[str, Task]:
+    return {task.name: task for task in tasks}
+
+
+TASKS = _by_name(
+    Task("place_cube", "place the orange cube in the tray", 200, open_simulator, is_default=True),
+    Task("stack_cubes", "stack the orange cube on the green cube", 200, open_simulator, is_default=True),
+    Task("press_button", "press the red button", 120, open_simulator, is_default=True),
+)
+"""The paper's three."""
+DISTURBED_TASKS = _by_name(
+    *(replace(task, name=f"{task.name}_disturbed", is_default=False) for task in TASKS.values())
+)
 """The same scenes, in which an object is nudged or the grasp slips."""
 ALL_TASKS = TASKS | DISTURBED_TASKS
