@@ -77,7 +77,7 @@ class World:
         self.robot, self.start, self.lag, self.delays = robot, start, lag, list(delays)
         self.sensors = Sensors(robot, AgeLimits())
         self.cameras = list(CAMERAS)
-        self.finger = 0.04
+        self.finger, self.hand_obeys = 0.04, True
         self.sent, self.grips, self.events, self._replies = [], [], [], []
         self.sense()
 
@@ -86,6 +86,8 @@ class World:
 
     def grip(self, closed):
         self.grips.append(closed)
+        if self.hand_obeys:
+            self.finger = 0.04 * (1 - closed)
 
     def reference(self, time):
         """The controller's position, linear between the knots."""

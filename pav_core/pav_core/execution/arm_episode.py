@@ -7,6 +7,7 @@ import numpy as np
 from pav_core.execution.loop import EpisodeLoop
 from pav_core.execution.prefetch import SYNCHRONOUS, Prefetch
 from pav_core.horizon.base import Selector
+from pav_core.motion.hand import CLOSE_ABOVE, OPEN_BELOW
 from pav_core.motion.prefix import Prefix, joined
 from pav_core.motion.safety import Safety
 from pav_core.motion.spline import Motion, Trajectory, without_backtrack
@@ -15,9 +16,6 @@ from pav_core.records.arrays import Floats
 from pav_core.records.episode import Decision, EpisodeInfo, ExecutedStep
 from pav_core.records.errors import ErrorCode, PavError
 
-# The gap between the two keeps a command that wobbles around 0.5 from opening and closing the gripper.
-CLOSE_ABOVE = 0.6
-OPEN_BELOW = 0.4
 _CLOSED_AT_START = 0.1
 PLACE_TOLERANCE = 0.0045
 """m between the fingertips' reference and the place at which the chunk opens or closes the hand."""
@@ -75,6 +73,10 @@ class Episode(EpisodeLoop):
     def at_boundary(self) -> bool:
         return super().at_boundary and not self._slowed_ticks
 
+    @property
+    def wants_check(self) -> bool:
+        return super().wants_check and not self._slowed_ticks
+
     def tick(self, state: Floats, age: float = 0.0) -> Command:
         """The command for the next period, given the `state` measured `age` s before its start."""
         self._safety.check_tracking(state[:-1], self._motion.position(age))
@@ -121,6 +123,7 @@ class Episode(EpisodeLoop):
         self._safety.check_chunk(actions, state)
 
     def _lay_out(self, decision: Decision, steps: int) -> Prefix | None:
+        self._slowed_ticks = 0
         if self._safety.dry_run:
             self._motion = self._motion_from(decision.state)
         actions, commanded = decision.actions, self._motion.target

@@ -15,14 +15,15 @@ class Worker:
     def __init__(self, on_done: Callable[[], None]) -> None:
         """`on_done` is called on the worker's thread after each call."""
         self._on_done = on_done
-        self._calls: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
+        self._calls: SimpleQueue[tuple[Callable[[], Any], Future[Any], bool] | None] = SimpleQueue()
         self._closed = False
         self._thread = threading.Thread(target=self._run, name="inference", daemon=True)
         self._thread.start()
 
-    def submit(self, call: Callable[[], T]) -> "Future[T]":
+    def submit(self, call: Callable[[], T], *, quietly: bool = False) -> "Future[T]":
+        """`quietly` leaves out `on_done`."""
         future: Future[T] = Future()
-        self._calls.put((call, future))
+        self._calls.put((call, future, quietly))
         return future
 
     def close(self, seconds: float) -> None:
@@ -32,11 +33,12 @@ class Worker:
         self._thread.join(seconds)
 
     def _run(self) -> None:
-        for call, future in iter(self._calls.get, None):
+        for call, future, quietly in iter(self._calls.get, None):
             try:
                 future.set_result(call())
             except Exception as error:
                 future.set_exception(error)
             if self._closed:
                 return
-            self._on_done()
+            if not quietly:
+                self._on_done()

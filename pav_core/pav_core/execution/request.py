@@ -1,8 +1,10 @@
 """What a goal asks for, with the defaults filled in."""
 
+import secrets
 from dataclasses import dataclass
 
-from pav_core.records.errors import PavError
+from pav_core.envs.seeds import TRAINING
+from pav_core.records.errors import ErrorCode, PavError, coded
 from pav_core.records.tasks import known_tasks
 
 MAX_EPISODE_STEPS = 9000
@@ -21,6 +23,7 @@ class Request:
     selector: str = ""
     max_steps: int = 0
 
+    @coded(ErrorCode.INVALID_GOAL)
     def completed(self, defaults: "Request") -> "Request":
         """The default instruction and step limit go with the default task only."""
         task = self.task.strip() or defaults.task
@@ -46,6 +49,16 @@ class Request:
         return Request(task, instruction, selector, max_steps or OWN_TASK_STEPS)
 
 
+def choose_seed(asked: int) -> int:
+    """A negative one draws a new one."""
+    if asked >= 2**32:
+        raise PavError(
+            f"The seed is {asked}", f"Give 0 to {2**32 - 1}, or -1 for a new one", ErrorCode.INVALID_GOAL
+        )
+    return asked if asked >= 0 else secrets.choice(TRAINING)
+
+
+@coded(ErrorCode.INVALID_GOAL)
 def check_length(name: str, text: str) -> None:
     if len(text) > MAX_TEXT_LENGTH:
         raise PavError(f"The {name} has {len(text)} characters", f"Give at most {MAX_TEXT_LENGTH}")

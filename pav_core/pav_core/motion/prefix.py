@@ -72,6 +72,8 @@ def _stretched(strides: Floats, closed: NDArray[np.bool_], speed_scale: float, p
 
 
 JOINING_STEPS = 6
+_JOINING_STRIDE = 0.01
+"""rad a step. A small gap is closed sooner, because it is the correction that the new look has brought."""
 
 
 def joined(actions: Floats, passed: int, commanded: Floats, just_gripped: float | None) -> Floats:
@@ -81,8 +83,9 @@ def joined(actions: Floats, passed: int, commanded: Floats, just_gripped: float 
     must not undo it meanwhile.
     """
     rest = actions[passed:].astype(np.float64)
-    fading = np.maximum(1 - np.arange(1, len(rest) + 1) / JOINING_STEPS, 0)
-    rest[:, :-1] += fading[:, None] * (commanded - actions[passed - 1, :-1])
+    gap = commanded - actions[passed - 1, :-1]
+    steps = np.clip(np.abs(gap).max() / _JOINING_STRIDE, 2, JOINING_STEPS)
+    rest[:, :-1] += np.maximum(1 - np.arange(1, len(rest) + 1) / steps, 0)[:, None] * gap
     if just_gripped is not None:
         rest[:JOINING_STEPS, -1] = just_gripped
     return rest

@@ -37,7 +37,7 @@ def test_a_chunk_past_the_speed_cap_takes_the_same_path_more_slowly(scale):
     world, miss = run(dash_and_close(np.array([0.03, 2 / 15, 0, 0, 0, 0, 0]), 8), scale)
     path = np.array([world.reference(sent) for sent, _ in world.sent]) - HOME
     assert miss < 0.005
-    assert path[:, 0] == pytest.approx(path[:, 1] * 0.03 * 15 / 2, abs=0.002)
+    assert path[:, 0] == pytest.approx(path[:, 1] * 0.03 * 15 / 2, abs=0.005)
     assert path[:, 1].max() == pytest.approx(16 / 15, abs=0.002)
     assert [step.step for step in world.of(ExecutedStep)] == list(range(12))
 

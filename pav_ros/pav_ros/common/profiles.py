@@ -6,7 +6,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from pav_core.records.errors import PavError
 from pav_core.records.settings import Settings
@@ -17,6 +17,19 @@ SIMULATOR = "franka_sim"
 STATE_BROADCASTER = "franka_robot_state_broadcaster"
 HARDWARE_COMPONENT = "FrankaHardwareInterface"
 _NAME = r"^/?([A-Za-z_]\w*(/[A-Za-z_]\w*)*/?)?$"
+JointPrefix = Annotated[
+    str,
+    Field(
+        pattern=r"^([A-Za-z]\w*)?$",
+        description="What the driver's joint names start with, such as fr3v2; empty takes the robot's name",
+    ),
+]
+
+
+def check_prefix(robot: Robot) -> None:
+    """For a settings model: another model's joints must not get this one's limits."""
+    if (model := robot.model_of(robot.prefix)) != robot.name:
+        raise ValueError(f"joint_prefix {robot.prefix} names a {model}, and robot is {robot.name}")
 
 
 class Mode(IntEnum):
@@ -40,6 +53,13 @@ class DriverSettings(Settings):
         "", pattern=_NAME, description="The trajectory controller's name; empty takes the profile's"
     )
     gripper: str = Field("", pattern=_NAME, description="The gripper node's name; empty takes the profile's")
+    joint_prefix: JointPrefix = ""
+
+    @model_validator(mode="after")
+    def _prefix_suits(self) -> "DriverSettings":
+        if self.robot != "sim":
+            check_prefix(PROFILES[self.robot].robot.named(self.joint_prefix))
+        return self
 
 
 @dataclass(frozen=True)
@@ -63,6 +83,10 @@ class Profile:
     @property
     def joint_topic(self) -> str:
         return "/joint_states" if self.simulated else self.name("joint_states")
+
+    @property
+    def controller_state_topic(self) -> str:
+        return self.name(self.controller, "controller_state")
 
     @property
     def state_topic(self) -> str:
@@ -96,6 +120,7 @@ def find_profile(settings: DriverSettings) -> Profile:
     profile = PROFILES[settings.robot]
     return replace(
         profile,
+        robot=profile.robot.named(settings.joint_prefix),
         namespace=settings.driver_namespace,
         controller=settings.controller.strip("/") or profile.controller,
         gripper=settings.gripper or profile.gripper,

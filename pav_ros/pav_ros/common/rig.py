@@ -2,6 +2,7 @@
 
 import threading
 import time
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,13 +12,15 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
 from sensor_msgs.msg import JointState
+from unique_identifier_msgs.msg import UUID
 
 from pav_core.records.episode import Outcome
 from pav_core.records.errors import PavError
 from pav_core.rollouts.messages import STATUS_TOPIC
 from pav_msgs.action import ExecuteTask, Home
-from pav_msgs.msg import RecorderStatus
+from pav_msgs.msg import ExecutorStatus, Heartbeat, RecorderStatus
 from pav_msgs.srv import EndEpisode, ResetScene
+from pav_ros.common.presence import EXECUTOR_TOPIC, HEARTBEAT_TOPIC, LATCHED, SIMULATED, beating
 from pav_ros.common.running import nanoseconds
 
 T = TypeVar("T")
@@ -40,7 +43,11 @@ class Rig:
         self.node = node
         self.recorder: RecorderStatus | None = None
         """The recorder's newest status."""
+        self.executor: ExecutorStatus | None = None
+        """The executor's newest status, which it has from before it is loaded."""
         self._interrupted = interrupted
+        self._awaited = "the executor"
+        self._heartbeats = node.create_publisher(Heartbeat, HEARTBEAT_TOPIC, 10)
         self._spinner = SingleThreadedExecutor()
         self._spinner.add_node(node)
         self._execute = ActionClient(node, ExecuteTask, "/pav/execute_task")
@@ -50,6 +57,18 @@ class Rig:
         self._goal: Any = None
         latched = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         node.create_subscription(RecorderStatus, STATUS_TOPIC, self._on_recorder, latched)
+        node.create_subscription(ExecutorStatus, EXECUTOR_TOPIC, self._on_executor, LATCHED)
+
+    def keep_to_simulator(self) -> None:
+        """From now on, send goals under names that only the executor of a simulated launch offers."""
+        self._execute.destroy()
+        self._home.destroy()
+        self._execute = ActionClient(self.node, ExecuteTask, f"{SIMULATED}/execute_task")
+        self._home = ActionClient(self.node, Home, f"{SIMULATED}/home")
+        self._awaited = "an executor with simulated:=true"
+
+    def _on_executor(self, status: ExecutorStatus) -> None:
+        self.executor = status
 
     def _on_recorder(self, status: RecorderStatus) -> None:
         self.recorder = status
@@ -93,7 +112,7 @@ class Rig:
 
     def wait_until_ready(self, seconds: float = START_DEADLINE) -> RecorderStatus:
         """Wait for the executor and the recorder."""
-        self.wait(lambda: self.has_executor, "the executor", seconds)
+        self.wait(lambda: self.has_executor, self._awaited, seconds)
         return self.wait(lambda: self.recorder, "the recorder", seconds)
 
     def reset_scene(self, seed: int) -> None:
@@ -159,16 +178,20 @@ class Rig:
             nonlocal heard
             heard = time.monotonic()
 
-        self.wait(client.server_is_ready, "the executor")
-        self._goal = client.send_goal_async(goal, on_feedback)
-        self.wait(self._goal.done, "the executor to accept the goal")
-        if not self._goal.result().accepted:
-            raise PavError("The executor is busy with another goal", "Wait for that one, or cancel it")
-        result = self._goal.result().get_result_async()
-        while not result.done():
-            if not client.server_is_ready() or time.monotonic() - heard > SILENCE_DEADLINE:
-                raise PavError("The executor went silent in the middle of a goal", _CHECK_LAUNCH)
-            watch()
-            self.spin()
+        self.wait(client.server_is_ready, self._awaited)
+        if self.node.count_publishers(EXECUTOR_TOPIC):  # An executor of the first release hears no heartbeat.
+            self.wait(self._heartbeats.get_subscription_count, "the executor to hear this tool's heartbeat")
+        goal_id = list(uuid.uuid4().bytes)
+        with beating(self._heartbeats, Heartbeat(goal_id=goal_id, tool=self.node.get_name())):
+            self._goal = client.send_goal_async(goal, on_feedback, UUID(uuid=goal_id))
+            self.wait(self._goal.done, "the executor to accept the goal")
+            if not self._goal.result().accepted:
+                raise PavError("The executor is busy with another goal", "Wait for that one, or cancel it")
+            result = self._goal.result().get_result_async()
+            while not result.done():
+                if not client.server_is_ready() or time.monotonic() - heard > SILENCE_DEADLINE:
+                    raise PavError("The executor went silent in the middle of a goal", _CHECK_LAUNCH)
+                watch()
+                self.spin()
         self._goal = None
         return result.result().result

@@ -90,5 +90,5 @@ def _refuse_bare_words(words: list[str]) -> None:
         elif not for_ros:
             raise PavError(
                 f"A node does not take the argument {word!r}",
-                "Write --ros-args -p name:=value; docs/parameters.md lists the names",
+                "Write --ros-args -p name:=value; docs/reference/parameters.md lists the names",
             )

@@ -11,16 +11,15 @@ from rclpy.task import Future
 
 from pav_core.execution.background import Worker
 from pav_core.execution.deployment import Deployment
+from pav_core.execution.peers import Operator
+from pav_core.execution.supervisor import Supervisor
 from pav_core.motion.safety import Safety
 from pav_core.records.episode import Outcome
-from pav_core.records.errors import PavError
-from pav_core.robot.sensors import Sensors
+from pav_core.records.errors import ErrorCode, PavError
+from pav_core.robot.sensors import OVERDUE_SHARE, Sensors
 from pav_ros.executor.outputs import ArmTopics, RecordTopics
-from pav_ros.executor.peers import Bridge, Judge, Recorder
+from pav_ros.executor.peers import Bridge, Heartbeats, Judge, Recorder
 from pav_ros.executor.settings import ExecutorSettings
-
-_LONGEST_STOP = 10**9
-"""ns. A last trajectory that seems to end later than this was stamped before the clock was set back."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,7 @@ class Parts:
     bridge: Bridge
     recorder: Recorder
     judge: Judge
+    heartbeats: Heartbeats | None = None
 
 
 class Goal(ABC):
@@ -46,8 +46,17 @@ class Goal(ABC):
         self.result = Future()
         self.started = False
         self._parts = parts
-        self._since = min(max(now, parts.arm.at_rest), now + _LONGEST_STOP)
-        """Readings from before this time may show the arm still moving, or the last scene."""
+        heartbeats = parts.heartbeats and parts.heartbeats.follow(bytes(handle.goal_id.uuid))
+        self._supervisor = Supervisor(
+            parts.safety,
+            parts.sensors,
+            parts.arm,
+            bridge=parts.bridge,
+            operator=Operator(heartbeats, OVERDUE_SHARE * parts.settings.max_joint_age),
+            check_master=parts.arm.check_master,
+            now=now,
+            at_rest=parts.arm.at_rest,
+        )
         self._restart_deadline()
 
     @abstractmethod
@@ -62,21 +71,19 @@ class Goal(ABC):
     def tick(self, now: int) -> None: ...
 
     @abstractmethod
-    def end(self, outcome: Outcome, reason: str, now: int) -> None: ...
+    def end(self, outcome: Outcome, reason: str, now: int, code: ErrorCode = ErrorCode.CANCELLED) -> None:
+        """`code` counts only if the goal turns out aborted."""
 
     def waiting_time(self, now: int) -> float:
         """s for which the arm has been waiting for the policy."""
         return 0.0
 
+    def prepare_query(self) -> bool:
+        """Get the newest frames ready if the next tick queries the policy, and say whether it does."""
+        return False
+
     def _check_ready(self, now: int, cameras: tuple[str, ...]) -> None:
-        parts = self._parts
-        if now == 0:
-            raise PavError("use_sim_time is set and no /clock has come", "Start the simulator, or unset it")
-        parts.sensors.state(now, cameras)
-        if not parts.safety.dry_run:
-            parts.bridge.check_ready()
-        if not parts.sensors.all_since(self._since, cameras):
-            raise PavError("No new readings have come since the goal", "Check the drivers and the clock")
+        self._supervisor.check_start(now, cameras)
 
     def _is_ready(self, now: int, cameras: tuple[str, ...] = ()) -> bool:
         """What is amiss is waited for until the deadline, and then raised."""
@@ -91,7 +98,8 @@ class Goal(ABC):
     def _restart_deadline(self) -> None:
         self._deadline = time.monotonic() + self._parts.settings.start_timeout
 
-    def _settle(self, result: Any, *, aborted: bool) -> None:
+    def _settle(self, result: Any, code: ErrorCode, *, aborted: bool) -> None:
+        result.error_code = int(code if aborted else ErrorCode.NONE)
         if self.handle.is_cancel_requested:
             self.handle.canceled()
         elif aborted:

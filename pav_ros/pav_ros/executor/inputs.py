@@ -9,7 +9,6 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image, JointState
 
 from pav_core.records.observation import CAMERAS
-from pav_core.robot.franka import ROBOTS
 from pav_core.robot.sensors import Sensors
 from pav_ros.common.mailbox import Mailbox
 from pav_ros.common.running import full_topic_name, nanoseconds
@@ -24,8 +23,8 @@ _CAMERA_QOS = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 class Inputs:
     def __init__(self, node: Node, settings: ExecutorSettings, period: float = 0.005) -> None:
-        """`refresh` is called every `period` s, which is thus how closely an arrival's time is known."""
-        self.sensors = Sensors(ROBOTS[settings.robot], settings)
+        """`refresh` is called every `period` s."""
+        self.sensors = Sensors(settings.arm, settings)
         self._node = node
         self._topics = {
             camera: full_topic_name(node, getattr(settings, f"{camera}_camera")) for camera in CAMERAS
@@ -41,11 +40,16 @@ class Inputs:
         """Hand the waiting messages to `sensors`."""
         now = self._node.get_clock().now().nanoseconds
         for joints, _ in self._joints.take():
-            self.sensors.measure(joints.name, joints.position, nanoseconds(joints.header.stamp), now)
+            came = self._arrival(self._joints, now)
+            self.sensors.measure(joints.name, joints.position, nanoseconds(joints.header.stamp), came)
         for camera, mailbox in self._cameras.items():
             for frame, _ in mailbox.take():
-                self.sensors.see(camera, frame, nanoseconds(frame.header.stamp), now)
+                self.sensors.see(camera, frame, nanoseconds(frame.header.stamp), self._arrival(mailbox, now))
                 break  # A camera that is faster than this node must not keep it here.
+
+    def _arrival(self, mailbox: Mailbox, now: int) -> int:
+        """The middleware's times are the system's, and say nothing about a simulated clock."""
+        return now if self._node.get_clock().ros_time_is_active else now - round(mailbox.waited * 1e9)
 
     def _match_cameras(self) -> None:
         """Subscribe to each camera once its publisher shows whether it is compressed."""

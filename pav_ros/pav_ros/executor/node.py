@@ -19,23 +19,25 @@ from pav_core.execution.background import Worker
 from pav_core.execution.deployment import Deployment
 from pav_core.motion.safety import Safety
 from pav_core.records.episode import Outcome
-from pav_core.records.errors import PavError
-from pav_core.robot.franka import ROBOTS
+from pav_core.records.errors import ErrorCode, PavError
 from pav_msgs.action import ExecuteTask, Home
 from pav_msgs.srv import EndEpisode
 from pav_ros.common.parameters import read_parameters
+from pav_ros.common.presence import SIMULATED
 from pav_ros.common.running import run_node
+from pav_ros.executor.claim import Claim
 from pav_ros.executor.diagnostics import ERROR, OK, WARN, Diagnostics
 from pav_ros.executor.episode_goal import EpisodeGoal
 from pav_ros.executor.goal import Goal, Parts
 from pav_ros.executor.home_goal import HomeGoal
 from pav_ros.executor.inputs import Inputs
 from pav_ros.executor.outputs import ArmTopics, RecordTopics
-from pav_ros.executor.peers import Bridge, Judge, Recorder
+from pav_ros.executor.peers import Bridge, Heartbeats, Judge, Recorder
 from pav_ros.executor.settings import ExecutorSettings
 
 # All in s of wall time, which passes even while a simulated clock stands still.
 _POLLING_PERIOD = 0.05
+_PREPARING_PERIOD = 0.005
 _IDLE_READING_PERIOD = 0.1
 _DIAGNOSTICS_PERIOD = 1.0
 _DISCOVERY_TIME = 2.5
@@ -49,14 +51,13 @@ class Executor(Node):
         super().__init__("executor")
         settings = read_parameters(self, ExecutorSettings)
         settings.default_request.completed(settings.default_request)
-        deployment = self._deploy(settings)
-        safety = Safety(
-            ROBOTS[settings.robot],
-            settings.safety,
-            speed_scale=settings.speed_scale,
-            dry_run=settings.dry_run,
-        )
         self._inputs = Inputs(self, settings, _IDLE_READING_PERIOD)
+        self._claim = Claim(self, simulated=settings.simulated, loading="the policy and the verifier")
+        deployment = self._deploy(settings)
+        self._claim.check()  # Before there is any way for this one to get a goal or to command the arm.
+        safety = Safety(
+            settings.arm, settings.safety, speed_scale=settings.speed_scale, dry_run=settings.dry_run
+        )
         self._wake = self.create_guard_condition(self._poll)
         self._parts = Parts(
             settings=settings,
@@ -67,9 +68,10 @@ class Executor(Node):
             worker=Worker(on_done=self._wake.trigger),
             arm=ArmTopics(self, safety),
             record=RecordTopics(self),
-            bridge=Bridge(self, max_silence=settings.max_joint_age),
-            recorder=Recorder(self),
+            bridge=Bridge(self, max_silence=settings.max_joint_age, needed=settings.needs_bridge),
+            recorder=Recorder(self, needed=settings.needs_recorder),
             judge=Judge(self),
+            heartbeats=Heartbeats(self),
         )
         self._goal: Goal | None = None
         self._closing = False
@@ -79,13 +81,19 @@ class Executor(Node):
         steady = Clock(clock_type=ClockType.STEADY_TIME)
         self._ticks = self.create_timer(1 / settings.control_rate, self._tick)
         self._ticks.cancel()
+        self._preparing = self.create_timer(_PREPARING_PERIOD, self._prepare_query, clock=steady)
+        self._preparing.cancel()
         self.create_timer(_POLLING_PERIOD, self._poll, clock=steady)
         self.create_timer(_DIAGNOSTICS_PERIOD, self._diagnose, clock=steady)
         self.create_service(EndEpisode, "/pav/end_episode", self._on_end_episode)
         self._servers = [
-            self._serve(ExecuteTask, "/pav/execute_task", EpisodeGoal),
-            self._serve(Home, "/pav/home", HomeGoal),
+            self._serve(action, f"{place}/{name}", kind)
+            for place in ("/pav", SIMULATED)[: 1 + settings.simulated]
+            for action, name, kind in ((ExecuteTask, "execute_task", EpisodeGoal), (Home, "home", HomeGoal))
         ]
+        self._claim.set_ready()
+        if warning := settings.table_warning:
+            self.get_logger().warning(str(warning))
         mode = (
             "a dry run, in which nothing moves" if settings.dry_run else f"speed scale {settings.speed_scale}"
         )
@@ -94,7 +102,7 @@ class Executor(Node):
     def destroy_node(self) -> None:
         self._closing = True
         if self._goal and self.executor:
-            self._abort("The executor was interrupted.")
+            self._abort("The executor was interrupted.", ErrorCode.INTERRUPTED)
             # Let the result reach its client, and the episode's end the recorder.
             deadline = time.monotonic() + _FAREWELL
             while (left := deadline - time.monotonic()) > 0:
@@ -106,11 +114,19 @@ class Executor(Node):
         super().destroy_node()
 
     def _deploy(self, settings: ExecutorSettings) -> Deployment:
-        deployment = Deployment(settings.policy, settings.policy_profile, settings.verifier)
+        deployment = Deployment(
+            settings.policy,
+            settings.policy_profile,
+            settings.verifier,
+            baseline=settings.baseline,
+            control_rate=settings.control_rate,
+        )
         if fault := deployment.check(settings.selector, required="selector" in settings.model_fields_set):
             self.get_logger().warning(f"A goal with the default selector would fail now: {fault}")
         if info := deployment.policy_info:
             self.get_logger().info(f"Policy {info.name}, with actions as {info.action_space}")
+        if verdict := deployment.verdict(settings.selector):
+            self.get_logger().info(verdict)
         return deployment
 
     def _serve(self, action: type, name: str, kind: type[Goal]) -> ActionServer:
@@ -156,14 +172,16 @@ class Executor(Node):
         return reply
 
     def _poll(self) -> None:
+        self._claim.check()
         if not (goal := self._goal):
             return
         if goal.handle.is_cancel_requested:
-            self._abort("The goal was cancelled.")
+            self._abort("The goal was cancelled.", ErrorCode.CANCELLED)
         elif not goal.started:
             self._drive(partial(self._try_start, goal))
         elif time.monotonic() - self._ticked_at > _LONGEST_PAUSE:
-            self._abort(f"The clock has stood still for {_LONGEST_PAUSE:g} s. Let the simulator run.")
+            reason = f"The clock has stood still for {_LONGEST_PAUSE:g} s. Let the simulator run."
+            self._abort(reason, ErrorCode.CLOCK_FAULT)
         else:
             self._drive(goal.poll)
 
@@ -177,6 +195,13 @@ class Executor(Node):
         self._ticked_at = time.monotonic()
         if (goal := self._goal) and goal.started and not goal.handle.is_cancel_requested:
             self._drive(goal.tick)
+            self._preparing.reset()
+
+    def _prepare_query(self) -> None:
+        """In the period before a query, frames are resized as they come, so that it finds them done."""
+        self._inputs.refresh()
+        if not (self._goal and self._goal.prepare_query()):
+            self._preparing.cancel()
 
     def _drive(self, call: Callable[[int], None]) -> None:
         """Call a method of the running goal. Any fault ends the goal and leaves the node up."""
@@ -184,20 +209,21 @@ class Executor(Node):
             self._inputs.refresh()
             call(self._now())
         except PavError as error:
-            self._abort(str(error))
+            self._abort(str(error), error.code)
         except Exception as error:
             self.get_logger().debug(traceback.format_exc())
-            self._abort(str(PavError(f"Unexpected {error!r}", "Run with --log-level debug to see where")))
+            fault = PavError(f"Unexpected {error!r}", "Run with --log-level debug to see where")
+            self._abort(str(fault), fault.code)
         if self._goal and self._goal.result.done():
             self._goal = None
             self._ticks.cancel()
 
-    def _abort(self, reason: str) -> None:
+    def _abort(self, reason: str, code: ErrorCode) -> None:
         if goal := self._goal:
             self._goal = None
             self._ticks.cancel()
             self._fault = "" if goal.handle.is_cancel_requested else reason
-            goal.end("aborted", reason, self._now())
+            goal.end("aborted", reason, self._now(), code)
 
     def _diagnose(self) -> None:
         self._inputs.refresh()
@@ -210,6 +236,11 @@ class Executor(Node):
         if time.monotonic() - self._started_at > _DISCOVERY_TIME:
             fault = next(self._parts.sensors.faults(now, self._parts.deployment.cameras), None)
             states["inputs"] = (WARN, str(fault)) if fault else (OK, "All fresh")
+            states["command"] = (OK, "No other master")
+            try:
+                self._parts.arm.check_master()
+            except PavError as rival:
+                states["command"] = (WARN, str(rival))
         self._diagnostics.publish(states)
 
     def _now(self) -> int:

@@ -1,17 +1,23 @@
 """What the executor publishes: commands for the arm, and the record of each episode."""
 
+from contextlib import suppress
+
 from builtin_interfaces.msg import Duration, Time
 from rclpy.node import Node
+from rclpy.publisher import Publisher
 from std_msgs.msg import Float64
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from pav_core.execution.live import Event
+from pav_core.execution.peers import check_sole_master
 from pav_core.motion.safety import Safety
 from pav_core.motion.stream import Stamped
-from pav_core.records.episode import Decision, EpisodeInfo, ExecutedStep, Outcome
+from pav_core.records.episode import EpisodeInfo, Outcome
 from pav_core.rollouts import messages
 from pav_msgs import msg
+from pav_ros.executor.peers import BRIDGE_TOPIC
 
+TARGET_TOPIC = "/pav/joint_targets"
 _FIRST_POINT = 1_000_000
 """ns from the stamp: a first point at zero is the convention for a jump, which this is not."""
 
@@ -40,8 +46,9 @@ class ArmTopics:
     def __init__(self, node: Node, safety: Safety) -> None:
         self.at_rest = 0
         """ns: when the last trajectory ends."""
+        self._node = node
         self._safety = safety
-        self._targets = node.create_publisher(JointTrajectory, "/pav/joint_targets", 10)
+        self._targets = node.create_publisher(JointTrajectory, TARGET_TOPIC, 10)
         self._gripper = node.create_publisher(Float64, "/pav/gripper_target", 10)
 
     def move(self, stamped: Stamped) -> None:
@@ -53,38 +60,48 @@ class ArmTopics:
         if not self._safety.dry_run:
             self._gripper.publish(Float64(data=closed))
 
+    def check_master(self) -> None:
+        """Raise while anything else could command the arm or the hand."""
+        rivals = {one.topic_name: self._others(one) for one in (self._targets, self._gripper)}
+        check_sole_master(rivals, self._node.count_publishers(BRIDGE_TOPIC))
+
+    def _others(self, own: Publisher) -> list[str]:
+        if self._node.count_publishers(own.topic_name) < 2:
+            return []
+        publishers = self._node.get_publishers_info_by_topic(own.topic_name)
+        names = [f"{one.node_namespace.rstrip('/')}/{one.node_name}" for one in publishers]
+        with suppress(ValueError):
+            names.remove(self._node.get_fully_qualified_name())
+        return ["A node" if "_UNKNOWN_" in name else name for name in names]
+
 
 class RecordTopics:
     def __init__(self, node: Node) -> None:
         self._clock = node.get_clock()
-        self._episodes = node.create_publisher(msg.Episode, messages.EPISODE_TOPIC, 100)
-        self._decisions = node.create_publisher(msg.Decision, messages.DECISION_TOPIC, 100)
-        self._steps = node.create_publisher(msg.Step, messages.STEP_TOPIC, 100)
-        self._boundaries = node.create_publisher(msg.Boundary, messages.BOUNDARY_TOPIC, 100)
-        self._counts = messages.Counts()
+        self._publishers = {
+            topic: node.create_publisher(
+                getattr(msg, messages.TOPIC_TYPES[topic].rpartition("/")[2]), topic, 100
+            )
+            for topic in messages.LIVE_TOPICS
+        }
 
     @property
     def all_heard(self) -> bool:
-        publishers = (self._episodes, self._decisions, self._steps, self._boundaries)
-        return all(publisher.get_subscription_count() for publisher in publishers)
+        """A recorder of the first format hears only that format's topics."""
+        heard = {topic for topic, publisher in self._publishers.items() if publisher.get_subscription_count()}
+        return heard in ({*messages.LIVE_TOPICS}, {*messages.FORMAT_1_TOPICS})
 
     def start(self, info: EpisodeInfo) -> None:
-        self._counts = messages.Counts()
-        self._episodes.publish(messages.pack_start(info, self._clock.now().nanoseconds))
+        self._narrator = messages.Narrator(info)
+        self._publish(self._narrator.start(self._clock.now().nanoseconds))
 
     def add(self, episode_id: str, event: Event) -> None:
-        now, counts = self._clock.now().nanoseconds, self._counts
-        if isinstance(event, Decision):
-            self._decisions.publish(messages.pack_decision(episode_id, event, now))
-            self._counts = counts._replace(decisions=counts.decisions + 1)
-        elif isinstance(event, ExecutedStep):
-            self._steps.publish(messages.pack_step(episode_id, event, now))
-            self._counts = counts._replace(steps=counts.steps + 1)
-        else:
-            self._boundaries.publish(messages.pack_boundary(episode_id, event, now))
-            self._counts = counts._replace(boundaries=counts.boundaries + 1)
+        self._publish(self._narrator.tell(event, self._clock.now().nanoseconds))
 
     def end(self, info: EpisodeInfo, outcome: Outcome, reason: str) -> messages.Counts:
-        now = self._clock.now().nanoseconds
-        self._episodes.publish(messages.pack_end(info, outcome, reason, self._counts, now))
-        return self._counts
+        self._publish(self._narrator.end(outcome, reason, self._clock.now().nanoseconds))
+        return self._narrator.counts
+
+    def _publish(self, told: list[tuple[str, bytes]]) -> None:
+        for topic, data in told:
+            self._publishers[topic].publish(data)

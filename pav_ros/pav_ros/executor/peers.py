@@ -1,7 +1,4 @@
-"""The nodes that the executor can do without: the bridge, the recorder, and whatever judges the task.
-
-Once the bridge or the recorder has been heard, its silence is a fault.
-"""
+"""The topics of the bridge, the recorder, whatever judges the task, and the tools that send goals."""
 
 import time
 from typing import Any
@@ -10,134 +7,92 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
-from pav_core.records.episode import LABELLED, Outcome
+from pav_core.execution import peers
 from pav_core.records.errors import PavError
 from pav_core.rollouts.messages import STATUS_TOPIC
-from pav_msgs.msg import RecorderStatus, RobotStatus, Verdict
+from pav_msgs.msg import Heartbeat, RecorderStatus, RobotStatus, Verdict
 from pav_msgs.srv import ResetScene
 from pav_ros.common.mailbox import Mailbox
-from pav_ros.common.running import nanoseconds
+from pav_ros.common.presence import HEARTBEAT_TOPIC
 
-RECORDER_SILENCE = 5.0
-JUDGE_SILENCE = 2.0
+RECORDER_SILENCE, JUDGE_SILENCE = peers.RECORDER_SILENCE, peers.JUDGE_SILENCE
+BRIDGE_TOPIC = "/pav/robot_status"
 _READING_PERIOD = 0.25
-"""All in s."""
+"""s."""
 
 
 class _Latest:
     """A topic's newest message."""
 
-    def __init__(self, node: Node, kind: type, topic: str, **qos: Any) -> None:
+    def __init__(
+        self, node: Node, kind: type, topic: str, depth: int = 1, needed: bool = False, **qos: Any
+    ) -> None:
+        self._needed = needed
         self._message: Any = None
         self._heard = 0.0
         self._node = node
         self._topic = topic
-        self._mailbox = Mailbox(node, kind, topic, QoSProfile(depth=1, **qos))
-        node.create_timer(_READING_PERIOD, self._read, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        self._mailbox = Mailbox(node, kind, topic, QoSProfile(depth=depth, **qos))
 
     @property
     def message(self) -> Any:
-        self._read()
+        self.read()
         return self._message
 
     @property
     def silence(self) -> float:
-        """s since the newest message."""
         return time.monotonic() - self._heard
 
     def expect(self, sender: str) -> None:
-        """Raise while a publisher is known and has not been heard, as when all nodes start together."""
-        if not self.message and self._node.get_publishers_info_by_topic(self._topic):
+        if not self.message and (self._needed or self._node.get_publishers_info_by_topic(self._topic)):
             raise PavError(f"The {sender} has sent nothing on {self._topic}", "See its log")
 
-    def _read(self) -> None:
+    def read(self) -> None:
         for message, _ in self._mailbox.take():
-            self._message, self._heard = message, time.monotonic()
+            if self._counts(message):
+                self._message, self._heard = message, time.monotonic() - self._mailbox.waited
+
+    def kept_up(self) -> "_Latest":
+        """Also read between goals, for a middleware that does not tell when a message came."""
+        self._node.create_timer(_READING_PERIOD, self.read, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        return self
+
+    def _counts(self, message: Any) -> bool:
+        return True
 
 
-class Bridge:
-    def __init__(self, node: Node, max_silence: float) -> None:
-        self._status = _Latest(node, RobotStatus, "/pav/robot_status")
-        self._max_silence = max_silence
+class Heartbeats(_Latest):
+    """Those for one goal at a time."""
 
-    def check_ready(self) -> None:
-        self._status.expect("bridge")
-        self.check()
-
-    def check(self) -> None:
-        if not (status := self._status.message):
-            return
-        if (silence := self._status.silence) > self._max_silence:
-            raise PavError(f"franka_bridge has been silent for {silence:.1f} s", "Start it again")
-        if not status.ready:
-            raise PavError(status.cause, status.remedy)
-
-
-class Recorder:
     def __init__(self, node: Node) -> None:
-        self._status = _Latest(
-            node, RecorderStatus, STATUS_TOPIC, durability=DurabilityPolicy.TRANSIENT_LOCAL
+        super().__init__(node, Heartbeat, HEARTBEAT_TOPIC, depth=50)
+        self._goal_id = b""
+
+    def follow(self, goal_id: bytes) -> "Heartbeats":
+        self._goal_id, self._message = goal_id, None
+        return self
+
+    def _counts(self, message: Any) -> bool:
+        return bytes(message.goal_id) == self._goal_id
+
+
+class Bridge(peers.Bridge):
+    def __init__(self, node: Node, max_silence: float, *, needed: bool = False) -> None:
+        super().__init__(_Latest(node, RobotStatus, BRIDGE_TOPIC, needed=needed).kept_up(), max_silence)
+
+
+class Recorder(peers.Recorder):
+    def __init__(self, node: Node, *, needed: bool = False) -> None:
+        status = _Latest(
+            node, RecorderStatus, STATUS_TOPIC, needed=needed, durability=DurabilityPolicy.TRANSIENT_LOCAL
         )
-
-    def check_ready(self, *, subscribed: bool) -> None:
-        self._status.expect("recorder")
-        if not (status := self._status.message):
-            return
-        self._check_alive()
-        if not status.ready:
-            raise _relayed(status.reason)
-        if not subscribed:
-            raise PavError("The recorder has not subscribed to the episode's topics", "See its log")
-
-    def check(self, episode_id: str) -> None:
-        if not (status := self._status.message):
-            return
-        self._check_alive()
-        if status.episode_id == episode_id and status.state == RecorderStatus.FAILED:
-            raise _relayed(status.fault)
-
-    def _check_alive(self) -> None:
-        if (silence := self._status.silence) > RECORDER_SILENCE:
-            raise PavError(
-                f"The recorder has been silent for {silence:.0f} s",
-                "Start it again, or restart the executor to run without it",
-            )
+        super().__init__(status.kept_up())
 
 
-class Judge:
-    """The simulator, or a detector. A verdict counts if it is stamped at `since` (ns) or later."""
-
+class Judge(peers.Judge):
     def __init__(self, node: Node) -> None:
-        self._verdicts = _Latest(node, Verdict, "/pav/verdict", reliability=ReliabilityPolicy.BEST_EFFORT)
+        super().__init__(
+            _Latest(node, Verdict, "/pav/verdict", reliability=ReliabilityPolicy.BEST_EFFORT).kept_up()
+        )
         self.scenes = node.create_client(ResetScene, "/pav/reset_scene")
         """Only a simulator serves this."""
-
-    @property
-    def is_present(self) -> bool:
-        return bool(self._verdicts.message) and self._verdicts.silence <= JUDGE_SILENCE
-
-    @property
-    def initial_state_id(self) -> str:
-        return str(self._verdicts.message.initial_state_id) if self.is_present else ""
-
-    def has_looked(self, since: int) -> bool:
-        if not self.is_present:
-            return False
-        return not 0 < nanoseconds(self._verdicts.message.header.stamp) < since
-
-    def verdict(self, since: int) -> tuple[Outcome, str] | None:
-        if not self.has_looked(since):
-            return None
-        message = self._verdicts.message
-        if not (said := message.outcome.strip().lower()):
-            return None
-        for outcome in LABELLED:
-            if said == outcome:
-                return outcome, message.reason
-        raise PavError(f"/pav/verdict says {said[:40]!r}", "Send success, failure or an empty outcome")
-
-
-def _relayed(line: str) -> PavError:
-    """The recorder's line holds the cause and then the remedy."""
-    cause, _, remedy = line.rpartition(". ")
-    return PavError(f"The recorder: {cause or remedy}", remedy if cause else "See its log")

@@ -11,8 +11,11 @@ from pav_core.execution.request import MAX_EPISODE_STEPS, OWN_TASK_STEPS, Reques
 from pav_core.motion.safety import SafetyLimits
 from pav_core.policies.profile import SHIPPED_PROFILES
 from pav_core.records.episode import CONTROL_RATE
+from pav_core.records.errors import PavError
+from pav_core.robot.description import Robot
 from pav_core.robot.franka import ARM_JOINTS, HOME, ROBOTS
 from pav_core.robot.sensors import AgeLimits
+from pav_ros.common.profiles import JointPrefix, check_prefix
 
 
 def _camera(name: str) -> str:
@@ -22,12 +25,25 @@ def _camera(name: str) -> str:
 
 class ExecutorSettings(AgeLimits):
     robot: Literal["panda", "fr3"] = Field("panda", description="Sets the joints' names and limits")
+    joint_prefix: JointPrefix = ""
+    simulated: bool = Field(
+        False, description="Set by a simulated launch: also takes the goals that must not reach a real arm"
+    )
+    needs_bridge: bool = Field(
+        False, description="Set by the launch: no goal starts before the bridge is heard"
+    )
+    needs_recorder: bool = Field(
+        False, description="Set by the launch: no episode starts before the recorder is heard"
+    )
     policy: str = Field("builtin", description="builtin, or a server's address as ws://HOST:PORT")
     policy_profile: str = Field(
         "", description="The policy's keys, action space and deadlines: a shipped profile's name, or a file"
     )
     verifier: str = Field("", description="A verifier's folder; the built-in policy has one of its own")
     selector: str = Field("pav", min_length=1, description="For goals that name none: pav, random, fixed:N")
+    baseline: str = Field(
+        "", description="fixed:N, the horizon that you run today: random and explore stay near it"
+    )
     task: str = Field("place_cube", min_length=1, description="For goals that name none")
     instruction: str = Field("", description="The default task's instruction; PAV's own tasks have one")
     max_steps: int = Field(
@@ -59,6 +75,19 @@ class ExecutorSettings(AgeLimits):
     def default_request(self) -> Request:
         return Request(self.task, self.instruction, self.selector, self.max_steps)
 
+    @property
+    def arm(self) -> Robot:
+        return ROBOTS[self.robot].named(self.joint_prefix)
+
+    @property
+    def table_warning(self) -> PavError | None:
+        if self.simulated or self.safety.workspace.has_table:
+            return None
+        return PavError(
+            "No table_height is set, so nothing keeps the hand out of the table",
+            "Set safety.workspace.table_height to the least height of the fingertips above the base, in m",
+        )
+
     @field_validator("robot", mode="before")
     @classmethod
     def _in_any_case(cls, robot: object) -> str:
@@ -72,8 +101,9 @@ class ExecutorSettings(AgeLimits):
         return os.path.abspath(path) if os.path.exists(path) and name not in SHIPPED_PROFILES else name
 
     @model_validator(mode="after")
-    def _home_is_reachable(self) -> "ExecutorSettings":
-        robot, home = ROBOTS[self.robot], np.array(self.home)
+    def _suit_the_arm(self) -> "ExecutorSettings":
+        robot, home = self.arm, np.array(self.home)
+        check_prefix(robot)
         for joint in np.flatnonzero((home < robot.lower) | (home > robot.upper)):
             raise ValueError(
                 f"home puts {robot.joint_names[joint]} at {home[joint]}, "

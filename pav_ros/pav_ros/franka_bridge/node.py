@@ -5,19 +5,22 @@ The arm's targets do not pass through here, so nothing that the gripper does can
 
 from time import monotonic
 
+from action_msgs.msg import GoalStatus, GoalStatusArray
 from pydantic import Field
 from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
 from rclpy.node import Node
+from rclpy.qos import qos_profile_action_status_default
 from std_msgs.msg import Float64
 from std_srvs.srv import Trigger
 
-from pav_core.records.errors import PavError
+from pav_core.records.errors import ErrorCode, PavError
 from pav_msgs.msg import RobotStatus
 from pav_ros.common.parameters import read_parameters
 from pav_ros.common.profiles import SIMULATOR, DriverSettings, Mode, find_profile
 from pav_ros.common.running import run_node
 from pav_ros.franka_bridge.fingers import Fingers
 from pav_ros.franka_bridge.gripper import Gripper, GripperSettings
+from pav_ros.franka_bridge.joints import ArmJoints
 from pav_ros.franka_bridge.recovery import ForkRecovery, OfficialRecovery, wait
 from pav_ros.franka_bridge.watch import Watch
 
@@ -39,6 +42,7 @@ class FrankaBridge(Node):
         settings = read_parameters(self, BridgeSettings)
         self._profile = profile = find_profile(settings)
         self._fingers = Fingers(self, profile)
+        self._joints = ArmJoints(self, profile)
         self._gripper = Gripper(self, profile, settings, self._fingers)
         self._watch = Watch(self, profile, settings.max_state_age)
         self._recovery = (
@@ -48,6 +52,14 @@ class FrankaBridge(Node):
         self._status = RobotStatus()
         self._status_publisher = self.create_publisher(RobotStatus, "/pav/robot_status", 10)
         self.create_subscription(Float64, "/pav/gripper_target", self._on_gripper_target, 10)
+        self._has_other_goal = False
+        self._other_goals = profile.name(profile.controller, "follow_joint_trajectory")
+        self.create_subscription(
+            GoalStatusArray,
+            f"{self._other_goals}/_action/status",
+            self._on_other_goals,
+            qos_profile_action_status_default,
+        )
         # In its own group, so that the node goes on working while a recovery waits for the driver.
         self.create_service(
             Trigger, "/pav/recover", self._on_recover, callback_group=MutuallyExclusiveCallbackGroup()
@@ -57,8 +69,13 @@ class FrankaBridge(Node):
     def _on_gripper_target(self, target: Float64) -> None:
         self._gripper.command(target.data)
 
+    def _on_other_goals(self, goals: GoalStatusArray) -> None:
+        running = GoalStatus.STATUS_ACCEPTED, GoalStatus.STATUS_EXECUTING, GoalStatus.STATUS_CANCELING
+        self._has_other_goal = any(goal.status in running for goal in goals.status_list)
+
     def _tick(self) -> None:
         self._watch.update()
+        self._joints.update(self._watch.joints)
         self._fingers.update()
         self._gripper.update()
         status, mode = self._status, self._watch.mode
@@ -75,6 +92,8 @@ class FrankaBridge(Node):
             self.get_logger().info("The robot is ready")
         status.ready = fault is None
         status.cause, status.remedy = (fault.cause, fault.remedy) if fault else ("", "")
+        status.error_code = int(_code_of(fault))
+        status.state_age, status.joints = self._watch.age, self._watch.joints
         status.header.stamp = self.get_clock().now().to_msg()
         self._status_publisher.publish(status)
 
@@ -93,7 +112,13 @@ class FrankaBridge(Node):
                 f"Nobody offers {self._profile.name(self._profile.gripper)}/grasp and /move",
                 "Start the driver with load_gripper:=true, or give its gripper node's name as `gripper`",
             )
-        return self._fingers.fault()
+        if self._has_other_goal:
+            return PavError(
+                f"The controller is executing a goal of {self._other_goals}, as MoveIt sends them",
+                "Let it end, or cancel it, since the arm can have only one master",
+                ErrorCode.OTHER_MASTER,
+            )
+        return self._joints.fault() or self._fingers.fault()
 
     async def _on_recover(self, request: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         try:
@@ -122,6 +147,12 @@ class FrankaBridge(Node):
                 raise fault
             await wait(self, _STATUS_PERIOD)
         return "Recovered: the arm holds where it is until the next goal"
+
+
+def _code_of(fault: PavError | None) -> ErrorCode:
+    if fault is None:
+        return ErrorCode.NONE
+    return ErrorCode.ROBOT_NOT_READY if fault.code is ErrorCode.UNKNOWN else fault.code
 
 
 def main() -> int:

@@ -1,21 +1,26 @@
 """Each driver's way back from a reflex stop, such that the arm holds where it now is."""
 
+from time import monotonic
 from typing import Any
 
+import numpy as np
 from action_msgs.msg import GoalStatus
 from lifecycle_msgs.msg import State
 from rclpy.action import ActionClient
 from rclpy.client import Client
 from rclpy.node import Node
+from rclpy.qos import qos_profile_sensor_data
 from rclpy.task import Future
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from pav_core.records.errors import PavError
+from pav_core.robot.evidence import POSE_TOLERANCE
 from pav_ros.common.profiles import HARDWARE_COMPONENT, STATE_BROADCASTER, Profile, interface
 from pav_ros.franka_bridge.watch import Watch
 
 _STEP_TIMEOUT = 10.0
-_DELIVERY_SECONDS = 0.3
+_HOLD_TIMEOUT = 3.0
+_HOLD_PERIOD = 0.1
 _SEE_LOG = "Read the driver's log; if it has ended, start it again"
 
 
@@ -35,10 +40,14 @@ async def wait(node: Node, seconds: float, future: Future | None = None) -> Any:
     return future.result() if future is not None and future.done() else None
 
 
-async def _call(node: Node, client: Client, **fields: Any) -> Any:
-    # A request to an absent server must not wait for it: it would restart the arm at some later time.
+def _require(client: Client) -> None:
+    """A request to an absent server must not wait for it: it would restart the arm at some later time."""
     if not client.service_is_ready():
         raise PavError(f"Nobody offers {client.srv_name}", _SEE_LOG)
+
+
+async def _call(node: Node, client: Client, **fields: Any) -> Any:
+    _require(client)
     reply = await wait(node, _STEP_TIMEOUT, client.call_async(client.srv_type.Request(**fields)))
     if reply is None:
         raise PavError(f"{client.srv_name} did not answer in {_STEP_TIMEOUT:.0f} s", _SEE_LOG)
@@ -46,7 +55,7 @@ async def _call(node: Node, client: Client, **fields: Any) -> Any:
 
 
 class OfficialRecovery:
-    """franka_ros2: stop the controllers, clear the error, then activate the hardware and the controllers."""
+    """franka_ros2: clear the error, activate the hardware, then stop the controllers and start them anew."""
 
     def __init__(self, node: Node, profile: Profile) -> None:
         self._node = node
@@ -64,15 +73,20 @@ class OfficialRecovery:
 
     async def run(self) -> None:
         node, switch = self._node, self._switch.srv_type.Request
-        # Humble leaves them active, and with their old reference; Jazzy has stopped them already.
-        await _call(
-            node, self._switch, deactivate_controllers=self._controllers, strictness=switch.BEST_EFFORT
-        )
+        for client in (self._hardware, self._switch):  # Half a recovery is worse than none.
+            _require(client)
         if not await self._clear_error():
             raise PavError("The robot did not clear its error", "Release the user stop, and look at Desk")
         active = State(id=State.PRIMARY_STATE_ACTIVE, label="active")
         if not (await _call(node, self._hardware, name=HARDWARE_COMPONENT, target_state=active)).ok:
             raise PavError(f"{HARDWARE_COMPONENT} did not become active", _SEE_LOG)
+        # Jazzy has stopped them already. Humble leaves them active with their old reference, and refuses to
+        # stop them while the hardware is down. The driver passes on no command until they are started.
+        stopped = await _call(
+            node, self._switch, deactivate_controllers=self._controllers, strictness=switch.BEST_EFFORT
+        )
+        if not stopped.ok:
+            raise PavError(f"The driver did not deactivate {', '.join(self._controllers)}", _SEE_LOG)
         started = await _call(
             node, self._switch, activate_controllers=self._controllers, strictness=switch.STRICT
         )
@@ -95,18 +109,52 @@ class ForkRecovery:
     def __init__(self, node: Node, profile: Profile, watch: Watch) -> None:
         self._node = node
         self._watch = watch
-        self._joint_names = profile.robot.joint_names
-        self._trajectories = node.create_publisher(JointTrajectory, profile.trajectory_topic, 1)
+        self._profile = profile
         service = interface("franka_msgs/srv/ErrorRecovery")
         self._clients = [node.create_client(service, name) for name in profile.recovery_names]
 
     async def run(self) -> None:
-        if self._watch.mode is None:
-            raise PavError("The driver reports no pose for the arm to hold", _SEE_LOG)
-        here = JointTrajectoryPoint(positions=self._watch.state.q.tolist())
-        self._trajectories.publish(JointTrajectory(joint_names=self._joint_names, points=[here]))
-        await wait(self._node, _DELIVERY_SECONDS)
         client = next((client for client in self._clients if client.service_is_ready()), self._clients[0])
+        _require(client)
+        await self._hold_here()
         reply = await _call(self._node, client)
         if not reply.success:
             raise PavError(f"The driver did not recover: {reply.error}", _SEE_LOG)
+
+    async def _hold_here(self) -> None:
+        """Send the measured pose until the controller reports it as its reference."""
+        node, profile, names = self._node, self._profile, self._profile.robot.joint_names
+        reference: dict[str, float] = {}
+        listener = node.create_subscription(
+            interface("control_msgs/msg/JointTrajectoryControllerState"),
+            profile.controller_state_topic,
+            lambda state: reference.update(zip(state.joint_names, state.reference.positions, strict=False)),
+            qos_profile_sensor_data,
+        )
+        # Only for now, since the executor starts no goal beside another publisher.
+        publisher = node.create_publisher(JointTrajectory, profile.trajectory_topic, 1)
+        deadline, gap = monotonic() + _HOLD_TIMEOUT, np.nan
+        try:
+            while monotonic() < deadline:
+                point = JointTrajectoryPoint(positions=self._measured())
+                publisher.publish(JointTrajectory(joint_names=names, points=[point]))
+                reference.clear()
+                await wait(node, _HOLD_PERIOD)
+                gap = np.abs(
+                    np.array([reference.get(name, np.nan) for name in names]) - self._measured()
+                ).max()
+                if gap <= POSE_TOLERANCE:
+                    return
+        finally:
+            node.destroy_publisher(publisher)
+            node.destroy_subscription(listener)
+        seen = f"its reference is {gap:.2f} rad away" if gap > 0 else f"nothing came on {listener.topic}"
+        raise PavError(
+            f"The controller did not confirm the arm's pose as its hold point ({seen})",
+            f"Let go of the arm, check that {profile.controller} is active, and call /pav/recover again",
+        )
+
+    def _measured(self) -> list[float]:
+        if not (joints := self._watch.joints):
+            raise PavError("The driver reports no pose for the arm to hold", _SEE_LOG)
+        return joints

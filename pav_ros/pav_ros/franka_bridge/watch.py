@@ -35,9 +35,23 @@ class Watch:
     @property
     def mode(self) -> Mode | None:
         """None unless the state is fresh."""
-        if monotonic() - self._advanced_at > self._timeout or self._misread:
+        if self.age > self._timeout or self._misread:
             return None
         return Mode(self.state.robot_mode) if self.state.robot_mode in set(Mode) else Mode.OTHER
+
+    @property
+    def age(self) -> float:
+        """s for which the state has stood still."""
+        return monotonic() - self._advanced_at
+
+    @property
+    def joints(self) -> list[float]:
+        """rad, as the robot measures them; empty unless the state is fresh."""
+        if self.mode is None:
+            return []
+        return list(
+            map(float, self.state.measured_joint_state.position if self._profile.official else self.state.q)
+        )
 
     def update(self) -> None:
         for state, _ in self._states.take():

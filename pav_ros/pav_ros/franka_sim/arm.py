@@ -1,7 +1,9 @@
 """The arm as the Franka drivers offer it: trajectory controller, robot state, reflexes and recovery.
 
 After a reflex the forks report it, keep their controller running, and follow it again once recovered.
-franka_ros2 drops the hardware instead. On Humble its controllers stay active and repeat the last state.
+franka_ros2 drops the hardware instead. On Humble its controllers stay active and repeat the last state;
+the controller manager switches none that commands the arm until the hardware is back, and the driver passes
+on no command until one has been started.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -37,6 +39,7 @@ class Arm:
         self._state.header.frame_id = SIMULATOR
         self._state_publisher = node.create_publisher(profile.state_type, profile.state_topic, 1)
         self.reset()
+        self._reference_publisher = None
         if profile.official:
             self._recovery = interface("franka_msgs/action/ErrorRecovery")
             ActionServer(node, self._recovery, profile.recovery_names[0], self._on_recovery_goal)
@@ -49,15 +52,17 @@ class Arm:
         else:
             service = interface("franka_msgs/srv/ErrorRecovery")
             node.create_service(service, profile.recovery_names[0], self._on_recovery_request)
+            kind = interface("control_msgs/msg/JointTrajectoryControllerState")
+            self._reference_publisher = node.create_publisher(kind, profile.controller_state_topic, 1)
 
     @property
     def controlled(self) -> bool:
-        return not self._error and self._hardware_active and self._profile.controller in self._active
+        return not self._error and self._hardware_active and self._is_commanded
 
     def reset(self) -> None:
         """As after a fresh start of the driver."""
         self._error = False
-        self._hardware_active = True
+        self._hardware_active = self._is_commanded = True
         self._active = set(self._controllers)
         self._controller.hold(self._env.joints())
         self.reported_joints = self._env.joints(), self._env.joint_velocities()
@@ -86,7 +91,7 @@ class Arm:
             self._log.error(f"Reflex stop: {cause}")
             self._env.displace(self._env.joints())
             self._error = True
-            self._hardware_active = not self._profile.official
+            self._hardware_active = self._is_commanded = not self._profile.official
 
     def report(self, stamp: Time, now: float) -> None:
         """Publish the robot state, and refresh `reported_joints` where the driver would."""
@@ -97,8 +102,14 @@ class Arm:
             )
             if _JOINT_BROADCASTER in self._active:
                 self.reported_joints = self._env.joints(), self._env.joint_velocities()
-            if not self._profile.official:
+            if self._profile.official:
+                self._state.measured_joint_state.position = self._env.joints().tolist()
+            else:
                 self._state.q = self._env.joints()
+        if (publisher := self._reference_publisher) and publisher.get_subscription_count():
+            state = publisher.msg_type(joint_names=self._profile.robot.joint_names)
+            state.header.stamp, state.reference.positions = stamp, self._controller.sample(now)[0].tolist()
+            publisher.publish(state)
         if STATE_BROADCASTER in self._active:
             self._state.header.stamp = stamp
             self._state_publisher.publish(self._state)
@@ -117,15 +128,21 @@ class Arm:
         activate = request.target_state.id == State.PRIMARY_STATE_ACTIVE
         response.ok = request.name == HARDWARE_COMPONENT and not (activate and self._error)
         if response.ok:
+            self._is_commanded &= activate and self._hardware_active
             self._hardware_active = activate
         return response
 
     def _on_switch(self, request: Any, response: Any) -> Any:
-        stop, start = set(request.deactivate_controllers), set(request.activate_controllers)
-        startable = self._controllers - (self._active - stop) if self._hardware_active else set()
-        response.ok = request.strictness != request.STRICT or (stop <= self._active and start <= startable)
+        asked = set(request.deactivate_controllers), set(request.activate_controllers)
+        stop = asked[0] & self._active
+        start = asked[1] & (self._controllers - (self._active - stop))
+        controller = self._profile.controller
+        response.ok = (request.strictness != request.STRICT or (stop, start) == asked) and (
+            self._hardware_active or not (start or controller in stop)
+        )
         if response.ok:
-            self._active = (self._active - stop) | (start & startable)
-            if self._profile.controller in start & startable:
+            self._active = (self._active - stop) | start
+            self._is_commanded = controller in start or (self._is_commanded and controller not in stop)
+            if controller in start:
                 self._controller.hold(self._env.joints())
         return response

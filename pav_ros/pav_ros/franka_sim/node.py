@@ -21,6 +21,7 @@ from pav_msgs.msg import Verdict
 from pav_msgs.srv import ResetScene
 from pav_ros.common.mailbox import Mailbox
 from pav_ros.common.parameters import read_parameters
+from pav_ros.common.presence import Executors
 from pav_ros.common.profiles import SIMULATOR, DriverSettings, find_profile
 from pav_ros.common.running import nanoseconds, run_node
 from pav_ros.franka_sim.arm import Arm
@@ -56,12 +57,20 @@ class FrankaSim(Node):
             raise PavError("franka_sim runs on the system's clock", "Leave use_sim_time off")
         settings = read_parameters(self, SimSettings)
         profile = find_profile(settings)
+        executors = Executors(self)
         self._env = open_env(settings.task, profile.robot)
         self._env.render()  # Slow the first time, and it may fail.
+        for executor in executors.news():  # It would take these joints and pictures for its robot's.
+            if executor.command_topic != profile.trajectory_topic:
+                raise PavError(
+                    f"An executor in this ROS domain ({executor.process}) commands {executor.command_topic}, "
+                    "which may be a real arm",
+                    "Give the simulator another ROS_DOMAIN_ID",
+                )
         self._arm = Arm(self, self._env, profile)
         self._hand = Hand(self, self._env, profile, settings.gripper_delay)
         self._trajectories = Mailbox(self, JointTrajectory, profile.trajectory_topic, 100)
-        self._finger_names = [profile.robot.finger_joint, f"{profile.robot.name}_finger_joint2"]
+        self._finger_names = [profile.robot.finger_joint, f"{profile.robot.prefix}_finger_joint2"]
         self._joints = self.create_publisher(JointState, profile.joint_topic, 10)
         self._fingers = self.create_publisher(JointState, profile.name(profile.gripper, "joint_states"), 1)
         self._cameras = {
