@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy import stats
 
 from pav_core.envs.seeds import REPORTING
 from pav_core.evaluation.analysis import analyse, read_results, write_json
+from pav_core.evaluation.curve import mixture
 from pav_core.evaluation.paired import evaluate
+from pav_core.evaluation.statistics import student_interval
 from pav_core.example.tasks import TASKS
 from pav_core.workers.results import EpisodeResult, by_selector
 from pav_core.workers.runner import Runner
@@ -101,12 +102,10 @@ def table(rows: Mapping[str, Runs], fixed: Mapping[str, Runs]) -> str:
 def _above_curve(runs: Runs, fixed: Mapping[str, Runs]) -> str:
     """Against the mixture of the two neighbouring fixed horizons that takes as many queries."""
     own = per_scene(runs)
-    curve = sorted(map(per_scene, fixed.values()), key=lambda one: one[:, 1].mean())
-    queries = [one[:, 1].mean() for one in curve]
-    shares = [np.interp(own[:, 1].mean(), queries, alone) for alone in np.eye(len(curve))]
-    return _with_interval(own[:, 0] - np.array(shares) @ np.array(curve)[..., 0])
+    curve = np.array([per_scene(one) for one in fixed.values()])
+    return _with_interval(own[:, 0] - mixture(own[:, 1].mean(), curve[..., 1].mean(axis=1)) @ curve[..., 0])
 
 
 def _with_interval(differences: np.ndarray) -> str:
-    reach = stats.sem(differences) * stats.t.ppf(0.975, len(differences) - 1)
-    return f"{differences.mean():+.1f} ± {reach:.1f}"
+    low, high = student_interval(differences.tolist()) or (np.nan, np.nan)
+    return f"{differences.mean():+.1f} ± {(high - low) / 2:.1f}"

@@ -6,10 +6,14 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
+from pav_core.records.files import replace_file
 from pav_core.rollouts.folder import labelled_episodes
+from pav_core.rollouts.queries import Queries
 from pav_core.rollouts.rollout_set import RolloutSet
-from pav_core.verifier.checkpoint import TrainedVerifier, load_verifier
-from pav_core.verifier.diagnosis import Diagnosis, diagnose
+from pav_core.verifier.anchored.harms import PLACES
+from pav_core.verifier.anchored.recipe import AnchoredVerifier
+from pav_core.verifier.checkpoint import AnyVerifier, load_verifier
+from pav_core.verifier.diagnosis import Diagnosis, diagnose, diagnose_anchored
 
 FORMAT_VERSION = 1
 _BAR_WIDTH = 50
@@ -23,15 +27,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     verifier = load_verifier(arguments.verifier)
-    diagnosis = diagnose(verifier, RolloutSet(labelled_episodes(arguments.folders)))
+    records = labelled_episodes(arguments.folders)
+    if isinstance(verifier, AnchoredVerifier):
+        diagnosis = diagnose_anchored(verifier, Queries.read(records))
+    else:
+        diagnosis = diagnose(verifier, RolloutSet(records))
     print("\n".join(_lines(verifier, diagnosis)))
     if arguments.json:
-        arguments.json.write_text(
-            json.dumps({"format_version": FORMAT_VERSION} | asdict(diagnosis), indent=1)
+        replace_file(
+            arguments.json, json.dumps({"format_version": FORMAT_VERSION} | asdict(diagnosis), indent=1)
         )
 
 
-def _lines(verifier: TrainedVerifier, diagnosis: Diagnosis) -> Iterator[str]:
+def _lines(verifier: AnyVerifier, diagnosis: Diagnosis) -> Iterator[str]:
     yield f"{diagnosis.episodes} episodes, recipe {verifier.recipe.name}."
     if diagnosis.left_out:
         yield f"{diagnosis.left_out} more are left out: the verifier was trained on their initial states."
@@ -43,6 +51,10 @@ def _lines(verifier: TrainedVerifier, diagnosis: Diagnosis) -> Iterator[str]:
     yield from (
         f"  {row.estimate:9.3f}  {row.observed:8.3f}  {row.queries:7}" for row in diagnosis.calibration
     )
+    if isinstance(verifier, AnchoredVerifier):
+        yield "\nWhere an old plan does most harm"
+        for task, harms in zip(sorted(verifier.card.trained_on), verifier.model.harms, strict=False):
+            yield f"  {task}: {list(PLACES)[harms[:-1].sum(axis=0).argmax()]}"
     queries = sum(diagnosis.horizons.values())
     mean = sum(horizon * count for horizon, count in diagnosis.horizons.items()) / queries
     point = f"{verifier.recipe.operating_point_name} {verifier.card.operating_point:g}"

@@ -6,7 +6,9 @@ from pathlib import Path
 from pav_core.cli.simulation import (
     add_progress_argument,
     add_simulation_arguments,
+    add_timing_arguments,
     check_not_all_aborted,
+    chosen_env_args,
     chosen_seeds,
     chosen_tasks,
     open_runner,
@@ -14,14 +16,15 @@ from pav_core.cli.simulation import (
     progress_file,
 )
 from pav_core.envs.seeds import REPORTING
-from pav_core.evaluation.analysis import analyse, write_json
+from pav_core.evaluation.analysis import Analysis, analyse, write_json
 from pav_core.evaluation.paired import evaluate
+from pav_core.evaluation.verdict import with_verdict
 from pav_core.evaluation.wording import as_text
-from pav_core.execution.prefetch import Prefetch
-from pav_core.horizon.registry import SELECTORS
-from pav_core.records.errors import PavError
+from pav_core.horizon.registry import SELECTORS, parse_spec, verifier_folder
+from pav_core.policies.base import PolicyInfo
+from pav_core.verifier.card import read_card
 
-_DEFAULT_SELECTORS = ("pav", "fixed:5", "fixed:10", "fixed:25", "fixed:50")
+_DEFAULT_HORIZONS = (5, 10, 25, 50)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         metavar="S",
         help=f"{', '.join(SELECTORS)}; settings follow a colon, as in fixed:10 or pav:verifier=DIR; "
-        f"repeats (default: {' '.join(_DEFAULT_SELECTORS)})",
+        f"repeats (default: pav, its baseline, and fixed horizons of {_DEFAULT_HORIZONS})",
     )
     add_simulation_arguments(parser, seeds=REPORTING, episodes=50)
     parser.add_argument("--verifier", type=Path, metavar="V", help="default: the built-in policy's own")
@@ -39,23 +42,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--json", type=Path, metavar="F", help="write the statistics and every episode's result"
     )
     parser.add_argument("--report", type=Path, metavar="F", help="write a self-contained HTML page")
-    parser.add_argument(
-        "--latency", type=float, default=0.0, metavar="SECONDS", help="simulated time that each reply takes"
-    )
-    parser.add_argument("--prefetch", action="store_true", help="ask that much before each prefix ends")
+    add_timing_arguments(parser)
     add_progress_argument(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     tasks, seeds = chosen_tasks(arguments), chosen_seeds(arguments)
-    selectors = arguments.selector or (
-        arguments.setting.selectors if arguments.setting else _DEFAULT_SELECTORS
-    )
     prepare_output(arguments.json)
     prepare_output(arguments.report)
-    prefetch = _prefetch(arguments)
-    with open_runner(arguments, arguments.latency, prefetch) as runner, progress_file(arguments) as progress:
+    with open_runner(arguments) as runner, progress_file(arguments) as progress:
+        selectors = arguments.selector or _default_selectors(arguments, runner.policy_info)
         analysis = analyse(evaluate(runner, tasks, selectors, seeds, progress_file=progress))
+        if not all(result.aborted for result in analysis.episodes):
+            analysis = _judged(analysis, runner.policy_info, arguments.verifier)
         print(as_text(analysis))
         about = {
             "source": "lock-step simulation",
@@ -65,6 +64,8 @@ def run(arguments: argparse.Namespace) -> None:
             "first_seed": seeds.start,
             "last_seed": seeds[-1],
         }
+        if env_args := chosen_env_args(arguments):
+            about["env_args"] = repr(env_args)
         if arguments.latency:
             about |= {"latency_seconds": arguments.latency, "prefetch": arguments.prefetch}
         if arguments.json:
@@ -77,9 +78,18 @@ def run(arguments: argparse.Namespace) -> None:
     check_not_all_aborted(analysis.episodes)
 
 
-def _prefetch(arguments: argparse.Namespace) -> Prefetch:
-    if not 0 <= arguments.latency <= 1:
-        raise PavError(f"--latency is {arguments.latency:g}", "Give it in seconds, from 0 to 1")
-    if arguments.prefetch and not arguments.latency:
-        raise PavError("--prefetch has no latency to hide", "Add the policy's, as in --latency 0.2")
-    return Prefetch(lead=arguments.latency if arguments.prefetch else 0)
+def _default_selectors(arguments: argparse.Namespace, policy: PolicyInfo) -> list[str]:
+    if arguments.setting:
+        return list(arguments.setting.selectors)
+    horizons = {min(horizon, policy.chunk_length or horizon) for horizon in _DEFAULT_HORIZONS}
+    if arguments.verifier and (baseline := read_card(arguments.verifier).baseline):
+        horizons.add(baseline)
+    return ["pav", *(f"fixed:{horizon}" for horizon in sorted(horizons))]
+
+
+def _judged(analysis: Analysis, policy: PolicyInfo, verifier: Path | None) -> Analysis:
+    spec = parse_spec(analysis.reference)
+    if spec.name != "pav":
+        return analysis
+    is_the_users = bool(verifier or "verifier" in spec.values)
+    return with_verdict(analysis, verifier_folder(spec, policy, verifier), store=is_the_users)

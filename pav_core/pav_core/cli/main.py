@@ -10,6 +10,7 @@ from typing import NoReturn
 from pav_core.records.errors import PavError
 
 COMMANDS = {
+    "probe": "find the best fixed horizon, and whether a verifier has anything to gain",
     "collect": "record labelled episodes in simulation",
     "encode": "add contexts to recorded episodes",
     "train": "train a verifier on labelled episodes",
@@ -21,6 +22,8 @@ COMMANDS = {
     "export-labels": "write the episodes' labels to a CSV file",
     "import-labels": "set the episodes' labels from a CSV file",
     "import-bags": "make episodes of bags that hold only cameras, joints and commands",
+    "import-lerobot": "make episodes of a LeRobot data set",
+    "train-corrector": "train the model that the rival VLA-Corrector watches with",
     "serve": "serve a policy over openpi's websocket protocol",
     "bench": "measure speed",
     "rebuild": "train the built-in policy and its verifier from nothing",

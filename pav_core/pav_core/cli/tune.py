@@ -7,8 +7,10 @@ from pathlib import Path
 from statistics import mean
 
 from pav_core.cli.simulation import (
+    add_baseline_argument,
     add_progress_argument,
     add_simulation_arguments,
+    add_timing_arguments,
     check_not_all_aborted,
     chosen_seeds,
     chosen_tasks,
@@ -20,12 +22,16 @@ from pav_core.envs.seeds import TUNING
 from pav_core.evaluation.bag_tuning import measured_results, replayed_horizons, score_held_out
 from pav_core.evaluation.paired import evaluate
 from pav_core.evaluation.statistics import summarise
-from pav_core.evaluation.tuning import choose_selector, within_budget
+from pav_core.evaluation.tuning import choose_against_baseline, choose_selector, within_budget
+from pav_core.evaluation.verdict import judge
 from pav_core.evaluation.wording import COLUMNS, aligned, cells
-from pav_core.example.tasks import TASKS
 from pav_core.horizon.registry import candidates, parse_spec
 from pav_core.records.errors import PavError
+from pav_core.records.tasks import known_tasks
+from pav_core.verifier.anchored.recipe import AnchoredRecipe, AnchoredVerifier
+from pav_core.verifier.card import read_card, write_card
 from pav_core.verifier.checkpoint import load_verifier, store_operating_point
+from pav_core.verifier.verdict import Verdict
 from pav_core.workers.results import EpisodeResult, abort_lines, by_selector, by_task
 
 _log = logging.getLogger(__name__)
@@ -44,7 +50,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--bags", action="extend", nargs="+", type=Path, metavar="DIR", help="use these, not the simulator"
     )
+    add_baseline_argument(
+        parser, "a setting is taken only if it keeps up with that (default: the verifier's)"
+    )
     add_simulation_arguments(parser, seeds=TUNING, episodes=50)
+    add_timing_arguments(parser)
     add_progress_argument(parser)
 
 
@@ -62,23 +72,25 @@ def _tune_rival(arguments: argparse.Namespace) -> None:
         raise PavError("--selector is for the rivals", "To tune a verifier, run `pav tune VERIFIER`")
     if arguments.bags:
         raise PavError("A rival is tuned in simulation only", "Leave out --bags")
-    chosen = _show_and_choose(_simulate(arguments, arguments.selector), arguments.max_queries)
+    chosen = _show_and_choose(arguments, _simulate(arguments, arguments.selector))
     print(f"Chosen in simulation: {chosen}")
 
 
 def _tune_in_simulation(arguments: argparse.Namespace) -> None:
-    trained_on = load_verifier(arguments.verifier).card.trained_on
-    arguments.task = arguments.task or [task for task in trained_on if task in TASKS or is_benchmark(task)]
+    verifier = load_verifier(arguments.verifier)
+    trained_on, baseline = verifier.card.trained_on, arguments.baseline or verifier.card.baseline
+    simulated = [task for task in trained_on if task in known_tasks() or is_benchmark(task)]
+    arguments.task = arguments.task or simulated
     if trained_on and not arguments.task:
         raise PavError(
             "The verifier was trained on no simulated task", "Tune it with --bags DIR, or name a --task"
         )
-    results = _simulate(arguments, "pav")
+    results = _simulate(arguments, "pav", baseline)
     if any(result.scene in trained_on.get(result.task, ()) for result in results):
         _log.warning("The verifier was trained on some of these scenes. Tune it on other seeds.")
     seeds = chosen_seeds(arguments)
     source = f"simulation of {', '.join(by_task(results))}, seeds {seeds.start} to {seeds[-1]}"
-    _store(arguments, _show_and_choose(results, arguments.max_queries), source, results)
+    _store(arguments, _show_and_choose(arguments, results, baseline), source, results)
 
 
 def _tune_from_bags(arguments: argparse.Namespace) -> None:
@@ -93,7 +105,10 @@ def _tune_from_bags(arguments: argparse.Namespace) -> None:
     episodes = score_held_out(verifier, records)
     if measured := measured_results(verifier, episodes):
         source = f"the outcomes of {len(measured)} held-out bags that ran at these operating points"
-        _store(arguments, _show_and_choose(measured, arguments.max_queries), source, measured)
+        baseline = arguments.baseline or verifier.card.baseline
+        if fixed := [one.result for one in episodes if one.result.selector == f"fixed:{baseline}"]:
+            measured += fixed
+        _store(arguments, _show_and_choose(arguments, measured, baseline if fixed else 0), source, measured)
         return
     name, queries, rows = verifier.recipe.operating_point_name, {}, []
     for point in verifier.recipe.candidates:
@@ -111,25 +126,38 @@ def _tune_from_bags(arguments: argparse.Namespace) -> None:
         print(
             f"Kept {name} = {verifier.card.operating_point:g}. Give --max-queries to choose by these figures."
         )
+        print(judge({}, "pav", verifier.card))
         return
     most_careful = within_budget(queries, arguments.max_queries)[0]
     source = f"queries estimated on {len(episodes)} held-out bags"
     _store(arguments, most_careful, source, [episode.result for episode in episodes])
 
 
-def _simulate(arguments: argparse.Namespace, selector: str) -> list[EpisodeResult]:
+def _simulate(arguments: argparse.Namespace, selector: str, baseline: int = 0) -> list[EpisodeResult]:
     tasks, seeds = chosen_tasks(arguments), chosen_seeds(arguments)
     with open_runner(arguments) as runner, progress_file(arguments) as progress:
         specs = candidates(selector, runner.policy_info, runner.setup.verifier)
+        specs += [f"fixed:{baseline}"] if baseline else []
         results = evaluate(runner, tasks, specs, seeds, progress_file=progress, warn_of_seen_scenes=False)
     check_not_all_aborted(results)
     return results
 
 
-def _show_and_choose(results: Sequence[EpisodeResult], max_queries: float | None) -> str:
+def _show_and_choose(
+    arguments: argparse.Namespace, results: Sequence[EpisodeResult], baseline: int = 0
+) -> str:
     table = aligned([COLUMNS, *(cells(summarise(group)) for group in by_selector(results).values())])
     print(table, *abort_lines(results), "", sep="\n")
-    return choose_selector(results, max_queries).selector
+    if not baseline:
+        return choose_selector(results, arguments.max_queries).selector
+    verifier = load_verifier(arguments.verifier)
+    name, card = verifier.recipe.operating_point_name, verifier.card
+    # At a price of 0 an anchored verifier is its baseline.
+    fallback = (
+        f"pav:{name}=0" if isinstance(verifier, AnchoredVerifier) and card.baseline == baseline else None
+    )
+    own = f"pav:{name}={card.operating_point}"
+    return choose_against_baseline(results, f"fixed:{baseline}", own, fallback, arguments.max_queries)
 
 
 def _store(arguments: argparse.Namespace, selector: str, source: str, used: Sequence[EpisodeResult]) -> None:
@@ -139,6 +167,21 @@ def _store(arguments: argparse.Namespace, selector: str, source: str, used: Sequ
     scenes = {task: {result.scene for result in results} for task, results in by_task(used).items()}
     store_operating_point(arguments.verifier, float(str(point)), source, scenes)
     print(f"Stored {name} = {point} in {arguments.verifier}, from {source}.")
+    card = read_card(arguments.verifier)
+    card = card.model_copy(update={"baseline": card.baseline or arguments.baseline or 0})
+    groups = by_selector(used)
+    if selector in groups:
+        verdict = judge(
+            groups, selector, card.model_copy(update={"baseline": arguments.baseline or card.baseline})
+        )
+    elif card.operating_point == 0 and card.recipe == AnchoredRecipe.name:
+        verdict = Verdict.keep(
+            card.baseline, "No setting kept up with it, so the verifier now chooses as it does."
+        )
+    else:
+        verdict = judge({}, selector, card)
+    write_card(arguments.verifier, card, verdict=verdict.answer, verdict_reason=verdict.reason)
+    print(verdict)
 
 
 def _budget(text: str) -> float:

@@ -10,6 +10,8 @@ from pydantic import BaseModel, ValidationError
 from pav_core.evaluation.curve import CurveGain, gain_over_curve, selector_kind
 from pav_core.evaluation.statistics import Comparison, Summary, compare, summarise
 from pav_core.records.errors import PavError
+from pav_core.records.files import replace_file
+from pav_core.verifier.verdict import Verdict
 from pav_core.workers.results import ALL_TASKS, EpisodeResult, by_selector, by_task
 
 FORMAT_VERSION = 1
@@ -34,6 +36,8 @@ class Analysis:
     tasks: list[Section]
     overall: Section | None
     """None with one task."""
+    verdict: Verdict | None = None
+    """On the reference, if that is a verifier."""
 
     @property
     def sections(self) -> list[Section]:
@@ -68,13 +72,15 @@ def write_json(path: Path, analysis: Analysis, about: Mapping[str, object]) -> N
     content = {
         "format_version": FORMAT_VERSION,
         "about": about,
+        "verdict": analysis.verdict and analysis.verdict.answer,
+        "verdict_reason": analysis.verdict and analysis.verdict.reason,
         "results": [asdict(summary) for section in analysis.tasks for summary in section.summaries],
         "overall": [asdict(summary) for summary in analysis.overall.summaries] if analysis.overall else [],
         "comparisons": [asdict(one) for section in analysis.sections for one in section.comparisons],
         "above_fixed_curve": [asdict(gain) for section in analysis.sections for gain in section.gains],
         "episodes": [asdict(result) for result in analysis.episodes],
     }
-    path.write_text(json.dumps(content, allow_nan=False) + "\n", encoding="utf-8")
+    replace_file(path, json.dumps(content, allow_nan=False) + "\n")
 
 
 class _ResultFile(BaseModel):

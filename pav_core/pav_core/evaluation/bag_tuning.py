@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +16,8 @@ from pav_core.horizon.spec import Spec
 from pav_core.records.arrays import Floats
 from pav_core.records.episode import EpisodeRecord
 from pav_core.records.errors import PavError
-from pav_core.rollouts.rollout_set import initial_state
-from pav_core.verifier.checkpoint import TrainedVerifier
+from pav_core.rollouts.usable import initial_state
+from pav_core.verifier.checkpoint import AnyVerifier
 from pav_core.workers.results import EpisodeResult, by_selector
 
 FEWEST_RUNS = 5
@@ -28,14 +29,15 @@ class ScoredEpisode:
     result: EpisodeResult
     """As it was recorded."""
     query_steps: list[int]
-    outputs: list[Floats]
+    outputs: list[Any]
     """The verifier's, for each recorded chunk."""
     recorded_q: list[Floats]
 
 
-def score_held_out(verifier: TrainedVerifier, records: Iterable[EpisodeRecord]) -> list[ScoredEpisode]:
+def score_held_out(verifier: AnyVerifier, records: Iterable[EpisodeRecord]) -> list[ScoredEpisode]:
     """The episodes from initial states that training never saw; at least one."""
-    scorer, scored, trained, policies = verifier.scorer(), [], 0, set()
+    scorer: Any = verifier.scorer()
+    scored, trained, policies = [], 0, set()
     seen = {(task, state) for task, states in verifier.card.trained_on.items() for state in states}
     for record in records:
         info = record.info
@@ -43,6 +45,12 @@ def score_held_out(verifier: TrainedVerifier, records: Iterable[EpisodeRecord]) 
         if (info.task, scene) in seen:
             trained += 1
             continue
+        if info.context_source != verifier.card.context_source:
+            raise PavError(
+                f"Episode {info.episode_id!r} has contexts from {info.context_source or 'the policy'}, "
+                f"and the verifier from {verifier.card.context_source or 'the policy'}",
+                "Run `pav encode --replace` on it as on the training episodes",
+            )
         outputs, task = [], verifier.recipe.task_row(info.task)
         for decision in record.decisions:
             boundary = record.boundaries.get(decision.step)
@@ -72,7 +80,7 @@ def score_held_out(verifier: TrainedVerifier, records: Iterable[EpisodeRecord]) 
     return scored
 
 
-def replayed_horizons(verifier: TrainedVerifier, episode: ScoredEpisode, point: float) -> list[int]:
+def replayed_horizons(verifier: AnyVerifier, episode: ScoredEpisode, point: float) -> list[int]:
     """The horizons that would cover the episode, each taken from the last chunk recorded by then."""
     chosen = [
         verifier.recipe.choose(output, verifier.card.stride, point).horizon for output in episode.outputs
@@ -84,7 +92,7 @@ def replayed_horizons(verifier: TrainedVerifier, episode: ScoredEpisode, point: 
     return horizons
 
 
-def measured_results(verifier: TrainedVerifier, episodes: Sequence[ScoredEpisode]) -> list[EpisodeResult]:
+def measured_results(verifier: AnyVerifier, episodes: Sequence[ScoredEpisode]) -> list[EpisodeResult]:
     """The episodes that this verifier ran, named `pav:NAME=POINT`; none unless two points have enough."""
     name = verifier.recipe.operating_point_name
     results = [
@@ -96,7 +104,7 @@ def measured_results(verifier: TrainedVerifier, episodes: Sequence[ScoredEpisode
     return [result for group in groups for result in group] if len(groups) > 1 else []
 
 
-def _point_that_ran(verifier: TrainedVerifier, episode: ScoredEpisode) -> float | None:
+def _point_that_ran(verifier: AnyVerifier, episode: ScoredEpisode) -> float | None:
     """A spec does not prove which weights ran, so the recorded scores and horizons must come out again."""
     name = verifier.recipe.operating_point_name
     with suppress(PavError, ValueError):

@@ -54,7 +54,12 @@ def gain_over_curve(groups: Mapping[str, Sequence[EpisodeResult]], selector: str
     return CurveGain(task_of(ordered[0]), selector, _gain(means), (float(low), float(high)))
 
 
+def mixture(queries: float, fixed_queries: np.ndarray) -> np.ndarray:
+    """The share of each fixed horizon in the mixture of two neighbours that takes `queries`."""
+    order = np.argsort(fixed_queries)
+    return np.array([np.interp(queries, fixed_queries[order], order == one) for one in range(len(order))])
+
+
 def _gain(points: np.ndarray) -> float:
     """(1 + fixed horizons, 2) of queries and success, the selector's first."""
-    curve = points[1:][np.argsort(points[1:, 0])]
-    return float(points[0, 1] - np.interp(points[0, 0], curve[:, 0], curve[:, 1]))
+    return float(points[0, 1] - mixture(points[0, 0], points[1:, 0]) @ points[1:, 1])

@@ -1,6 +1,7 @@
 """Success against queries, with the fixed-horizon curve."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,6 +15,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from pav_core.evaluation.analysis import Section
 from pav_core.evaluation.curve import selector_kind
 from pav_core.evaluation.statistics import Summary
+from pav_core.records.files import replacing
 
 _CURVE_COLOUR = "#555555"
 _PAV_COLOURS = ("#d1342f", "#e8890c", "#a1266f", "#7a4a1d", "#f06fa0", "#b5a000")
@@ -41,7 +43,8 @@ def save_plot(sections: Sequence[Section], target: Path | BinaryIO, kind: str | 
             ncols=max(1, int(11 * figure.get_figwidth()) // (max(map(len, labels)) + 7)),
             frameon=False,
         )
-        figure.savefig(target, format=kind, dpi=130)
+        with replacing(target) if isinstance(target, Path) else nullcontext(target) as draft:
+            figure.savefig(draft, format=kind, dpi=130)
 
 
 def _draw(axes: Axes, section: Section, names: Sequence[str]) -> dict[str, Artist]:

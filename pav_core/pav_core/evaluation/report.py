@@ -11,6 +11,7 @@ from pav_core.evaluation import wording
 from pav_core.evaluation.analysis import Analysis, Section
 from pav_core.evaluation.plot import save_plot
 from pav_core.evaluation.timelines import Timeline
+from pav_core.records.files import replace_file
 from pav_core.workers.results import abort_lines
 
 _MAX_PANELS = 12
@@ -38,7 +39,7 @@ def write_report(
         longest=max([1, *(timeline.result.steps for timeline in timelines)]),
         wording=wording,
     )
-    path.write_text(page, encoding="utf-8", errors="replace")
+    replace_file(path, page.encode(errors="replace"))
 
 
 def _svg(sections: Sequence[Section]) -> bytes:

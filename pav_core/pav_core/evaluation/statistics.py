@@ -68,7 +68,7 @@ def summarise(results: Sequence[EpisodeResult]) -> Summary:
         success_rate=successes / len(results),
         success_interval=_wilson(successes, len(results)),
         mean_queries=float(np.mean(queries)),
-        queries_interval=_student(queries),
+        queries_interval=student_interval(queries),
         mean_horizon=sum(sum(result.horizons) for result in results) / max(1, sum(queries)),
         mean_extra_calls=float(np.mean([result.extra_calls for result in results])),
         mean_seconds_to_success=float(np.mean(completions)) if completions else None,
@@ -97,7 +97,7 @@ def compare(first: Sequence[EpisodeResult], second: Sequence[EpisodeResult]) -> 
         discordant = only_first + only_second
         p_value = stats.binomtest(only_first, discordant).pvalue if discordant else 1.0
         correlation = _phi(wins[0] - only_first, only_first, only_second, len(pairs) - wins[0] - only_second)
-        queries_interval = _student(list(queries[0] - queries[1]))
+        queries_interval = student_interval(list(queries[0] - queries[1]))
     else:
         p_value = stats.fisher_exact([wins, [len(first) - wins[0], len(second) - wins[1]]]).pvalue
         correlation = 0.0
@@ -157,7 +157,8 @@ def _phi(both: int, only_first: int, only_second: int, neither: int) -> float:
     return corrected / sqrt(margins) if margins else 0.0
 
 
-def _student(values: Sequence[float]) -> Interval | None:
+def student_interval(values: Sequence[float]) -> Interval | None:
+    """Of the mean; None for fewer than two values."""
     if len(values) < 2:
         return None
     return _around(float(np.mean(values)), _standard_error(values), len(values) - 1)

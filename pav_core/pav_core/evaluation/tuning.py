@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from pav_core.evaluation.statistics import Summary, compare, summarise
 from pav_core.records.errors import PavError
+from pav_core.verifier.verdict import TOLERANCE
 from pav_core.workers.results import EpisodeResult, by_selector
 
 _STANDARD_ERRORS_IN_INTERVAL = 2 * 1.96
@@ -31,6 +32,33 @@ def choose_selector(results: Sequence[EpisodeResult], max_queries: float | None 
 
     close = filter(keeps_up, summaries.values())
     return min(close, key=lambda summary: (summary.mean_queries, -summary.success_rate))
+
+
+def choose_against_baseline(
+    results: Sequence[EpisodeResult], baseline: str, own: str, fallback: str | None, max_queries: float | None
+) -> str:
+    """The setting to store, of those that ran beside `baseline`. `own` is the one that is stored now.
+
+    The best of several settings looks better than it is, so another replaces `own` only if it is shown to be
+    as good as the baseline. If `own` falls behind too, `fallback` chooses as the baseline does.
+    """
+    groups = by_selector(results)
+    fixed = groups.pop(baseline)
+    tried = [result for group in groups.values() for result in group]
+    if max_queries is not None:
+        return choose_selector(tried, max_queries).selector
+    changes = {name: compare(group, fixed) for name, group in groups.items()}
+    if better := [name for name, change in changes.items() if change.success_interval[0] > 0]:
+        return choose_selector([result for name in better for result in groups[name]]).selector
+    if as_good := [name for name, change in changes.items() if change.success_interval[0] > -TOLERANCE]:
+        cheapest = min(as_good, key=lambda name: changes[name].queries_difference)
+        if own not in changes or changes[cheapest].queries_difference < changes[own].queries_difference:
+            return cheapest
+    if own in changes and changes[own].success_difference >= -TOLERANCE:
+        return own
+    if as_good:
+        return cheapest
+    return fallback or choose_selector(tried).selector
 
 
 def within_budget(queries: Mapping[str, float], max_queries: float) -> list[str]:

@@ -83,6 +83,7 @@ def as_text(analysis: Analysis) -> str:
         *(f"{verdict(comparison)}\n  {evidence(comparison)}" for comparison in headline.comparisons),
         *map(curve_sentence, headline.gains),
         *abort_lines(analysis.episodes),
+        *([f"\n{analysis.verdict}"] if analysis.verdict else []),
     ]
     return "\n\n".join([*map(_table, sections), "\n".join(findings)]).rstrip()
 

@@ -8,12 +8,12 @@ from pav_core.horizon.base import Selector
 from pav_core.records.arrays import Floats
 from pav_core.records.episode import EpisodeInfo
 from pav_core.records.proposal import Choice, Proposal
-from pav_core.verifier.candidates import candidate_horizons
+from pav_core.verifier.anchored.candidates import candidate_horizons
 
 _SHORTEST, _LONGEST = 1 / 3, 4.0
 """The range of an episode's boldness, as a factor on the horizon that is explored around."""
 _BOLDNESS = np.linspace(0, 1, 8)
-_JITTER = 0.6
+_JITTER = 0.5
 """Octaves."""
 
 
@@ -48,9 +48,11 @@ class Explore(Selector):
 
 def _chances_by_boldness(horizons: np.ndarray, around: int) -> Floats:
     """(levels of boldness, horizons); each row sums to 1."""
-    octaves = np.log2(horizons)
-    low, high = np.log2(np.clip([_SHORTEST * around, _LONGEST * around], horizons[0], horizons[-1]))
-    centres = low + (high - low) * _BOLDNESS
+    octaves = np.log2(horizons / around)
+    low, high = np.clip(np.log2([_SHORTEST, _LONGEST]), octaves[0], octaves[-1])
+    even = low + (high - low) * _BOLDNESS
+    # Most episodes stay close. A few bold ones teach as much as many middling ones, and cost less.
+    centres = even * np.abs(even) / np.maximum(np.where(even < 0, -low, high), 1e-9)
     borders = (octaves[1:] + octaves[:-1]) / 2
     below = (1 + np.tanh(0.85 * (borders - centres[:, None]) / _JITTER)) / 2
     return np.diff(below, axis=1, prepend=0, append=1)

@@ -1,6 +1,7 @@
 """PAV as a selector."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,17 +12,17 @@ from pav_core.records.arrays import Floats
 from pav_core.records.episode import EpisodeInfo
 from pav_core.records.errors import PavError
 from pav_core.records.proposal import Choice, Needs, Proposal
-from pav_core.verifier.checkpoint import TrainedVerifier
+from pav_core.verifier.checkpoint import AnyVerifier
 
 
 class PavSelector(Selector):
-    """Executes whole blocks only, so actions left over at the end of a chunk never run."""
+    """Chooses by a trained verifier: a whole number of blocks, or the verifier's baseline."""
 
     needs = Needs(frozenset({"context"}))
 
     def __init__(
         self,
-        verifier: TrainedVerifier,
+        verifier: AnyVerifier,
         policy: PolicyInfo,
         operating_point: float | None = None,
         *,
@@ -35,8 +36,8 @@ class PavSelector(Selector):
         self.stride = card.stride
         self.needs = replace(self.needs, context_source=card.context_source)
         prepare_source(card.context_source)
-        self._recipe = verifier.recipe
-        self._scorer = verifier.scorer(device)
+        self._recipe: Any = verifier.recipe
+        self._scorer: Any = verifier.scorer(device)
         self._scorer.prepare(policy.chunk_length or card.chunk_length)
         self._task: int | None = None
 
@@ -48,7 +49,7 @@ class PavSelector(Selector):
             if proposal.context is None:
                 raise ValueError("it has no context")
             outputs = self._scorer(proposal.context, proposal.actions, state, self._task)
-            if not np.isfinite(outputs).all():
+            if isinstance(outputs, np.ndarray) and not np.isfinite(outputs).all():
                 raise ValueError("its values are too large")
         except ValueError as error:
             raise PavError(

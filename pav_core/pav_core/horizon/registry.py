@@ -1,25 +1,25 @@
-"""Selectors by name. Each is imported only when it is used: `pav` loads torch, and `pace` SciPy."""
+"""Selectors by name. A rival is imported only when it is used, since some load SciPy."""
 
 import os
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pav_core.horizon.base import Selector
 from pav_core.horizon.blind import Fixed, FixedSettings, Shuffled
 from pav_core.horizon.explore import Explore
 from pav_core.horizon.pav import PavSelector
 from pav_core.horizon.rival import Rival
-from pav_core.horizon.spec import Spec
+from pav_core.horizon.spec import Spec, parse_baseline
 from pav_core.policies.base import PolicyInfo
 from pav_core.records.episode import STRIDE
 from pav_core.records.errors import PavError
 from pav_core.records.plugins import plugins
 from pav_core.records.settings import parse_settings
-
-if TYPE_CHECKING:
-    from pav_core.verifier.checkpoint import TrainedVerifier
+from pav_core.verifier.card import read_card
+from pav_core.verifier.checkpoint import AnyVerifier, load_verifier
+from pav_core.verifier.verdict import Verdict
 
 RIVALS = {
     "fixed": ("blind", "Fixed"),
@@ -29,6 +29,8 @@ RIVALS = {
     "aac": ("aac", "Aac"),
     "gripper": ("gripper", "GripperEvent"),
     "autohorizon": ("autohorizon", "AutoHorizon"),
+    "a3": ("a3", "A3"),
+    "corrector": ("corrector", "Corrector"),
 }
 _READING_JOINT_TARGETS = ("pace", "aac", "gripper")
 SELECTORS = ("pav", *RIVALS, "explore", "shuffled")
@@ -41,7 +43,7 @@ def parse_spec(text: str) -> Spec:
         choices = ", ".join("fixed:N" if name == "fixed" else name for name in SELECTORS)
         raise PavError(f"Unknown selector {text!r:.80}", f"Choose from {choices}")
     if spec.name in RIVALS:
-        _make_rival(spec)
+        _make_rival(_without_baseline(spec)[0])
     return spec
 
 
@@ -59,7 +61,10 @@ def make_selector(
     `verifier` serves a `pav` spec that names none, and `horizons` are those that `shuffled` draws from.
     With a `baseline`, `random` stays near that horizon. A verifier brings its own `stride`.
     """
-    parsed = parse_spec(spec)
+    parsed, own_baseline = _without_baseline(parse_spec(spec))
+    if own_baseline and parsed.name == "random" and parsed.values:
+        raise PavError(f"Selector {spec} has a baseline and other settings", "Give the baseline alone")
+    baseline = own_baseline or baseline
     if parsed.name == "explore" or (parsed.name == "random" and baseline and not parsed.values):
         return _explorer(parsed, policy, verifier if parsed.name == "explore" else None, baseline, stride)
     if parsed.name == "pav":
@@ -93,7 +98,12 @@ def describe_selector(selector: Selector) -> tuple[tuple[object, ...], Mapping[s
         identity, seen = describe_selector(selector.guide)
         return ("explore", selector.baseline, selector.stride, *identity), seen
     if isinstance(selector, Rival):
-        return (selector.settings.model_dump(), *[selector.stride] * (selector.stride != STRIDE)), {}
+        weights = [selector.card.weights_sha256] if hasattr(selector, "card") else []
+        return (
+            selector.settings.model_dump(),
+            *[selector.stride] * (selector.stride != STRIDE),
+            *weights,
+        ), {}
     if not isinstance(selector, PavSelector):
         return (), {}
     card = selector.card
@@ -110,7 +120,7 @@ def verdict_line(selector: Selector) -> str | None:
         return None
     if not (card := selector.card).verdict:
         return "The verifier has no verdict: nothing shows that it is as good as a fixed horizon."
-    return f"Verdict: {card.verdict}. {card.verdict_reason}"
+    return str(Verdict(card.verdict, card.verdict_reason))
 
 
 def candidates(spec: str, policy: PolicyInfo, verifier: Path | None = None) -> list[str]:
@@ -142,8 +152,6 @@ def verifier_folder(spec: Spec, policy: PolicyInfo, verifier: Path | None) -> Pa
             f"Selector pav needs a context and a verifier for policy {policy.name}, and none is named",
             "Name the folder that `pav train` wrote as the verifier, or choose another selector",
         )
-    from pav_core.verifier.checkpoint import read_card
-
     for point in plugins("verifiers").values():
         if read_card(shipped := Path(point.load())).policy_fingerprint == policy.fingerprint:
             return shipped
@@ -153,11 +161,9 @@ def verifier_folder(spec: Spec, policy: PolicyInfo, verifier: Path | None) -> Pa
     )
 
 
-def open_verifier(spec: Spec, policy: PolicyInfo, verifier: Path | None) -> tuple["TrainedVerifier", float]:
+def open_verifier(spec: Spec, policy: PolicyInfo, verifier: Path | None) -> tuple[AnyVerifier, float]:
     """The verifier and the operating point that a `pav` spec stands for."""
     folder = verifier_folder(spec, policy, verifier)
-    from pav_core.verifier.checkpoint import load_verifier
-
     trained = load_verifier(folder)
     name = trained.recipe.operating_point_name
     values = {name: trained.card.operating_point} | spec.keyed(name)
@@ -170,10 +176,24 @@ def open_verifier(spec: Spec, policy: PolicyInfo, verifier: Path | None) -> tupl
     return trained, getattr(settings, name)
 
 
+def fixed_horizon(spec: str) -> int:
+    """N, for any way to write `fixed:N`."""
+    return int(_make_rival(Spec.parse(spec)).settings.horizon)
+
+
 def rival_type(name: str) -> type[Rival[Any]]:
     module, class_name = RIVALS[name]
     kind: type[Rival[Any]] = getattr(import_module(f"pav_core.horizon.{module}"), class_name)
     return kind
+
+
+def _without_baseline(spec: Spec) -> tuple[Spec, int | None]:
+    """`random` and `explore` may carry their own, as in `random:baseline=10`."""
+    values = dict(spec.values)
+    if spec.name not in ("random", "explore") or "baseline" not in values:
+        return spec, None
+    horizon = str(values.pop("baseline")).lower().removeprefix("fixed:")
+    return Spec(spec.name, values), parse_baseline(f"fixed:{horizon}")
 
 
 def _explorer(

@@ -66,7 +66,7 @@ class Card(Settings):
         if not self.context_source and "context" not in policy.signals:
             raise PavError(
                 f"Policy {policy.name} gives no context, which the verifier needs",
-                "Serve the policy with `pav serve`, or run `pav encode --replace --context thumbnails` "
+                "Serve the policy with `pav serve`, or run `pav encode --replace --context colours` "
                 "and train again",
             )
         width = 0 if self.context_source else policy.context_dim

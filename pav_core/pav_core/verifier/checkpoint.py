@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pav_core.policies.base import PolicyInfo
 from pav_core.records.settings import parse_settings
 from pav_core.runtime.graph import Weights, weights_of
+from pav_core.verifier.anchored.recipe import AnchoredRecipe, AnchoredVerifier
 from pav_core.verifier.blueprint import StoredNetwork
 from pav_core.verifier.card import CARD_FILE, Card, read_card, read_weights, write_card, write_folder
 from pav_core.verifier.recipes.base import Recipe
@@ -54,6 +55,9 @@ class TrainedVerifier:
         self.card.check_contexts(source, fingerprint, context_dim)
 
 
+AnyVerifier = TrainedVerifier | AnchoredVerifier
+
+
 def save_verifier(folder: Path, verifier: TrainedVerifier) -> None:
     write_folder(folder, verifier.card, weights_of(verifier.network))
 
@@ -61,15 +65,29 @@ def save_verifier(folder: Path, verifier: TrainedVerifier) -> None:
 def store_operating_point(
     folder: Path, value: float, source: str, tuned_on: Mapping[str, Iterable[str]]
 ) -> None:
-    """`source` says how `value` was chosen, and `tuned_on` gives the initial-state ids used, by task."""
+    """`source` says how `value` was chosen, and `tuned_on` gives the initial-state ids used, by task.
+
+    A verdict on another operating point is dropped.
+    """
     verifier = load_verifier(folder)
     verifier.check_operating_point(value)
     states = verifier.card.also_tuned_on(tuned_on)
-    write_card(folder, verifier.card, operating_point=value, operating_point_source=source, tuned_on=states)
+    changes = {"operating_point": value, "operating_point_source": source, "tuned_on": states}
+    if value != verifier.card.operating_point:
+        changes |= {"verdict": "", "verdict_reason": ""}
+    write_card(folder, verifier.card, **changes)
 
 
-def load_verifier(folder: Path) -> TrainedVerifier:
+def load_verifier(folder: Path) -> AnyVerifier:
     card = read_card(folder)
+    if card.recipe != AnchoredRecipe.name:
+        return load_network_verifier(folder, card)
+    verifier = AnchoredVerifier.load(folder, card)
+    verifier.check_operating_point(card.operating_point)
+    return verifier
+
+
+def load_network_verifier(folder: Path, card: Card) -> TrainedVerifier:
     recipe = make_recipe(card.recipe, card.settings, str(folder / CARD_FILE))
     network: Network | StoredNetwork
     if blueprint := recipe.blueprint(card.context_dim, card.action_dim, card.stride):

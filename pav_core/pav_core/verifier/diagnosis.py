@@ -1,7 +1,7 @@
 """Is a verifier predicting, and is it more than a fixed horizon?"""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +9,15 @@ import torch
 from torch import Tensor
 
 from pav_core.records.arrays import Indices
+from pav_core.records.episode import EpisodeInfo
 from pav_core.records.errors import PavError
 from pav_core.rollouts.batch import Batch
-from pav_core.rollouts.rollout_set import RolloutSet, initial_state
+from pav_core.rollouts.queries import Queries
+from pav_core.rollouts.rollout_set import RolloutSet
+from pav_core.rollouts.usable import initial_state
+from pav_core.verifier.anchored.candidates import candidate_horizons
+from pav_core.verifier.anchored.recipe import AnchoredVerifier
+from pav_core.verifier.card import Card
 from pav_core.verifier.checkpoint import TrainedVerifier
 from pav_core.verifier.losses import cosine_distance
 from pav_core.verifier.predictor import Predictor
@@ -21,6 +27,7 @@ COLLAPSED_ON_TWO = 0.98
 """A constant output near the threshold flips between two neighbouring horizons."""
 SMALLEST_SWAP_GAP = 0.1
 _CALIBRATION_BINS = 5
+_LIKE_TRAINING = "Give episodes like those that it was trained on"
 
 
 @dataclass(frozen=True)
@@ -48,23 +55,7 @@ class Diagnosis:
 @torch.no_grad()
 def diagnose(verifier: TrainedVerifier, rollouts: RolloutSet) -> Diagnosis:
     """Uses the episodes that the verifier was not trained on or, if there is none, all with a warning."""
-    card = verifier.card
-    verifier.check_contexts("these episodes", rollouts.policy_fingerprint, rollouts.context_dim)
-    if (rollouts.stride, rollouts.action_dim) != (card.stride, card.action_dim):
-        raise PavError(
-            f"The episodes have stride {rollouts.stride} and actions {rollouts.action_dim} wide, "
-            f"and the verifier {card.stride} and {card.action_dim}",
-            "Give episodes like those that it was trained on",
-        )
-    trained = {(task, state) for task, states in card.trained_on.items() for state in states}
-    episodes = np.flatnonzero([(info.task, initial_state(info)) not in trained for info in rollouts.infos])
-    warnings = []
-    if not len(episodes):
-        episodes = np.arange(len(rollouts))
-        warnings.append(
-            "The verifier was trained on the initial states of all these episodes, so the figures flatter "
-            "it. Record some from new ones."
-        )
+    episodes, warnings = _held_out(verifier.card, rollouts.infos, rollouts.context_dim, rollouts.action_dim)
     cosines = _cosines(verifier, rollouts, episodes)
     if "swapped" in cosines and cosines["executed"] - cosines["swapped"] < SMALLEST_SWAP_GAP:
         warnings.append(
@@ -72,13 +63,65 @@ def diagnose(verifier: TrainedVerifier, rollouts: RolloutSet) -> Diagnosis:
             "little use of actions. Train for longer, or on more episodes."
         )
     horizons, calibration = _replay(verifier, rollouts, episodes)
-    if collapsed := collapsed_horizons(horizons):
-        warnings.append(
-            f"The verifier has collapsed into a fixed horizon: nearly all its choices are "
-            f"{' or '.join(map(str, collapsed))} steps. Try another operating point with `pav tune`, "
-            "or train on more episodes of both outcomes."
-        )
+    warnings += _warn_of_collapse(horizons)
     return Diagnosis(len(episodes), len(rollouts) - len(episodes), cosines, calibration, horizons, warnings)
+
+
+def diagnose_anchored(verifier: AnchoredVerifier, queries: Queries) -> Diagnosis:
+    """As `diagnose`. This verifier predicts no latents, and estimates success from the scene alone."""
+    card = verifier.card
+    episodes, warnings = _held_out(card, queries.infos, queries.contexts.shape[1], queries.chunks.shape[2])
+    horizons = Counter(
+        dict.fromkeys(candidate_horizons(card.baseline, card.stride, card.chunk_length).tolist(), 0)
+    )
+    pairs = []
+    for row in np.flatnonzero(np.isin(queries.episode, episodes)):
+        try:
+            outlook = verifier.model(queries.contexts[row], queries.chunks[row], queries.states[row])
+        except ValueError as error:
+            raise PavError(f"A query cannot be scored: {error}", _LIKE_TRAINING) from None
+        horizons[int(outlook.horizons(card.operating_point)[0])] += 1
+        pairs.append((float(outlook.values[0]), queries.success[queries.episode[row]]))
+    if card.operating_point:
+        warnings += _warn_of_collapse(horizons)
+    left_out = len(queries.infos) - len(episodes)
+    return Diagnosis(len(episodes), left_out, {}, _calibrate(pairs), dict(horizons), warnings)
+
+
+def _held_out(
+    card: Card, infos: Sequence[EpisodeInfo], context_dim: int, action_dim: int
+) -> tuple[Indices, list[str]]:
+    """The episodes to use and the warnings about them. Episodes that do not fit the verifier are refused."""
+    card.check_contexts("these episodes", max(info.policy_fingerprint for info in infos), context_dim)
+    if (infos[0].stride, action_dim) != (card.stride, card.action_dim):
+        raise PavError(
+            f"The episodes have stride {infos[0].stride} and actions {action_dim} wide, "
+            f"and the verifier {card.stride} and {card.action_dim}",
+            _LIKE_TRAINING,
+        )
+    if infos[0].context_source != card.context_source:
+        raise PavError(
+            f"The episodes have contexts from {infos[0].context_source or 'the policy'}, "
+            f"and the verifier from {card.context_source or 'the policy'}",
+            _LIKE_TRAINING,
+        )
+    trained = {(task, state) for task, states in card.trained_on.items() for state in states}
+    if len(episodes := np.flatnonzero([(info.task, initial_state(info)) not in trained for info in infos])):
+        return episodes, []
+    return np.arange(len(infos)), [
+        "The verifier was trained on the initial states of all these episodes, so the figures flatter "
+        "it. Record some from new ones."
+    ]
+
+
+def _warn_of_collapse(horizons: Mapping[int, int]) -> list[str]:
+    if not (collapsed := collapsed_horizons(horizons)):
+        return []
+    return [
+        f"The verifier has collapsed into a fixed horizon: nearly all its choices are "
+        f"{' or '.join(map(str, collapsed))} steps. Try another operating point with `pav tune`, "
+        "or train on more episodes of both outcomes."
+    ]
 
 
 def collapsed_horizons(horizons: Mapping[int, int]) -> list[int]:
@@ -158,7 +201,10 @@ def _replay(
             ] += 1
             if executed:
                 pairs.append((float(recipe.success_estimates(output)[executed - 1]), success))
+    return dict(horizons), _calibrate(pairs)
+
+
+def _calibrate(pairs: Sequence[tuple[float, bool]]) -> list[CalibrationBin]:
     ranked = np.array(sorted(pairs, key=lambda pair: pair[0]))
     parts = np.array_split(ranked, min(_CALIBRATION_BINS, len(ranked)))
-    bins = [CalibrationBin(float(part[:, 0].mean()), float(part[:, 1].mean()), len(part)) for part in parts]
-    return dict(horizons), bins
+    return [CalibrationBin(float(part[:, 0].mean()), float(part[:, 1].mean()), len(part)) for part in parts]

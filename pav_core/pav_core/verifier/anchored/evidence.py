@@ -1,0 +1,133 @@
+"""What the outcomes say: a posterior over how much each kind of harm costs in each place.
+
+    log-odds of success = level[task] - sum of harm[task, kind, place] * exposure[episode, kind, place]
+
+No harm is negative, so before any evidence a longer horizon is believed to cost success. The prior expects a
+few places to carry most of it, and the tasks to be partly alike.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+from scipy.special import expit, log_expit, logit, softmax
+
+from pav_core.records.arrays import Floats, Indices
+from pav_core.verifier.anchored.harms import KINDS, PLACES
+
+_USUAL_HARM = np.array([0.35, 0.12, 0.04])
+"""For each kind, the prior's median in log-odds. Together, doubling the horizon costs about 10 points."""
+_HARM_SPREAD = np.array([1.0, 1.0, 1.5])
+_PLACE_SPREAD = 2.5
+_LEVEL_MEAN, _LEVEL_SPREAD = 0.5, 2.5
+_SHARED = 0.35
+"""The share of the prior's variance that all tasks have in common."""
+_CHAINS, _SWEEPS, _WARM_UP, _THINNING, _MOST_SHRINKS = 48, 60, 20, 3, 30
+
+Rows = Indices | slice
+
+
+@dataclass(frozen=True)
+class Posterior:
+    levels: Floats
+    """(tasks, draws): the log-odds of success at `centres`."""
+    harms: Floats
+    """(tasks, draws, kinds, places)."""
+    centres: Floats
+    """(tasks, kinds, places): the rollouts' mean exposure."""
+
+    def success(self, exposures: Floats) -> Floats:
+        """(tasks, draws), for a rule with these `exposures`, (tasks, kinds, places)."""
+        chances: Floats = expit(self.levels - np.einsum("tdkp,tkp->td", self.harms, exposures - self.centres))
+        return chances
+
+
+def weigh(
+    exposures: Floats, success: NDArray[np.bool_], task: Indices, rng: np.random.Generator
+) -> Posterior:
+    """From each episode's `exposures`, (E, kinds, places), by elliptical slice sampling of many chains."""
+    tasks = range(task.max() + 1)
+    centres = np.array([exposures[task == one].mean(axis=0) for one in tasks])
+    centred = [(exposures[task == one] - centres[one]).reshape(-1, centres[0].size).T for one in tasks]
+    signs = [np.where(success[task == one], 1, -1).astype(np.float32) for one in tasks]
+
+    def likelihood(one: int, shared: Floats, own: Floats) -> Floats:
+        levels, harms = _parameters(shared, own)
+        odds = levels[:, None] - harms.reshape(len(own), -1) @ centred[one]
+        total: Floats = log_expit(odds * signs[one]).sum(axis=1)
+        return total
+
+    column = np.arange(1 + len(KINDS) + 2 * len(PLACES))
+    parts = column == 0, (column > 0) & (column <= len(KINDS)), column > len(KINDS)
+    shared, *owns = rng.standard_normal((1 + len(tasks), _CHAINS, len(column))) / 2
+    for own, sign in zip(owns, signs, strict=True):
+        own[:, 0] = (logit(((sign > 0).sum() + 1) / (len(sign) + 2)) - _LEVEL_MEAN) / _LEVEL_SPREAD
+    draws = []
+    for sweep in range(_SWEEPS):
+        for one in tasks:
+            for part in parts:
+                _slice(owns[one], part, lambda x, rows, one=one: likelihood(one, shared[rows], x), rng)  # type: ignore[misc]
+        _slice(shared, ~parts[0], lambda x, rows: sum(likelihood(t, x, owns[t][rows]) for t in tasks), rng)  # type: ignore[arg-type, return-value]
+        if sweep >= _WARM_UP and sweep % _THINNING == 0:
+            draws.append([_parameters(shared, own) for own in owns])
+    levels, harms = (
+        np.array([np.concatenate([draw[one][index] for draw in draws]) for one in tasks]) for index in (0, 1)
+    )
+    return Posterior(levels, harms, centres)
+
+
+def chance_of_noise(
+    success: NDArray[np.bool_], task: Indices, ages: Floats, lengths: Indices, values: Floats
+) -> float:
+    """The p-value of labels that have nothing to do with their episodes.
+
+    Real labels follow, within a task, at least one of: the age of the plans, the episode's length, and the
+    cross-validated value at its last query. Each argument has one entry for each episode.
+    """
+    scores, counts = [], []
+    for own in task == np.unique(task)[:, None]:
+        if 0 < success[own].mean() < 1:
+            columns = np.column_stack([success[own], ages[own], lengths[own], values[own]]).astype(np.float64)
+            standard = (columns - columns.mean(axis=0)) / np.maximum(columns.std(axis=0), 1e-6)
+            scores.append(standard[:, 0] @ standard[:, 1:] / np.sqrt(own.sum()))
+            counts.append(own.sum())
+    if not scores:
+        return 1.0
+    age, _, value = np.sqrt(counts) @ np.array(scores) / np.sqrt(sum(counts))
+    length = stats.chi2.sf(np.square(scores)[:, 1].sum(), len(scores))
+    chances = np.maximum([2 * stats.norm.sf(abs(age)), length, stats.norm.sf(value)], 1e-300)
+    return float(stats.combine_pvalues(chances).pvalue)
+
+
+def _parameters(shared: Floats, own: Floats) -> tuple[Floats, Floats]:
+    """From standard normals to levels, (chains,), and harms, (chains, kinds, places)."""
+    mixed = np.sqrt(_SHARED) * shared + np.sqrt(1 - _SHARED) * own
+    totals = _USUAL_HARM * np.exp(_HARM_SPREAD * mixed[:, 1 : 1 + len(KINDS)])
+    odds = _PLACE_SPREAD * mixed[:, 1 + len(KINDS) :].reshape(len(own), 2, -1) + np.log(list(PLACES.values()))
+    # Both curves of age act in the same places.
+    harms = totals[..., None] * softmax(odds, axis=-1)[:, [0, 0, 1]]
+    return (_LEVEL_MEAN + _LEVEL_SPREAD * own[:, 0]).astype(np.float32), harms.astype(np.float32)
+
+
+def _slice(
+    chains: Floats,
+    part: NDArray[np.bool_],
+    likelihood: Callable[[Floats, Rows], Floats],
+    rng: np.random.Generator,
+) -> None:
+    """Move the columns `part` of every chain by one step of Murray, Adams and MacKay (2010), in place."""
+    direction = rng.standard_normal(chains.shape)
+    level = likelihood(chains, slice(None)) - rng.exponential(size=len(chains))
+    angle = rng.uniform(0, 2 * np.pi, len(chains))
+    low, high, rows = angle - 2 * np.pi, angle.copy(), np.arange(len(chains))
+    for _ in range(_MOST_SHRINKS):
+        turned = chains[rows] * np.cos(angle[rows, None]) + direction[rows] * np.sin(angle[rows, None])
+        proposed = np.where(part, turned, chains[rows])
+        accepted = likelihood(proposed, rows) > level[rows]
+        chains[rows[accepted]] = proposed[accepted]
+        if not len(rows := rows[~accepted]):
+            return
+        low, high = np.where(angle < 0, angle, low), np.where(angle < 0, high, angle)
+        angle[rows] = rng.uniform(low[rows], high[rows])

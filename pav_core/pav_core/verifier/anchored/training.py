@@ -1,0 +1,165 @@
+"""From labelled queries to an anchored verifier and its verdict."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pav_core.records.errors import PavError
+from pav_core.rollouts.queries import Queries
+from pav_core.rollouts.usable import states_by_task
+from pav_core.verifier.anchored.candidates import candidate_horizons
+from pav_core.verifier.anchored.evidence import chance_of_noise, weigh
+from pav_core.verifier.anchored.forecast import Forecast, exposures, forecast
+from pav_core.verifier.anchored.harms import Pace, doses, places_in_hindsight
+from pav_core.verifier.anchored.model import Model, Outlook
+from pav_core.verifier.anchored.recipe import AnchoredRecipe, AnchoredSettings, AnchoredVerifier
+from pav_core.verifier.anchored.scenes import FOLDS, SceneFeatures, regress
+from pav_core.verifier.card import Card
+from pav_core.verifier.verdict import (
+    DEPLOY,
+    FEWEST_EPISODES,
+    LEAST_SAVING,
+    MORE_ROLLOUTS,
+    Verdict,
+    against_baseline,
+    lack_of_evidence,
+)
+
+_FEWEST_TRIES = 8
+"""Episodes that went at least as far from the baseline as a horizon, for it to be chosen."""
+_NOISE = 0.03
+"""Labels whose p-value is above this are not believed."""
+_PRICES = np.geomspace(0.003, 1, 40)
+"""In chance of success for all the queries of one of the baseline's episodes."""
+_RISK = 0.125
+"""The chance of losing more than the tolerance that a price may carry. `deploy` asks for far less."""
+_USUAL_LOSS = 2 / 3
+"""The share of the tolerance that may be expected to go, and then only for half the queries or more."""
+_UNKNOWN_SCENE = 3.0
+"""Times the squared way to a landmark within which nearly all recorded scenes lie."""
+
+
+def train_anchored(queries: Queries, baseline: int, settings: AnchoredSettings) -> AnchoredVerifier:
+    if baseline > queries.chunk_length:
+        raise PavError(
+            f"The baseline fixed:{baseline} is longer than the recorded chunks of {queries.chunk_length}",
+            "Give the horizon that you run today",
+        )
+    rng = np.random.default_rng(settings.seed)
+    stride, length, task = queries.stride, queries.chunk_length, queries.task[queries.episode]
+    success = queries.success[queries.episode]
+
+    scene_features = SceneFeatures.fit(queries.contexts, queries.states, queries.chunks, rng)
+    features, distances = scene_features(queries.contexts, queries.states, queries.chunks)
+    fold = (rng.permutation(len(queries.infos)) % FOLDS)[queries.episode]
+    _, progress = regress(features, (queries.step / queries.length[queries.episode])[:, None], fold, success)
+    value_weights, values = regress(features, success[:, None].astype(np.float32), fold)
+    task_weights, _ = regress(features, np.eye(len(queries.tasks), dtype=np.float32)[task], fold)
+    hindsight = places_in_hindsight(queries, progress[:, 0])
+    if settings.direct:
+        hindsight[:] = hindsight[..., :1]
+    place_weights, predicted = regress(features, hindsight.reshape(len(features), -1), fold)
+    pace = Pace.fit(queries.chunks, stride)
+    places = pace.places(predicted.reshape(hindsight.shape), queries.chunks, stride)
+
+    exposed, usual_steps = exposures(queries, places, baseline)
+    posterior = weigh(exposed, queries.success, queries.task, rng)
+    at_baseline = doses(baseline, stride, length)[0].sum(axis=1)[:, baseline - 1, None] / baseline
+    chances = posterior.success(np.broadcast_to(at_baseline, posterior.centres.shape))
+    slopes = (chances * (1 - chances))[..., None, None]
+    harms = ((posterior.harms * slopes).mean(axis=1) / usual_steps[:, None]).astype(np.float32)
+
+    ages = exposed[:, 0, :3].mean(axis=1)
+    noise = chance_of_noise(queries.success, queries.task, ages, queries.length, values[queries.last, 0])
+    bounds = np.array([_bounds(queries, one, baseline, noise < _NOISE) for one in range(len(queries.tasks))])
+    outlook = Outlook(
+        baseline, stride, length, harms[task] @ places, places[:, 0], bounds[task], values[:, 0]
+    )
+    prices = [0.0, *(float(f"{min(1, price):.3g}") for price in _PRICES * baseline / queries.length.mean())]
+    forecasts = forecast(queries, places, posterior, baseline, {p: outlook.horizons(p) for p in prices})
+    chosen, verdict = _decide(queries, baseline, forecasts, settings.tolerance, noise)
+
+    farthest = np.array(_UNKNOWN_SCENE * max(np.quantile(distances, 0.99), 1), np.float32)
+    heads = place_weights, task_weights, value_weights[:, 0]
+    model = Model(baseline, stride, length, scene_features, pace, *heads, harms, bounds, farthest)
+    # Without a price of its own, tuning starts where a tenth of the queries is worth a point.
+    settings = settings.model_copy(update={"price": chosen.price or prices[len(prices) * 3 // 5]})
+    card = Card(
+        recipe=AnchoredRecipe.name,
+        settings=settings.model_dump(mode="json"),
+        context_dim=queries.contexts.shape[1],
+        action_dim=queries.chunks.shape[2],
+        stride=stride,
+        chunk_length=length,
+        policy_fingerprint=max(info.policy_fingerprint for info in queries.infos),
+        context_source=queries.infos[0].context_source,
+        baseline=baseline,
+        verdict=verdict.answer,
+        verdict_reason=verdict.reason,
+        operating_point=chosen.price,
+        operating_point_source="the training episodes' forecast",
+        trained_on=states_by_task(queries.infos),
+    )
+    return AnchoredVerifier(model, AnchoredRecipe(settings), card)
+
+
+def _bounds(queries: Queries, task: int, baseline: int, labels_are_believed: bool) -> tuple[int, int]:
+    """The shortest and the longest horizon that the task's rollouts can vouch for."""
+    own = queries.task == task
+    outcomes = queries.success[own]
+    if own.sum() < FEWEST_EPISODES or not outcomes.any() or not (labels_are_believed or outcomes.all()):
+        return baseline, baseline
+    candidates = candidate_horizons(baseline, queries.stride, queries.chunk_length)
+    shortest, longest = (
+        way.reduceat(queries.horizon, queries.first)[own] for way in (np.minimum, np.maximum)
+    )
+    below = [one for one in candidates if (shortest <= one).sum() >= _FEWEST_TRIES]
+    above = [one for one in candidates if (longest >= one).sum() >= _FEWEST_TRIES]
+    return min([baseline, *below]), max([baseline, *above])
+
+
+def _decide(
+    queries: Queries, baseline: int, forecasts: Sequence[Forecast], tolerance: float, noise: float
+) -> tuple[Forecast, Verdict]:
+    """The most success where there is some to gain, else the fewest queries at the same success."""
+    stay = forecasts[0]
+    if lack := lack_of_evidence(queries.success, set(queries.horizon.tolist())):
+        return stay, Verdict(MORE_ROLLOUTS, lack)
+    safe = [
+        one
+        for one in forecasts
+        if one.queries <= 1
+        and np.quantile(one.changes, _RISK) >= -tolerance
+        and one.change >= -_USUAL_LOSS * tolerance * min(1, 2 * (1 - one.queries))
+    ]
+    chosen = max(safe, key=lambda one: one.change)
+    if chosen.change <= tolerance or np.quantile(chosen.changes, _RISK) <= 0:
+        chosen = min(safe, key=lambda one: one.queries)
+        if chosen.queries > 1 - LEAST_SAVING:
+            return stay, _why_it_stays(baseline, forecasts, tolerance, noise)
+    low, high = np.quantile(chosen.changes, [0.025, 0.975])
+    expected = f"The rollouts forecast {against_baseline(baseline, chosen.change, low, high, chosen.queries)}"
+    if low >= -tolerance and noise < _NOISE:
+        return chosen, Verdict(DEPLOY, f"{expected}.")
+    remedy = "record another round with this verifier, or compare the two"
+    return chosen, Verdict(MORE_ROLLOUTS, f"{expected}, which is not yet sure enough: {remedy}.")
+
+
+def _why_it_stays(baseline: int, forecasts: Sequence[Forecast], tolerance: float, noise: float) -> Verdict:
+    stays = f"so the verifier stays at fixed:{baseline}"
+    if noise >= _NOISE:
+        return Verdict(
+            MORE_ROLLOUTS,
+            f"The labels follow neither the horizons nor how the episodes end (p = {noise:.2f}), {stays}.",
+        )
+    cheaper = [one for one in forecasts if one.queries <= 1 - LEAST_SAVING]
+    if not cheaper:
+        return Verdict(MORE_ROLLOUTS, f"Too few rollouts tried longer horizons, {stays}.")
+    best = max(cheaper, key=lambda one: one.change)
+    low, high = np.quantile(best.changes, [0.025, 0.975])
+    reason = (
+        f"The safest saving would give {against_baseline(baseline, best.change, low, high, best.queries)}"
+    )
+    if best.change < -tolerance:
+        return Verdict.keep(baseline, f"{reason}, {stays}.")
+    return Verdict(MORE_ROLLOUTS, f"{reason}, {stays} for now.")
