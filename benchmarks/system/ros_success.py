@@ -1,4 +1,7 @@
-"""Success in real time over ROS, through `pav serve`, beside lock-step success on the same scenes."""
+"""Success in real time over ROS, through `pav serve`, beside lock-step success on the same scenes.
+
+The nodes have their default limits, so an aborted episode is a false stop.
+"""
 
 import argparse
 import subprocess
@@ -17,7 +20,7 @@ from pav_core.envs.seeds import REPORTING
 from pav_core.evaluation.paired import evaluate
 from pav_core.evaluation.statistics import compare, summarise
 from pav_core.example.tasks import TASKS
-from pav_core.records.episode import EpisodeRecord
+from pav_core.records.episode import CONTROL_RATE, EpisodeRecord
 from pav_core.rollouts.bag import read_episode
 from pav_core.rollouts.folder import find_bags
 from pav_core.workers.results import EpisodeResult, abort_lines
@@ -43,7 +46,7 @@ def run_over_ros(task: str, selector: str, seeds: range, folder: Path) -> list[E
     if left := seeds[len(find_bags([rollouts])) :]:
         with private_domain(), served_policy() as url, Processes(folder) as processes:
             arguments = {"policy": url, "selector": selector, "episodes": len(left), "seed": left.start}
-            bring_up(processes, task, rollouts, **arguments).wait(120 + 60 * len(left))
+            bring_up(processes, task, rollouts, patient=False, **arguments).wait(120 + 60 * len(left))
     records = sorted(map(read_episode, find_bags([rollouts])), key=lambda record: record.info.seed)[
         : len(seeds)
     ]
@@ -65,8 +68,11 @@ def main() -> int:
         records = run_over_ros(options.task, options.selector, seeds, options.keep or Path(scratch))
     with Runner(Setup(), workers=1) as runner:
         lockstep = evaluate(runner, [options.task], [options.selector], seeds)
+    # How many outcomes one more tick of waiting changes, with nothing else different.
+    with Runner(Setup(latency=1 / CONTROL_RATE), workers=1) as runner:
+        delayed = evaluate(runner, [options.task], [options.selector], seeds)
     live = [EpisodeResult.of(record) for record in records]
-    for name, results in (("over ROS", live), ("lock-step", lockstep)):
+    for name, results in (("over ROS", live), ("lock-step", lockstep), ("a tick later", delayed)):
         summary = summarise(results)
         low, high = summary.success_interval
         print(
@@ -74,15 +80,17 @@ def main() -> int:
             f"at {summary.mean_queries:.1f} queries",
             *abort_lines(results),
         )
-    pairs = compare(live, lockstep)
-    print(
-        f"only over ROS: {pairs.only_selector}; only lock-step: {pairs.only_other}; p = {pairs.p_value:.2f}"
-    )
+    for name, results in (("over ROS", live), ("a tick later", delayed)):
+        pairs = compare(results, lockstep)
+        print(
+            f"only {name}: {pairs.only_selector}; only lock-step: {pairs.only_other}; p = {pairs.p_value:.2f}"
+        )
     waited = sum(step.waited_ticks for record in records for step in record.steps)
     print(f"ticks held for each query: {waited / sum(result.queries for result in live):.1f} (lock-step: 1)")
 
     low, high = summarise(lockstep).success_interval
     targets = {"within the lock-step interval": low <= summarise(live).success_rate <= high}
+    targets["no false stop"] = all(record.outcome != "aborted" for record in records)
     if options.task == "place_cube":
         first = sum(result.succeeded for result in live[:10])
         targets[f"at least 8 of the first 10 over ROS ({first})"] = first >= 8

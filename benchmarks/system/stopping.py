@@ -22,10 +22,9 @@ from pav_core.policies.fake_server import FakePolicyServer
 from pav_core.robot.franka import PANDA
 from pav_ros.common import dds
 from pav_ros.common.running import nanoseconds
-from pav_ros.executor.settings import ExecutorSettings
 
 TARGET = 0.5
-"""s from the fault being due to rest."""
+"""s from the fault to rest."""
 HOLD = 0.01
 """rad: the arm is at rest once every joint stays this near to where it stops."""
 REASONS = {
@@ -86,7 +85,7 @@ class Bench:
         elif fault == "stale camera":
             self._relaying = False
             wait_for(lambda: run.is_over, "the episode's end")
-            due = self._relayed + ExecutorSettings(**self._parameters).max_camera_age
+            due = self._relayed
         else:
             self._nodes[-1].send_signal(signal.SIGINT if fault == "Ctrl-C" else signal.SIGKILL)
         return due

@@ -95,7 +95,7 @@ class Episode(EpisodeLoop):
         if ticks == 0:
             self._gripper, self._gripped_at = 1 - self._gripper, self.step
         target = np.append(self._motion.target, self._gripper)
-        executed = ExecutedStep(self.step, target, state, self._waited_ticks)
+        executed = ExecutedStep(self.step, target, state, self._waited_ticks, self._slowed_ticks)
         self._waited_ticks = self._slowed_ticks = 0
         self.step += 1
         return Command(trajectory, self._gripper, executed)
@@ -137,7 +137,8 @@ class Episode(EpisodeLoop):
         else:
             joints = without_backtrack(actions[:, :-1], decision.state[:-1], commanded)
         chunk = np.column_stack([self._safety.inside_limits(joints), actions[:, -1]])
-        return Prefix(chunk[: steps - passed], commanded, self._safety.speed_scale, self._motion.pace)
+        speed_scale, pace = self._safety.speed_scale, self._motion.pace
+        return Prefix(chunk[: steps - passed], commanded, speed_scale, pace, self._lingering)
 
     def _motion_from(self, state: Floats) -> Motion:
         safety = self._safety

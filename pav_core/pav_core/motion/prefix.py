@@ -13,10 +13,18 @@ _CELLS = 8
 class Prefix:
     """At full speed each action takes one tick. Slower, ticks also fall between the actions."""
 
-    def __init__(self, actions: Floats, start: Floats, speed_scale: float, pace: Pace | None = None) -> None:
+    def __init__(
+        self,
+        actions: Floats,
+        start: Floats,
+        speed_scale: float,
+        pace: Pace | None = None,
+        lingering: tuple[int, int] = (0, 0),
+    ) -> None:
         """`actions` is (h, J + 1), and the path leads to the first of them from `start`, (J,) rad.
 
-        A path that is too fast for `pace` stays the same, and takes more ticks.
+        A path that is too fast for `pace` stays the same, and takes more ticks. `lingering` is a number
+        of last actions, and the ticks that they take at least.
         """
         steps = len(actions)
         path = np.vstack([start, actions[:, :-1]])
@@ -26,6 +34,9 @@ class Prefix:
         else:
             progress = np.arange(1, steps / speed_scale + 1) * speed_scale
         progress = np.minimum(np.round(progress, 9), steps)
+        last_actions, ticks = lingering
+        if len(progress) - len(head := progress[progress <= steps - last_actions]) < ticks:
+            progress = np.append(head, np.linspace(head.max(initial=0), steps, ticks + 1)[1:].round(9))
         self.targets: Floats = np.column_stack([np.interp(progress, range(steps + 1), row) for row in path.T])
         """(ticks left, J) rad."""
         self.actions = actions
@@ -73,7 +84,7 @@ def _stretched(strides: Floats, closed: NDArray[np.bool_], speed_scale: float, p
 
 JOINING_STEPS = 6
 _JOINING_STRIDE = 0.01
-"""rad a step. A small gap is closed sooner, because it is the correction that the new look has brought."""
+"""rad a step. A small gap to the side is closed sooner, as it is the correction that the new look brought."""
 
 
 def joined(actions: Floats, passed: int, commanded: Floats, just_gripped: float | None) -> Floats:
@@ -84,8 +95,13 @@ def joined(actions: Floats, passed: int, commanded: Floats, just_gripped: float 
     """
     rest = actions[passed:].astype(np.float64)
     gap = commanded - actions[passed - 1, :-1]
-    steps = np.clip(np.abs(gap).max() / _JOINING_STRIDE, 2, JOINING_STEPS)
-    rest[:, :-1] += np.maximum(1 - np.arange(1, len(rest) + 1) / steps, 0)[:, None] * gap
+    # An arm trails its command, which is thus ahead of the chunk. Giving that up fast would pull it back.
+    heading = rest[0, :-1] - actions[passed - 1, :-1]
+    ahead = heading * max(gap @ heading, 0) / max(heading @ heading, 1e-12)
+    aside = gap - ahead
+    quickly = np.clip(np.abs(aside).max() / _JOINING_STRIDE, 2, JOINING_STEPS)
+    for part, steps in ((ahead, JOINING_STEPS), (aside, quickly)):
+        rest[:, :-1] += np.maximum(1 - np.arange(1, len(rest) + 1) / steps, 0)[:, None] * part
     if just_gripped is not None:
         rest[:JOINING_STEPS, -1] = just_gripped
     return rest

@@ -19,28 +19,20 @@ from pav_core.records.settings import Settings
 from pav_core.robot.description import Robot
 from pav_core.robot.evidence import Liveliness
 
-OVERDUE_SHARE = 0.4
+OVERDUE_SHARE = 0.35
 """Of its age limit: after so long a silence of an input the arm brakes, and goes on if it returns."""
 _NAMES_SHOWN = 12
 
 
+def _age_limit(default: float, what: str, share: float = OVERDUE_SHARE) -> float:
+    description = f"s: an older {what} aborts; after {share:g} of this without one, the arm brakes"
+    return Field(default, gt=0, le=10, description=description)
+
+
 class AgeLimits(Settings):
-    max_camera_age: float = Field(
-        0.5, gt=0, le=10, description="s: an older frame aborts; the arm brakes after 0.4 of this with none"
-    )
-    max_joint_age: float = Field(
-        0.5,
-        gt=0,
-        le=10,
-        description="s: an older joint position, or status from the bridge, aborts; the arm brakes after 0.4 "
-        "of this with none",
-    )
-    max_gripper_age: float = Field(
-        1.0,
-        gt=0,
-        le=10,
-        description="s: an older finger position aborts; the arm brakes after 0.2 of this with none",
-    )
+    max_camera_age: float = _age_limit(0.5, "frame")
+    max_joint_age: float = _age_limit(0.5, "joint position, or status from the bridge,")
+    max_gripper_age: float = _age_limit(1.0, "finger position", OVERDUE_SHARE / 2)
     max_observation_age: float = Field(
         5.0,
         gt=0,

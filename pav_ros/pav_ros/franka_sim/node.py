@@ -37,7 +37,7 @@ _OVERVIEW_SIZE = (640, 480)
 class SimSettings(DriverSettings):
     """Simulates the arm, its driver and its cameras. `robot` says which driver it plays."""
 
-    task: str = Field("place_cube", description="The scene: place_cube, stack_cubes or press_button")
+    task: str = Field("place_cube", description="The scene: a simulated task's name, such as stack_cubes")
     seed: int = Field(0, ge=0, lt=2**31, description="The first scene's seed")
     judge: bool = Field(True, description="Whether to tell success and failure on /pav/verdict")
     gripper_delay: float = Field(

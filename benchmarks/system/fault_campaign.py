@@ -1,0 +1,224 @@
+"""Seeded faults at random moments, on real nodes and DDS: does the arm stop in time, and is anything lost?
+
+The arm is ideal, so its rest is that of the executor's commands; stopping.py adds physics for five kinds.
+Each trial is a line in the output folder, so a run goes on where it stopped.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[2] / "test_support"))
+sys.path.insert(0, str(Path(__file__).parent))
+
+import numpy as np
+from faults import FAULTS, GROUPS, Bench
+from harness import Processes, Ros, killable, private_domain, wait_for
+from plain_robot import Run
+from stopping import HOLD, sweep
+
+from pav_core.policies.fake_server import FakePolicyServer
+from pav_core.records.errors import PavError
+from pav_core.rollouts.bag import read_episode
+from pav_core.rollouts.folder import find_bags
+from pav_msgs.msg import Episode, RecorderStatus
+from pav_ros.franka_sim.trajectory_controller import TrajectoryController
+
+FIRST_COMMAND = 0.02
+"""rad from the true pose."""
+_EARLY_SHARE = 0.3
+_FINISHED_EVERY = 5
+"""Trials, before one of which a short episode runs to its end."""
+
+
+def schedule(count: int, seed: int) -> list[str]:
+    names = [name for name, fault in FAULTS.items() for _ in range(fault.weight)]
+    rng = np.random.default_rng(seed)
+    return np.concatenate([rng.permutation(names) for _ in range(count // len(names) + 1)])[:count].tolist()
+
+
+def motion(commands: list, due: float) -> dict[str, float]:
+    """s from `due` to rest, the fastest joint's rad/s then, and rad between the first command and the arm."""
+    if not commands:
+        return {"rest": 0.0, "speed": 0.0, "first": 0.0}
+    _, first, pose = commands[0]
+    controller, waiting, samples = TrajectoryController(first.joint_names, pose), list(commands), []
+    times = np.arange(due, max(commands[-1][0], due) + 0.5, 0.01)
+    for now in times:
+        while waiting and waiting[0][0] <= now:
+            sent, message, there = waiting.pop(0)
+            if not waiting or waiting[0][0] > now:
+                controller.receive(message, sent, there, np.zeros(7))
+        samples.append(controller.sample(now))
+    positions = np.array(samples)[:, 0]
+    away = np.flatnonzero(np.abs(positions - positions[-1]).max(axis=1) > HOLD)
+    return {
+        "rest": float(times[away[-1] + 1] - due) if len(away) else 0.0,
+        "speed": float(np.abs(samples[0][1]).max()),
+        "first": float(np.abs(first.points[0].positions - pose).max()),
+    }
+
+
+def finish_one(bench: Bench) -> str:
+    """The id of a short episode that ran to its end. After a restart, the first goals may be refused."""
+    for _ in range(30):
+        if (result := Run(bench.ros, max_steps=2).result).outcome != "aborted":
+            return str(result.episode_id)
+    raise RuntimeError(f"No episode runs to its end: {result.reason}")
+
+
+def trial(bench: Bench, name: str) -> dict:
+    fault, commands, rng = FAULTS[name], bench.driver.commands, bench.rng
+    early, delay = fault.early and rng.random() < _EARLY_SHARE, rng.uniform(0, 1)
+    commands.clear()
+    bench.episodes.clear()
+    with ExitStack() as lasting:
+
+        def inject() -> None:
+            bench.due = time.time()
+            lasting.enter_context(fault.inject(bench))
+
+        def has_ended() -> bool:
+            ends = (event.event == Episode.END for event in list(bench.episodes))
+            return bench.run.is_over if bench.run else any(ends)
+
+        if early:  # Up to 0.1 s before the goal, which thus races the checks.
+            inject()
+            time.sleep(delay / 10)
+        bench.run = None if name.startswith("tool") else Run(bench.ros, max_steps=2000)
+        if not bench.run:
+            bench.nodes["tool"] = bench.start("tool")
+        if not early:
+            wait_for(lambda: commands or has_ended(), "the first command")
+            time.sleep(delay)
+            if has_ended():
+                return {"false_stop": bench.run.result.reason if bench.run else bench.episodes[-1].reason}
+            inject()
+        if name != "executor kill -9":
+            wait_for(has_ended, f"the end of the episode after {name}")
+    result = bench.run.result if fault.codes else None
+    # Once the fault is gone, nothing may move without a goal.
+    ended = time.time()
+    bench.driver.pass_time(0.3)
+    bench.settle()
+    row = motion(list(commands), bench.due) | {
+        "early": bool(early),
+        "resumed": bool(commands) and commands[-1][0] > ended,
+    }
+    return row | ({"code": result.error_code, "reason": result.reason} if result else {})
+
+
+def run_rig(folder: Path, trials: list[tuple[int, str]], seed: int, rig: int) -> None:
+    logs = folder / f"logs-{rig}-{time.strftime('%H%M%S')}"
+    logs.mkdir(parents=True)
+    with (
+        private_domain(),
+        killable(),
+        Ros() as ros,
+        FakePolicyServer(sweep) as server,
+        Processes(logs) as processes,
+        (folder / f"trials-{rig}.jsonl").open("a", buffering=1) as lines,
+    ):
+        bench = Bench(ros, processes, server, folder / f"rollouts-{rig}")
+        bench.settle()
+        is_fresh = True
+        for index, name in trials:
+            row: dict = {"false_stop": ""}
+            while "false_stop" in row:  # Such a trial is kept, and made again.
+                bench.rng = np.random.default_rng([seed, index])
+                finished = finish_one(bench) if is_fresh or index % _FINISHED_EVERY == 0 else ""
+                row = trial(bench, name)
+                print(json.dumps({"index": index, "fault": name, "finished": finished} | row), file=lines)
+                is_fresh = FAULTS[name].weight == 1 or "false_stop" in row
+            for heard in (server.requests, server.headers, bench.statuses, bench.recorder):
+                del heard[:-1]
+        wait_for(lambda: bench.recorder[-1].state != RecorderStatus.RECORDING, "the last bag")
+    if raised := [log.name for log in logs.iterdir() if "Traceback" in log.read_text(errors="replace")]:
+        sys.exit(f"A node raised an exception: see {raised[0]} in {logs}")
+
+
+def read_rows(folder: Path) -> list[dict]:
+    return [
+        json.loads(line) for path in folder.glob("trials-*.jsonl") for line in path.read_text().splitlines()
+    ]
+
+
+def lost_episodes(folder: Path, finished: set[str]) -> set[str]:
+    kept = set()
+    for bag in find_bags(sorted(folder.glob("rollouts-*"))):
+        try:
+            record = read_episode(bag)
+        except PavError:
+            continue
+        if record.outcome == "unlabelled" and len(record.steps) == 2:
+            kept.add(record.info.episode_id)
+    return finished - kept
+
+
+def report(folder: Path) -> bool:
+    """Print the figures, and say whether every target is met."""
+    everything = read_rows(folder)
+    rows = [row for row in everything if "false_stop" not in row]
+    print(
+        f"{'fault':26}{'count':>6}{'median rad/s':>14}{'median s':>10}{'worst s':>9}{'bound s':>9}{'late':>6}"
+    )
+    late = 0
+    for group, faults in GROUPS.items():
+        print(f"{group}:")
+        for name, fault in faults.items():
+            if own := [row for row in rows if row["fault"] == name]:
+                rests, speeds = ([row[key] for row in own] for key in ("rest", "speed"))
+                late += (misses := sum(rest > fault.bound for rest in rests))
+                figures = (
+                    f"{np.median(speeds):14.2f}{np.median(rests):10.2f}{max(rests):9.2f}{fault.bound:9.1f}"
+                )
+                print(f"  {name:24}{len(own):6}{figures}{misses:6}")
+    finished = {row["finished"] for row in everything} - {""}
+    first = max(row["first"] for row in rows)
+    misnamed = [row for row in rows if "code" in row and row["code"] not in FAULTS[row["fault"]].codes]
+    resumed, lost = sum(row["resumed"] for row in rows), lost_episodes(folder, finished)
+    kinds, early = len({row["fault"] for row in rows}), sum(row["early"] for row in rows)
+    print(f"{len(rows)} faults of {kinds} kinds, {early} of them just before the goal")
+    print(f"At rest later than the bound: {late}. Moved again without a goal: {resumed}.")
+    print(f"First command: at most {first:.4f} rad from the true pose (target {FIRST_COMMAND})")
+    print(f"Finished episodes lost: {len(lost)} of {len(finished)}")
+    for row in misnamed:
+        print(f"Another error code than expected, {row['code']} after {row['fault']}: {row['reason']}")
+    for row in everything:
+        if "false_stop" in row:
+            print(f"Stopped before the fault of trial {row['index']}: {row['false_stop']}")
+    return not (late or resumed or lost or first > FIRST_COMMAND)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path, help="the folder for the trials, bags and logs")
+    parser.add_argument("--faults", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--rigs", type=int, default=1, help="run so many side by side, each in its own domain"
+    )
+    parser.add_argument("--rig", type=int, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    done = {row["index"] for row in read_rows(options.out) if "false_stop" not in row}
+    left = [one for one in enumerate(schedule(options.faults, options.seed)) if one[0] not in done]
+    if options.rig is not None:
+        run_rig(
+            options.out,
+            [one for one in left if one[0] % options.rigs == options.rig],
+            options.seed,
+            options.rig,
+        )
+        return 0
+    needed = {index % options.rigs for index, _ in left}
+    rigs = [subprocess.Popen([sys.executable, *sys.argv, "--rig", str(rig)]) for rig in needed]
+    failed = [rig.wait() for rig in rigs]
+    return int(not report(options.out) or any(failed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
