@@ -9,8 +9,9 @@ from tqdm import tqdm
 from pav_core.cli.simulation import add_runner_arguments, open_runner
 from pav_core.policies.contexts import STATE
 from pav_core.policies.encoders import DEFAULT_ENCODER, ENCODERS
+from pav_core.records.episode import HINDSIGHT
 from pav_core.records.errors import PavError
-from pav_core.rollouts.bag import Bag
+from pav_core.rollouts.bag import Bag, StoredEpisode
 from pav_core.rollouts.encoding import Tally, encode_bag
 from pav_core.rollouts.folder import find_bags, read_and_report
 from pav_core.workers.worker import Worker, check_shared
@@ -71,10 +72,14 @@ class _Encode:
         return astuple(tally), {source or own for source in sources}
 
     def _needs_policy(self, bag: Bag) -> bool:
-        """Unless one is named, the default policy serves only episodes that say nothing else."""
         if self.names_policy or self.encoder:
             return self.names_policy
-        whole = [one for one in bag.episodes if one.record.outcome != "aborted"]
-        return any(
-            not one.record.info.context_source and (self.replace or not one.has_contexts) for one in whole
-        )
+        return any(map(self._awaits_a_policy, bag.episodes))
+
+    def _awaits_a_policy(self, episode: StoredEpisode) -> bool:
+        """A policy that gives a context has left it with each query. Imported episodes had no queries."""
+        record = episode.record
+        if record.outcome == "aborted" or record.info.context_source:
+            return False
+        gave_one = any(decision.context is not None for decision in record.decisions)
+        return (gave_one or record.info.selector == HINDSIGHT) and (self.replace or not episode.has_contexts)

@@ -16,8 +16,7 @@ from pav_core.records.errors import PavError
 from pav_core.records.limits import check_size
 from pav_core.records.observation import Observation
 from pav_core.rollouts import messages
-from pav_core.rollouts.assembly import StoredEpisode
-from pav_core.rollouts.bag import Bag
+from pav_core.rollouts.bag import Bag, StoredEpisode
 
 
 @dataclass

@@ -4,6 +4,7 @@ It does not say what the policy proposed, or where it looked again. Each chunk i
 """
 
 import hashlib
+import logging
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,17 +18,16 @@ from pav_core.records.episode import (
     HINDSIGHT,
     STRIDE,
     Boundary,
-    Decision,
     EpisodeInfo,
     EpisodeRecord,
     ExecutedStep,
     Outcome,
+    add_hindsight,
 )
 from pav_core.records.errors import PavError
 from pav_core.records.images import resize_with_pad
 from pav_core.records.limits import check_size
 from pav_core.records.observation import IMAGE_SIZE
-from pav_core.records.proposal import Choice
 from pav_core.rollouts.bag import read_bag, write_episode
 from pav_core.rollouts.encoding import Tally, encode_bag
 from pav_core.rollouts.label_sheet import read_labels
@@ -38,6 +38,7 @@ from pav_core.rollouts.lerobot_dataset import Dataset, Entry
 SUCCESS_COLUMNS = ("next.success", "success", "is_success", "next.is_success")
 _STATE_COLUMNS = ("observation.state", "observation.environment_state")
 _ACTION = "action"
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -115,13 +116,10 @@ class Importer:
         record.outcome = self._labels.get(entry.number) or self._outcome(columns)
         for step in range(length):
             record.steps.append(ExecutedStep(step, actions[step], states[step]))
-            if step % reading.chunk_length == 0:
-                executed = actions[step : step + reading.chunk_length]
-                chunk = np.pad(executed, [(0, reading.chunk_length - len(executed)), (0, 0)], mode="edge")
-                record.decisions.append(Decision(step, states[step], chunk, Choice(len(executed))))
             if step % reading.chunk_length % reading.stride == 0:
                 record.boundaries[step] = Boundary(step, states[step])
         record.boundaries[length] = Boundary(length, states[length])
+        add_hindsight(record, reading.chunk_length)
         return record, times
 
     def _describe(self, entry: Entry, states: Floats, actions: Floats) -> EpisodeInfo:
@@ -177,6 +175,11 @@ def _labels_by_number(sheet: Path, dataset: Dataset) -> dict[int, Outcome]:
     labels: dict[int, Outcome] = {}
     for row in read_labels(sheet):
         written = re.fullmatch(r"(?:episode[ _-]?)?(\d{1,9})(?:\.0)?", row.keys[0].lower())
+        if not written and row.may_be_comment:
+            _log.warning(
+                "%s, line %d starts with # and names no episode: taken as a comment.", sheet, row.line
+            )
+            continue
         if not written or (number := int(written[1])) not in numbers:
             raise PavError(
                 f"{sheet}, line {row.line}: {row.keys[0]!r:.60} is no episode of {dataset.root}",
