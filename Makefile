@@ -1,6 +1,6 @@
 SHELL := bash
 IN_WORKSPACE := . ros2_ws/activate &&
-# Set-up compiles no module, so without Python's cache every node would compile torch again.
+# Set-up compiles only the usual modules, and Python's cache must take the rest.
 unexport PYTHONDONTWRITEBYTECODE
 # Debian packages that only the tests need.
 TEST_PACKAGES := chromium

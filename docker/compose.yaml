@@ -1,7 +1,8 @@
-# docs/docker.md says how to use this. Nothing here moves the arm: the nodes wait for a goal.
+# docs/install.md says how to use this. Nothing here moves the arm: the nodes wait for a goal.
 name: pav
 
 x-ros: &ros
+  # Every ROS node on the network must use the same distribution: jazzy or humble.
   image: pav-robot:${DISTRO:-jazzy}
   build:
     context: ..
@@ -20,12 +21,14 @@ x-ros: &ros
     ROS_DOMAIN_ID: ${ROS_DOMAIN_ID:-0}
     PAV_POLICY_API_KEY:
   volumes:
+    # The containers' working directory. They run as root, and so own the bags.
     - ${DATA:-../runs}:/data
 
 services:
   robot:
     <<: *ros
-    command: [ros2, launch, pav_ros, "franka_${TASK:-place_cube}.launch.py", "params:=${PARAMS:-rig.yaml}"]
+    # A task of your own also needs its `instruction` in the parameter file.
+    command: [ros2, launch, pav_ros, franka.launch.py, "task:=${TASK:-place_cube}", "params:=${PARAMS:-rig.yaml}"]
 
   # A terminal for doctor, trials, pav and the driver: docker compose run --rm shell
   shell:
@@ -47,6 +50,7 @@ services:
     network_mode: host
     environment:
       PAV_POLICY_API_KEY:
+      # For the tokenizer that LeRobot downloads.
       HF_TOKEN:
     volumes:
       - ${CHECKPOINT:-../runs/checkpoint}:/checkpoint:ro

@@ -15,14 +15,21 @@ SHELL ["/bin/bash", "-o", "pipefail", "-c"]
 ARG DEBIAN_FRONTEND=noninteractive
 
 # The arm, its gripper and its trajectory controller; not the simulation or the mobile base's sensors.
+# colcon and rosdep follow test dependencies too, and one of franka_bringup's would bring Gazebo.
+# The Jazzy driver has a patch for ros2_control, whose branch moves on. Its own image also goes on without it.
 WORKDIR /opt/franka
 RUN git clone --depth 1 --branch "$FRANKA_ROS2_RELEASE" https://github.com/frankarobotics/franka_ros2.git src \
     && vcs import --recursive --skip-existing --input src/dependency.repos src \
+    && if [ -d src/patches ]; then \
+        git -C src/ros2_control apply ../patches/manage_overruns.patch || echo "The driver's patch was left out"; \
+    fi \
     && . "/opt/ros/$ROS_DISTRO/setup.sh" \
     && set -- --packages-up-to franka_bringup franka_gripper franka_fr3_moveit_config \
+        --packages-ignore franka_gazebo_bringup \
     && apt-get update \
     && rosdep update --rosdistro "$ROS_DISTRO" \
-    && colcon list --paths-only "$@" | xargs rosdep install -y --ignore-src --from-paths \
+    && colcon list --paths-only "$@" \
+        | xargs rosdep install -y --skip-keys franka_gazebo_bringup --ignore-src --from-paths \
     && colcon build "$@" --cmake-args -DCMAKE_BUILD_TYPE=Release -DBUILD_TESTING=OFF -DBUILD_TESTS=OFF \
     && rm -rf build log src /var/lib/apt/lists/*
 

@@ -129,6 +129,16 @@ build_stand_ins() {
   done
 }
 
+# Where Python may not write byte code, as in many containers, every process would compile torch and SciPy anew.
+compile_used_modules() {
+  env -u PYTHONDONTWRITEBYTECODE "$venv/bin/python" - <<END
+import importlib, pkgutil
+import mujoco, onnxruntime, pav_core.cli, rclpy.action, torch._dynamo
+for module in pkgutil.iter_modules(pav_core.cli.__path__, "pav_core.cli."):
+    importlib.import_module(module.name)
+END
+}
+
 write_activate() {
   local site
   site=$("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
@@ -167,5 +177,6 @@ step build-tools "$(contents locks)" fetch_build_tools
 step workspace "$(contents locks src/pav_msgs src/pav_ros/{setup.*,package.xml}; ls ../launch src/pav_ros/{config,rviz})
   $AMENT_PREFIX_PATH" build_workspace
 step stand-ins "$(contents locks stand_ins) $AMENT_PREFIX_PATH" build_stand_ins
+step byte-code "$(<"$venv/stamps/packages")" compile_used_modules
 write_activate >activate.new && mv activate.new activate
 echo "Ready. For a shell with pav and ROS: . ros2_ws/activate"

@@ -1,4 +1,4 @@
-"""Replays a success of each task in Meta-World's own environment. A program, since it needs another MuJoCo."""
+"""Replays a success of each task in Meta-World's own environment. A program: it needs another MuJoCo."""
 
 import numpy as np
 
