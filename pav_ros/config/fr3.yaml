@@ -6,6 +6,7 @@ policy: ws://localhost:8000
 front_camera: /camera/front/image_raw
 wrist_camera: /camera/wrist/image_raw
 side_camera: /camera/side/image_raw
+baseline: fixed:10
 selector: fixed:10
 speed_scale: 0.25
 

@@ -12,11 +12,24 @@ from pydantic import BaseModel, Field, ValidationError
 
 from pav_core.records import files
 from pav_core.records.episode import LABELLED, Outcome
-from pav_core.records.errors import PavError
+from pav_core.records.errors import ErrorCode, PavError
 from pav_core.rollouts.bag import read_bag
 from pav_core.rollouts.labels import set_label
 
 FORMAT_VERSION = 1
+_POLICYS_DOING = {ErrorCode.UNSAFE_CHUNK, ErrorCode.OUTSIDE_WORKSPACE, ErrorCode.UNREACHABLE_POSE}
+_EITHERS_DOING = {ErrorCode.ARM_NOT_FOLLOWING, ErrorCode.HAND_STUCK, ErrorCode.ROBOT_NOT_READY}
+
+
+def label_advice(code: int) -> str:
+    """How to label an episode that ended with this error code. Discarding failures flatters a selector."""
+    if code in (ErrorCode.NONE, ErrorCode.UNKNOWN, ErrorCode.CANCELLED):
+        return ""
+    if code in _POLICYS_DOING:
+        return "The policy asked for that, so it is a failure."
+    if code in _EITHERS_DOING:
+        return "If the policy's motion led to that, it is a failure; otherwise discard it."
+    return "That is a fault of the rig, so discard it."
 
 
 class Plan(BaseModel):

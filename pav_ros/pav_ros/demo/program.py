@@ -17,7 +17,7 @@ from sensor_msgs.msg import Image
 
 from pav_core.envs.seeds import REPORTING
 from pav_core.records.episode import LABELLED
-from pav_core.records.errors import PavError
+from pav_core.records.errors import ErrorCode, PavError
 from pav_core.records.images import decode
 from pav_core.records.settings import Settings
 from pav_core.rollouts.bag import read_episode
@@ -94,13 +94,16 @@ def demonstrate(rig: Rig, settings: DemoSettings) -> int:
             f"A robot or a simulator is running in ROS domain {os.environ['ROS_DOMAIN_ID']}",
             "Stop it, or set another ROS_DOMAIN_ID for the demo",
         )
+    rig.keep_to_simulator()
     with NamedTemporaryFile("w", suffix=".json") as params, _launched(rig, settings, out, params):
         rig.reset_scene(settings.seed)
         footage = Footage(rig)
         rig.wait(lambda: footage.frames, "the overview camera")
         result = rig.run(ExecuteTask.Goal(seed=settings.seed, initial_state_id=str(settings.seed)))
         if result.outcome not in LABELLED:
-            raise PavError(f"The episode was {result.outcome}", result.reason)
+            raise PavError(
+                f"The episode was {result.outcome} ({ErrorCode(result.error_code).name})", result.reason
+            )
         rig.pause(_AFTERMATH)
         bag = rig.saved_bag(result.episode_id)
     print(f"{result.outcome}: {result.reason}; {result.steps} steps, {result.queries} queries")

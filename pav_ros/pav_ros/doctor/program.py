@@ -11,14 +11,16 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from pav_core.records.errors import PavError
-from pav_core.records.findings import Finding, failed, passed, warning
+from pav_core.records.findings import Finding, failed
 from pav_core.records.given import Given, nested
 from pav_core.records.settings import parse_settings
 from pav_msgs.msg import RobotStatus
 from pav_ros.common import dds
+from pav_ros.common.presence import EXECUTOR_TOPIC
 from pav_ros.common.rig import Rig
 from pav_ros.common.tool import run_tool
 from pav_ros.doctor import system_checks
+from pav_ros.doctor.executor_checks import ExecutorSurvey, check_workspace
 from pav_ros.doctor.policy_checks import PolicySurvey
 from pav_ros.doctor.sensor_checks import SensorSurvey
 from pav_ros.executor.deployed import EXECUTOR, executor_parameters, executor_settings
@@ -29,7 +31,11 @@ _SHELL_PROFILE = os.environ.get("FASTDDS_DEFAULT_PROFILES_FILE") or os.environ.g
 
 
 class DoctorSettings(ExecutorSettings):
-    """Checks the rig before anything moves. It uses the executor's parameters, unless given others."""
+    """Checks the rig before anything moves. It uses the executor's parameters, unless given others.
+
+    It listens to the topics and queries the policy. Each line is `ok`, `warn` or `FAIL`; the last two come
+    with a remedy, and a `FAIL` makes the exit status 1. A parameter of the executor's changes only that one.
+    """
 
     pictures: str = Field("runs/doctor", min_length=1, description="The folder for the policy's pictures")
     listen: float = Field(3, ge=0.5, le=600, description="s: how long the topics' rates are measured")
@@ -42,8 +48,15 @@ def examine(rig: Rig, given: DoctorSettings) -> int:
     statuses: list[RobotStatus] = []
     rig.node.create_subscription(RobotStatus, "/pav/robot_status", statuses.append, 1)
     print("Looking at the rig; nothing will move ...", flush=True)
-    running = rig.spin_until(lambda: rig.has_executor, given.patience)
-    settings = _changed(executor_settings(rig), given) if running else given
+    executor = ExecutorSurvey(rig)
+    rig.spin_until(lambda: rig.has_executor or executor.loading, given.patience)
+    if executor.loading:
+        print(f"{executor.loading} ...", flush=True)
+        rig.spin_until(lambda: rig.has_executor, given.patience)
+    if executor.loading and rig.node.count_publishers(EXECUTOR_TOPIC):
+        raise PavError(executor.loading, "Run doctor again once the launch says `Ready for goals`")
+    running = rig.has_executor
+    settings = with_changes(executor_settings(rig), given) if running else given
     pictures = Path(given.pictures).expanduser()
     pictures.mkdir(parents=True, exist_ok=True)
     levels: Counter[str] = Counter()
@@ -55,11 +68,15 @@ def examine(rig: Rig, given: DoctorSettings) -> int:
 
     with closing(PolicySurvey(rig, settings)) as policy:
         cameras = policy.connect()
-        sensors = SensorSurvey(_like_executor(rig) if running else rig.node, settings)
-        rig.spin_until(lambda: sensors.has_heard(cameras) and statuses and rig.recorder, given.patience)
+        sensors = SensorSurvey(_like_executor(rig) if running else rig.node, settings, policy.framing)
+        rig.spin_until(
+            lambda: sensors.has_heard(cameras) and statuses and rig.recorder and executor.has_reported,
+            given.patience,
+        )
         rig.pause(given.listen)
         now, status = sensors.now, statuses[-1] if statuses else None
-        report("executor", _check_executor(settings if running else None))
+        report("executor", executor.check(settings, running=running))
+        report("workspace", check_workspace(settings))
         for camera in cameras:
             report(f"{camera} camera", sensors.check_camera(camera, now, pictures))
         report("joints", sensors.check_joints(now))
@@ -76,7 +93,7 @@ def examine(rig: Rig, given: DoctorSettings) -> int:
     return int(levels["FAIL"] > 0)
 
 
-def _changed(executor: ExecutorSettings, given: DoctorSettings) -> ExecutorSettings:
+def with_changes(executor: ExecutorSettings, given: DoctorSettings) -> ExecutorSettings:
     """The executor's settings, but for each single one that `doctor` was given."""
     own = given.model_dump(include=set(ExecutorSettings.model_fields), exclude_unset=True)
     settings = Given(executor.model_dump(exclude_none=True), "in the executor")
@@ -102,17 +119,6 @@ def _like_executor(rig: Rig) -> Node:
     node = Node("doctor_inputs", cli_args=["--ros-args", *remapping], parameter_overrides=clock)
     rig.node.executor.add_node(node)
     return node
-
-
-def _check_executor(settings: ExecutorSettings | None) -> Iterator[Finding]:
-    if settings is None:
-        raise PavError(
-            "No executor is running, so the other checks use doctor's own parameters",
-            "Start the launch file, with the ROS_DOMAIN_ID of this terminal; if it ends, read its last line",
-        )
-    yield passed(f"{settings.robot}, task {settings.task!r}, speed scale {settings.speed_scale:g}")
-    if settings.dry_run:
-        yield warning("This is a dry run, in which nothing moves", "Launch without dry_run:=true to record")
 
 
 def main() -> int:

@@ -12,11 +12,12 @@ from rclpy.qos import ReliabilityPolicy
 from pav_core.records.errors import PavError
 from pav_core.records.files import replace_file
 from pav_core.records.findings import Finding, failed, passed, warning
+from pav_core.records.framing import OPENPI_FRAMING, Framing
 from pav_core.records.images import decode, policy_image
 from pav_core.records.observation import CAMERAS, Observation
 from pav_core.records.settings import nearest
 from pav_core.robot.checkup import Arrivals, check_picture, check_range
-from pav_core.robot.franka import ARM_JOINTS, ROBOTS
+from pav_core.robot.franka import ARM_JOINTS
 from pav_core.robot.sensors import Sensors
 from pav_ros.executor.inputs import Inputs
 from pav_ros.executor.settings import ExecutorSettings
@@ -27,8 +28,9 @@ _IMAGE_TYPES = {"sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"}
 class SensorSurvey(Sensors):
     """Also notes when each reading came, and how old it was by then."""
 
-    def __init__(self, node: Node, settings: ExecutorSettings) -> None:
-        self.robot = ROBOTS[settings.robot]
+    def __init__(self, node: Node, settings: ExecutorSettings, framing: Framing = OPENPI_FRAMING) -> None:
+        self.robot = settings.arm
+        self._framing = framing
         super().__init__(self.robot, settings)
         self._node = node
         self._settings = settings
@@ -80,7 +82,7 @@ class SensorSurvey(Sensors):
         if (kind := publishers[0].topic_type) not in _IMAGE_TYPES:
             raise PavError(f"{topic} carries {kind}", f"Set {camera}_camera to a topic of images")
         if frame := self._frames.get(camera):
-            picture = policy_image(frame)
+            picture = policy_image(frame, self._framing)
             replace_file(file, cv2.imencode(".png", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1].tobytes())
         for fault in list(self.faults(now, [camera]))[len(list(self.faults(now, []))) :]:
             raise fault
@@ -113,7 +115,7 @@ class SensorSurvey(Sensors):
 
     def observation(self, instruction: str, cameras: Sequence[str]) -> Observation | None:
         with suppress(PavError):  # The checks above have told why.
-            return self.observe(self.now, instruction, cameras)
+            return self.observe(self.now, instruction, cameras, self._framing)
         return None
 
     def _topic(self, camera: str) -> str:

@@ -21,6 +21,7 @@ ROUTES = {
         "policy_profile",
         "verifier",
         "selector",
+        "baseline",
         "max_steps",
         "dry_run",
         "speed_scale",
@@ -31,7 +32,7 @@ ROUTES = {
 }
 """By node, the arguments that set its parameter of the same name."""
 _SIMULATED_ONLY = ("seed", "judge")
-_REAL_ONLY = ("driver_namespace", "controller", "gripper")
+_REAL_ONLY = ("driver_namespace", "controller", "gripper", "joint_prefix")
 Parameters = dict[str, Any]
 
 
@@ -62,6 +63,9 @@ class LaunchArguments(DriverSettings):
     verifier: str | None = Field(None, description="A verifier's folder")
     selector: str | None = Field(
         None, description="For goals that name none: pav, random, fixed:N or a rival"
+    )
+    baseline: str | None = Field(
+        None, description="fixed:N, the horizon that you run today: recording explores around it"
     )
     max_steps: int | None = Field(None, description="steps: the limit for goals that give none")
     dry_run: bool | None = Field(None, description="Query, score and show everything, and move nothing")
@@ -166,4 +170,6 @@ def _read_section(node: str, values: Mapping[Any, Any], path: Path, given: Given
             raise PavError(
                 f"{path}: {node}: {name} concerns every node", "Give it as a launch argument, unindented"
             )
+        if name == "simulated":
+            raise PavError(f"{path}: {node}: simulated follows from robot:=sim", "Remove that line")
         given.add(f"{node}.{name}", value, f"under {node} in {path}")

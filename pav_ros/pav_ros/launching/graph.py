@@ -36,7 +36,10 @@ def describe(task: str, arguments: LaunchArguments, sections: dict[str, Paramete
         routed = arguments.model_dump(include=ROUTES.get(node, set()), exclude_none=True)
         return defaults | sections.get(node, {}) | routed
 
-    executor = parameters("executor", {"task": task, "robot": robot})
+    arm = {"robot": robot} | arguments.model_dump(include={"joint_prefix"}, exclude_defaults=True)
+    executor = parameters(
+        "executor", {"task": task} | arm | ({"simulated": True} if profile.simulated else {})
+    )
     _check_task(executor, task)
     cameras = {f"/camera/{name}/image_raw": executor.get(f"{name}_camera") for name in CAMERAS}
     cameras = {standard: topic or standard for standard, topic in cameras.items()}
@@ -46,7 +49,7 @@ def describe(task: str, arguments: LaunchArguments, sections: dict[str, Paramete
         "franka_bridge": parameters("franka_bridge", driver | patience),
         "executor": executor,
         "recorder": parameters("recorder", {"camera_topics": list(cameras.values())}),
-        "monitor": parameters("monitor", {"robot": robot}),
+        "monitor": parameters("monitor", arm),
     }
     if profile.simulated:
         nodes["franka_sim"] = parameters("franka_sim", _scene(str(executor["task"]), task))
@@ -61,7 +64,7 @@ def describe(task: str, arguments: LaunchArguments, sections: dict[str, Paramete
         Program(name, _ros_arguments(values, remappings), essential=name != "monitor")
         for name, values in nodes.items()
     ]
-    return [*programs, _rviz(robot, cameras)] if arguments.rviz else programs
+    return [*programs, _rviz(profile.robot.prefix, cameras)] if arguments.rviz else programs
 
 
 def _check_task(executor: Parameters, own_task: str) -> None:
@@ -89,10 +92,10 @@ def _scene(*tasks: str) -> Parameters:
     return {"judge": False}
 
 
-def _rviz(robot: str, cameras: dict[str, Any]) -> Program:
+def _rviz(prefix: str, cameras: dict[str, Any]) -> Program:
     if shutil.which("rviz2") is None:
         raise PavError("rviz2 is not installed", "Install ros-$ROS_DISTRO-rviz2, or leave out rviz:=true")
-    words = ["-d", str(layout_for(cameras)), "-f", f"{robot}_link0"]
+    words = ["-d", str(layout_for(cameras)), "-f", f"{prefix}_link0"]
     return Program("rviz2", words, package="rviz2", essential=False)
 
 

@@ -13,6 +13,7 @@ from pav_core.records.settings import Settings
 from pav_core.robot.franka import ARM_JOINTS, GRIPPER_WIDTH, ROBOTS
 from pav_core.rollouts.messages import BOUNDARY_TOPIC
 from pav_ros.common.parameters import read_parameters
+from pav_ros.common.profiles import JointPrefix
 from pav_ros.common.running import run_node
 from pav_ros.monitor.display import Display
 from pav_ros.monitor.scene import BLIND_TOPIC
@@ -22,6 +23,7 @@ class MonitorSettings(Settings):
     """Draws the running episode on /pav/markers, and the policy's pictures on /pav/view/CAMERA."""
 
     robot: Literal["panda", "fr3"] = Field("panda", description="Gives the joints' names and the base frame")
+    joint_prefix: JointPrefix = ""
     rate: float = Field(10, ge=1, le=60, description="Hz: how often the markers are sent, at most")
 
 
@@ -29,8 +31,8 @@ class Monitor(Node):
     def __init__(self) -> None:
         super().__init__("monitor")
         settings = read_parameters(self, MonitorSettings)
-        robot = ROBOTS[settings.robot]
-        self._display = Display(self, settings.robot)
+        robot = ROBOTS[settings.robot].named(settings.joint_prefix)
+        self._display = Display(self, robot.prefix)
         self._joints = dict.fromkeys([*robot.joint_names, robot.finger_joint], np.nan)
         self.create_subscription(JointState, "/joint_states", self._on_joints, qos_profile_sensor_data)
         for topic, (kind, take) in self._display.inputs.items():

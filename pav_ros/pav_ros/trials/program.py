@@ -7,12 +7,14 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 from std_msgs.msg import Empty
 
-from pav_core.envs import seeds
 from pav_core.evaluation.logbook import Logbook, Plan, locked
+from pav_core.evaluation.trial_plan import first_scene, series_selectors
 from pav_core.execution.request import MAX_EPISODE_STEPS, Request
 from pav_core.horizon.registry import parse_spec
+from pav_core.horizon.spec import parse_baseline
 from pav_core.records.errors import PavError
 from pav_core.records.settings import Settings
+from pav_core.verifier.card import read_card
 from pav_ros.common.rig import Rig
 from pav_ros.common.tool import run_tool
 from pav_ros.executor.deployed import executor_settings
@@ -36,11 +38,23 @@ def _distinct(given: list[str]) -> list[str]:
 
 
 class TrialsSettings(Settings):
-    """Runs a series of rollouts at the operator's keys. Several selectors make it a blind comparison."""
+    """Runs a series of rollouts at the operator's keys. Several selectors make it a blind comparison.
+
+    It runs where the recorder runs, in a terminal of its own. A larger `episodes` extends a series, but
+    extending a comparison until it looks good voids its statistics. An interrupted trial counts as discarded
+    and comes again, and the report counts each selector's discarded trials.
+    """
 
     episodes: int = Field(50, ge=1, le=1000, description="Labelled episodes for each selector")
     selectors: Annotated[list[str], BeforeValidator(_listed), AfterValidator(_distinct)] = Field(
-        ["random"], max_length=10, description="Separated by commas, such as `pav,fixed:10`"
+        ["random"],
+        max_length=10,
+        description="Separated by commas, such as `pav,fixed:10`. With a verifier and a baseline, "
+        "the default is explore",
+    )
+    baseline: str = Field(
+        "",
+        description="fixed:N, which recording explores around; empty takes the executor's or the verifier's",
     )
     task: str = Field("", description="The task's name; empty takes the executor's")
     instruction: str = Field("", description="What the policy is told; empty takes the task's")
@@ -67,6 +81,8 @@ def lead(rig: Rig, settings: TrialsSettings) -> int:
     print("Waiting for the executor and the recorder ...", flush=True)
     path = Path(rig.wait_until_ready().folder, f"{name}.trials.json")
     plan = _plan(settings, executor_settings(rig), comparing)
+    if not comparing:
+        print(f"Recording {plan.task!r} with the selector {plan.selectors[0]}.")
     with locked(path), keyboard:
         logbook = Logbook(path, plan, settings.episodes)
         if comparing:
@@ -86,16 +102,22 @@ def _plan(settings: TrialsSettings, executor: ExecutorSettings, comparing: bool)
         raise PavError("The executor is in a dry run, whose episodes have no outcome", "Launch it without")
     request = Request(settings.task, settings.instruction, "", settings.max_steps)
     request = request.completed(executor.default_request)
-    default_seed = (seeds.REPORTING if comparing else seeds.TRAINING).start
+    card = read_card(Path(executor.verifier)) if executor.verifier else None
+    named = settings.selectors if "selectors" in settings.model_fields_set else []
+    selectors = series_selectors(named, _baseline(settings, executor), card)
     return Plan(
         task=request.task,
         instruction=request.instruction,
-        selectors=sorted(settings.selectors),
+        selectors=selectors,
         max_steps=request.max_steps,
-        seed=default_seed if settings.seed < 0 else settings.seed,
+        seed=first_scene(selectors, request.task, card) if settings.seed < 0 else settings.seed,
         verifier=executor.verifier if comparing else "",
         speed_scale=executor.speed_scale if comparing else None,
     )
+
+
+def _baseline(settings: TrialsSettings, executor: ExecutorSettings) -> int:
+    return parse_baseline(text) if (text := settings.baseline or executor.baseline) else 0
 
 
 def main() -> int:

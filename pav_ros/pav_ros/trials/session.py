@@ -7,7 +7,7 @@ twice cannot start the arm while a hand is in the scene. While the arm moves, a 
 from collections.abc import Callable
 from pathlib import Path
 
-from pav_core.evaluation.logbook import Attempt, Logbook, Trial
+from pav_core.evaluation.logbook import Attempt, Logbook, Trial, label_advice
 from pav_core.records.episode import LABELLED
 from pav_core.records.errors import PavError
 from pav_core.rollouts.labels import parse_label
@@ -118,6 +118,8 @@ class Session:
         elif outcome in LABELLED:
             print(f"Labelled {outcome}.")
         else:
+            if advice := label_advice(result.error_code):
+                print(advice)
             self._ask_label(attempt)
 
     def _ask_label(self, attempt: Attempt) -> None:

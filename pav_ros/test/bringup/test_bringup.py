@@ -9,13 +9,16 @@ from pathlib import Path
 
 import pytest
 from harness import Process, Processes, Ros, answer, wait_for
+from rclpy.action import get_action_names_and_types
 from sensor_msgs.msg import JointState
 from stack import Lab, bring_up
 from std_srvs.srv import Trigger
+from trajectory_msgs.msg import JointTrajectory
 
 from pav_core.policies.fake_server import FakePolicyServer, ramp
 from pav_core.robot.franka import HOME
 from pav_core.rollouts.bag import episode_path, read_episode
+from pav_ros.reference.ros_page import ENDPOINTS
 
 
 def children(launch: Process) -> list[Path]:
@@ -77,6 +80,46 @@ def test_nothing_moves_without_a_goal(lab: Lab) -> None:
     assert lab.joints[-1].position[:7] == pytest.approx(HOME, abs=1e-3)
 
 
+def test_the_reference_lists_what_the_nodes_offer(lab: Lab) -> None:
+    node = lab.ros.node
+    offered = node.get_topic_names_and_types() + node.get_service_names_and_types()
+    offered += get_action_names_and_types(node)
+    ours = {
+        (re.sub(r"^/pav/view/\w+", "/pav/view/CAMERA", name), kinds[0])
+        for name, kinds in offered
+        if name.startswith("/pav/") and "/_action/" not in name
+    }
+    listed = {(one.name, one.kind) for one in ENDPOINTS if one.name.startswith("/pav/")}
+    assert ours <= listed
+    assert {name for name, _ in listed - ours} <= {
+        "/pav/blind",
+        "/pav/joint_targets",
+        "/pav/simulated/execute_task",
+        "/pav/simulated/home",
+    }
+
+
+def test_doctor_repeats_the_executors_refusal_and_takes_another_limit(
+    lab: Lab, processes: Processes, tmp_path: Path
+) -> None:
+    rival = lab.ros.node.create_publisher(JointTrajectory, "/fr3_arm_controller/joint_trajectory", 1)
+    words = [f"pictures:={tmp_path}", "listen:=1.5", "safety.max_target_step:=0.001"]
+    doctor = processes.module("pav_ros.doctor", *words)
+    assert doctor.wait(120) == 1
+    lab.ros.node.destroy_publisher(rival)
+    assert re.search("FAIL +executor +It would refuse a goal: .*pav_test", doctor.output)
+    assert re.search("FAIL +policy .*at most 0.001", doctor.output)
+    assert re.search("warn +workspace +No table_height", doctor.output)
+
+
+def test_a_simulated_launchs_series_sends_the_real_rig_no_goal(lab: Lab, processes: Processes) -> None:
+    series = processes.node("series", episodes=1)
+    wait_for(lambda: "series" in lab.ros.node.get_node_names(), "the series")
+    lab.pass_time(1.5)
+    assert series.poll() is None
+    assert not lab.targets
+
+
 def test_each_node_has_shared_memory_for_large_frames(lab: Lab) -> None:
     for node in children(lab.launch):
         segments = re.findall(r"/dev/shm/fastrtps_[0-9a-f]+$", (node / "maps").read_text(), re.MULTILINE)
@@ -105,6 +148,7 @@ def test_a_reflex_aborts_the_episode_and_the_next_starts_from_the_new_pose(lab: 
     lab.launch.wait_for_output(f"{result.episode_id} (aborted)")
     assert read_episode(episode_path(lab.rollouts, result.episode_id)).reason == result.reason
 
+    wait_for(lambda: not lab.statuses[-1].ready, "the bridge to notice")
     lab.targets.clear()
     lab.guide.publish(JointState(name=["fr3_joint2"], position=[HOME[1] + 0.2]))
     assert lab.ros.call(Trigger, "/pav/recover").success

@@ -10,9 +10,12 @@ from rclpy.qos import qos_profile_sensor_data
 
 from pav_core.policies.fake_server import FakePolicyServer, ramp
 from pav_core.records.errors import PavError
-from pav_msgs.msg import RecorderStatus, RobotStatus
+from pav_msgs.msg import ExecutorStatus, RecorderStatus, RobotStatus
 from pav_ros.common import dds
+from pav_ros.common.presence import EXECUTOR_TOPIC, LATCHED
+from pav_ros.doctor.program import DoctorSettings, with_changes
 from pav_ros.doctor.system_checks import check_dds, check_disk
+from pav_ros.executor.settings import ExecutorSettings
 
 PATIENT = ["max_camera_age:=10", "max_joint_age:=10", "max_gripper_age:=10"]
 
@@ -48,6 +51,7 @@ def test_each_fault_is_named_with_its_remedy(ros, processes, tmp_path):
         found = examine(processes, tmp_path, "robot:=fr3", f"policy:={server.url}")
     expected = {
         "executor": "FAIL: No executor is running.*Start the launch file",
+        "workspace": "warn: No table_height",
         "front camera": "FAIL: .*clocks differ.*use_sim_time",
         "wrist camera": "FAIL: .*16UC1",
         "side camera": "FAIL: Nobody publishes.*set side_camera.* /camera/side/color/image_raw",
@@ -78,10 +82,26 @@ def test_it_queries_the_policy_and_opens_the_verifier(ros, processes, tmp_path):
     assert re.search(
         "64x48 rgb8 at . Hz, reliable.*\nwarn: .*slower.*\nwarn: .*one colour", found["side camera"]
     )
-    assert re.search("warn: It gives no context.*\nFAIL: The policy's chunk holds .*scaling", found["policy"])
+    assert re.search("ok: It gives no context.*\nFAIL: The policy's chunk holds .*scaling", found["policy"])
     assert re.match("FAIL: .*/no/verifier", found["verifier"])
     assert server.requests[0]["prompt"] == "place the orange cube in the tray"
     assert not robot.targets
+
+
+def test_it_repeats_that_the_executor_is_loading(ros, processes, tmp_path):
+    status = ExecutorStatus(state=ExecutorStatus.LOADING, loading="the policy", process="process 7 on lab")
+    ros.node.create_publisher(ExecutorStatus, EXECUTOR_TOPIC, LATCHED).publish(status)
+    doctor = processes.module("pav_ros.doctor", f"pictures:={tmp_path}", "patience:=2")
+    assert doctor.wait(120) == 1
+    assert "doctor: The executor (process 7 on lab) is loading the policy. Run" in doctor.output
+    assert "No executor" not in doctor.output
+
+
+def test_a_limit_given_to_doctor_leaves_the_executors_others():
+    executor = ExecutorSettings(safety={"max_target_step": 0.05, "workspace": {"table_height": 0.1}})
+    given = DoctorSettings(safety={"workspace": {"x_min": 0.2}}, listen=1)
+    safety = with_changes(executor, given).safety
+    assert (safety.max_target_step, safety.workspace.table_height, safety.workspace.x_min) == (0.05, 0.1, 0.2)
 
 
 def test_the_dds_profile_must_hold_the_frames(tmp_path):

@@ -31,7 +31,7 @@ def test_a_simulated_run_reaches_no_real_driver() -> None:
     nodes = graph("episodes:=3", "seed:=12", "rollouts:=2025", task="press_button")
     assert nodes["franka_sim"] == {"task": "press_button", "seed": 12}
     assert nodes["series"] == {"episodes": 3, "seed": 12}
-    assert nodes["executor"] == {"task": "press_button", "robot": "panda"}
+    assert nodes["executor"] == {"task": "press_button", "robot": "panda", "simulated": True}
     assert nodes["franka_bridge"]["robot"] == "sim"
     assert nodes["recorder"]["rollouts"] == "2025"
 
@@ -48,6 +48,12 @@ def test_a_real_run_sends_targets_to_the_controller_and_no_goal(words: list[str]
     nodes = graph(*words)
     assert set(nodes) == {"franka_bridge", "executor", "recorder", "monitor"}
     assert nodes["executor"]["/pav/joint_targets"] == topic
+    assert "simulated" not in nodes["executor"]
+
+
+def test_every_node_that_reads_joints_gets_their_prefix() -> None:
+    nodes = graph("robot:=fr3", "joint_prefix:=fr3v2")
+    assert {nodes[name]["joint_prefix"] for name in ("executor", "franka_bridge", "monitor")} == {"fr3v2"}
 
 
 def test_the_recorder_follows_the_executor_to_other_cameras(tmp_path: Path) -> None:
@@ -75,7 +81,7 @@ def test_the_command_line_outranks_the_example_file_and_says_so(caplog) -> None:
 )
 def test_a_parameter_file_may_be_written_in_several_ways(tmp_path: Path, text: str) -> None:
     expected = {"task": "place_cube", "robot": "panda", "dry_run": True, "safety.max_target_step": 0.1}
-    assert from_file(tmp_path, text)["executor"] == expected
+    assert from_file(tmp_path, text)["executor"] == expected | {"simulated": True}
 
 
 def test_whole_numbers_among_fractions_are_given_as_ros_needs_them(tmp_path: Path) -> None:
@@ -97,6 +103,7 @@ def test_whole_numbers_among_fractions_are_given_as_ros_needs_them(tmp_path: Pat
         ("/**:\n  ros__parameters: {speed_scale: 0.1}", "", "no node's section"),
         ("executor:\nmax_camera_age: 1", "", "Indent a node's parameter"),
         ("executor: {robot: fr3}", "", "concerns every node"),
+        ("executor: {simulated: true}", "robot:=fr3", "follows from robot:=sim"),
         ("", "robot:=fr3", "is empty"),
         ("dry_run:", "", "has no value"),
         ("executor:\n  dry_run:", "", "has no value"),

@@ -96,6 +96,7 @@ def test_a_key_a_fault_or_a_closed_terminal_stops_the_arm(stack, ros):
         start_moving()
         stack.server.script = lambda request: {"actions": ramp(request, 1)}
         operator.see("Ended: The policy's chunk holds")
+        operator.see("so it is a failure")
         operator.answer("How did", "f")
         operator.see("3 of 50 done: 1 success, 2 failure")
         stack.server.script = creep
@@ -104,6 +105,21 @@ def test_a_key_a_fault_or_a_closed_terminal_stops_the_arm(stack, ros):
         assert operator.finish() == 130
     wait_for(lambda: (episodes[-1].event, episodes[-1].reason) == (Episode.END, "The goal was cancelled."))
     assert stack.outcomes("stops") == ["failure", "success", "failure", "aborted"]
+
+
+def test_the_arm_stops_when_trials_is_killed(stack, ros):
+    steps, episodes = ros.listen(Step, "/pav/step"), ros.listen(Episode, "/pav/episode")
+    with (
+        killable(),
+        terminal("pav_ros.trials", "name:=killed", "max_steps:=5000", "baseline:=fixed:20") as operator,
+    ):
+        operator.start_trial()
+        wait_for(lambda: len(steps) > 1, "the arm to move")
+        operator.kill(signal.SIGKILL)
+    end = wait_for(lambda: episodes and episodes[-1].event == Episode.END and episodes[-1], "the end")
+    assert (end.outcome, "trials" in end.reason) == ("aborted", True)
+    assert end.steps < 100
+    assert end.info.selector == "random:baseline=20"
 
 
 def test_a_comparison_is_blind_and_ends_in_a_report(stack, ros):

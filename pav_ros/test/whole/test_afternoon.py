@@ -1,4 +1,7 @@
-"""The tutorial, in small: its own commands, through real nodes and a terminal."""
+"""The afternoon on a real robot, in small: the manual's own commands, for a task that PAV does not know.
+
+The simulator plays the FR3's driver. `bringup` stands for `ros2 launch`, which asks it for the same graph.
+"""
 
 import json
 import re
@@ -10,26 +13,40 @@ from plain_robot import PATIENT
 from terminal import terminal
 
 from pav_core.cli.main import main as pav
+from pav_core.records.settings import read_mapping
 from pav_core.rollouts.bag import read_episode
 from pav_core.rollouts.folder import find_bags
 
-TUTORIAL = Path(__file__).parents[3] / "docs" / "tutorial.md"
+ROOT = Path(__file__).parents[3]
 KEYS = {"recording": "sfsfsf", "comparison": "sf"}
-# Added to the tutorial's commands. Nothing of theirs is taken away.
+OWN_NAMES = {
+    "ros2 launch pav_ros franka.launch.py": "pav_ros.bringup",
+    "ros2 run pav_ros ": "pav_ros.",
+    "ws://HOST:8000": "builtin",
+}
+# Added to the manual's commands.
 SMALL = {
-    "pav_ros.bringup": ["judge:=false", "max_steps:=10", "params:=patient.json"],
+    "pav_ros.bringup": ["max_steps:=10"],
     "pav_ros.doctor": ["listen:=0.5", "patience:=120"],
-    "train": ["--epochs", "2"],
 }
 
 
 def commands():
-    blocks = re.findall(r"```sh\n(.*?)```", TUTORIAL.read_text(), re.DOTALL)
-    activate, *lines = "".join(blocks).splitlines()
-    assert activate == ". ros2_ws/activate"
-    for line in lines:
-        words = shlex.split(line.removeprefix("python -m ").removeprefix("pav "))
+    text = (ROOT / "docs" / "real-robot.md").read_text()
+    [section] = [part for part in text.split("\n## ") if part.startswith("Record, train, deploy")]
+    lines = "".join(re.findall(r"```sh\n(.*?)```", section, re.DOTALL))
+    for theirs, ours in OWN_NAMES.items():
+        lines = lines.replace(theirs, ours)
+    for line in lines.splitlines():
+        words = shlex.split(line.removeprefix("pav "))
         yield words + SMALL.get(words[0], [])
+
+
+def write_rig():
+    rig = read_mapping(ROOT / "pav_ros" / "config" / "fr3.yaml") | {"policy": "builtin", "speed_scale": 1}
+    rig["executor"] |= PATIENT
+    rig["franka_bridge"]["max_state_age"] = 10
+    Path("rig.yaml").write_text(json.dumps(rig | {"recorder": {"min_free_gb": 0.1}}))
 
 
 def run_trials(words):
@@ -51,7 +68,8 @@ def run_doctor(words):
 
 def test_the_afternoon(processes, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("patient.json").write_text(json.dumps({"executor": PATIENT, "recorder": {"min_free_gb": 0.1}}))
+    write_rig()
+    processes.node("franka_sim", robot="fr3", judge=False)
     nodes, findings = None, []
     for words in commands():
         if words[0] == "pav_ros.bringup":
@@ -69,10 +87,14 @@ def test_the_afternoon(processes, tmp_path, monkeypatch):
     pictures = [cv2.imread(f"runs/doctor/{camera}.png") for camera in ("front", "wrist", "side")]
     assert len({picture.tobytes() for picture in pictures}) == 3
 
-    afternoon = Path("runs/afternoon")
+    afternoon = Path("runs")
     recorded = [read_episode(bag) for bag in find_bags([afternoon / "rollouts"])]
     assert sorted((one.info.seed, one.outcome[0]) for one in recorded) == list(enumerate(KEYS["recording"]))
     assert all(boundary.context is not None for one in recorded for boundary in one.boundaries.values())
+    conditions = {
+        (one.info.task, one.info.instruction, one.info.robot, one.info.baseline) for one in recorded
+    }
+    assert conditions == {("fold_towel", "fold the towel", "fr3", 10)}
     compared = {one.info.selector: one for one in map(read_episode, find_bags([afternoon / "trials"]))}
     assert compared["pav"].info.initial_state_id == compared["fixed:10"].info.initial_state_id
     assert len(compared["pav"].decisions[0].choice.scores) == 10

@@ -1,0 +1,35 @@
+"""What a series of trials runs, where the operator has not said."""
+
+from collections.abc import Sequence
+
+from pav_core.envs import seeds
+from pav_core.horizon.spec import Spec
+from pav_core.verifier.card import Card
+
+_EXPLORING = ("random", "explore")
+
+
+def series_selectors(named: Sequence[str], baseline: int, card: Card | None) -> list[str]:
+    """With none named, a recording: around the verifier's choices, else around the baseline, else anywhere.
+
+    Those that explore carry the baseline in their text, so a series cannot resume around another one.
+    """
+    baseline = baseline or (card.baseline if card else 0)
+    specs = [Spec.parse(text) for text in named or ["explore" if baseline and card else "random"]]
+    return sorted(
+        str(
+            Spec(spec.name, {"baseline": baseline})
+            if baseline and spec.name in _EXPLORING and not spec.values
+            else spec
+        )
+        for spec in specs
+    )
+
+
+def first_scene(selectors: Sequence[str], task: str, card: Card | None) -> int:
+    """Comparisons keep apart from the scenes of recordings, and a later round from those of earlier ones."""
+    if len(selectors) > 1:
+        return seeds.REPORTING.start
+    seen = card.trained_on.get(task, []) if card and Spec.parse(selectors[0]).name == "explore" else []
+    numbers = (int(scene) + 1 for scene in seen if scene.isdecimal() and int(scene) + 1 in seeds.TRAINING)
+    return max(numbers, default=seeds.TRAINING.start)
