@@ -11,8 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
-from scipy.special import expit, log_expit, logit, softmax
+from scipy.special import expit, log_expit, logit, logsumexp, softmax
 
 from pav_core.records.arrays import Floats, Indices
 from pav_core.verifier.anchored.harms import KINDS, PLACES
@@ -25,6 +24,7 @@ _LEVEL_MEAN, _LEVEL_SPREAD = 0.5, 2.5
 _SHARED = 0.35
 """The share of the prior's variance that all tasks have in common."""
 _CHAINS, _SWEEPS, _WARM_UP, _THINNING, _MOST_SHRINKS = 48, 60, 20, 3, 30
+_SHUFFLES = 999
 
 Rows = Indices | slice
 
@@ -79,26 +79,21 @@ def weigh(
 
 
 def chance_of_noise(
-    success: NDArray[np.bool_], task: Indices, ages: Floats, lengths: Indices, values: Floats
+    success: NDArray[np.bool_], task: Indices, signs: Floats, rng: np.random.Generator
 ) -> float:
-    """The p-value of labels that have nothing to do with their episodes.
+    """The p-value of labels that have nothing to do with their episodes, by shuffling them within each task.
 
-    Real labels follow, within a task, at least one of: the age of the plans, the episode's length, and the
-    cross-validated value at its last query. Each argument has one entry for each episode.
+    Real labels follow at least one of the episodes' `signs`, (E, any).
     """
-    scores, counts = [], []
+    fits = np.zeros(1 + _SHUFFLES)
     for own in task == np.unique(task)[:, None]:
-        if 0 < success[own].mean() < 1:
-            columns = np.column_stack([success[own], ages[own], lengths[own], values[own]]).astype(np.float64)
-            standard = (columns - columns.mean(axis=0)) / np.maximum(columns.std(axis=0), 1e-6)
-            scores.append(standard[:, 0] @ standard[:, 1:] / np.sqrt(own.sum()))
-            counts.append(own.sum())
-    if not scores:
-        return 1.0
-    age, _, value = np.sqrt(counts) @ np.array(scores) / np.sqrt(sum(counts))
-    length = stats.chi2.sf(np.square(scores)[:, 1].sum(), len(scores))
-    chances = np.maximum([2 * stats.norm.sf(abs(age)), length, stats.norm.sf(value)], 1e-300)
-    return float(stats.combine_pvalues(chances).pvalue)
+        labels, standard = (
+            (values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-6)
+            for values in (success[own].astype(np.float64), signs[own].astype(np.float64))
+        )
+        shuffled = np.vstack([labels, rng.permuted(np.tile(labels, (_SHUFFLES, 1)), axis=1)])
+        fits += logsumexp(0.4 * np.square(shuffled @ standard) / own.sum(), axis=1)
+    return float(np.mean(fits >= fits[0] - 1e-9))
 
 
 def _parameters(shared: Floats, own: Floats) -> tuple[Floats, Floats]:

@@ -35,6 +35,8 @@ _RISK = 0.125
 """The chance of losing more than the tolerance that a price may carry. `deploy` asks for far less."""
 _USUAL_LOSS = 2 / 3
 """The share of the tolerance that may be expected to go, and then only for half the queries or more."""
+_MOST_QUERIES = 0.95
+"""Of the baseline's. The forecast is a few per cent off."""
 _UNKNOWN_SCENE = 3.0
 """Times the squared way to a landmark within which nearly all recorded scenes lie."""
 
@@ -69,8 +71,8 @@ def train_anchored(queries: Queries, baseline: int, settings: AnchoredSettings) 
     slopes = (chances * (1 - chances))[..., None, None]
     harms = ((posterior.harms * slopes).mean(axis=1) / usual_steps[:, None]).astype(np.float32)
 
-    ages = exposed[:, 0, :3].mean(axis=1)
-    noise = chance_of_noise(queries.success, queries.task, ages, queries.length, values[queries.last, 0])
+    signs = np.column_stack([exposed[:, 0], queries.length, values[queries.last]])
+    noise = chance_of_noise(queries.success, queries.task, signs, rng)
     bounds = np.array([_bounds(queries, one, baseline, noise < _NOISE) for one in range(len(queries.tasks))])
     outlook = Outlook(
         baseline, stride, length, harms[task] @ places, places[:, 0], bounds[task], values[:, 0]
@@ -128,7 +130,7 @@ def _decide(
     safe = [
         one
         for one in forecasts
-        if one.queries <= 1
+        if (one is stay or one.queries <= _MOST_QUERIES)
         and np.quantile(one.changes, _RISK) >= -tolerance
         and one.change >= -_USUAL_LOSS * tolerance * min(1, 2 * (1 - one.queries))
     ]
