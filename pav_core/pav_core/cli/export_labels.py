@@ -11,6 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="a folder of bags")
     parser.add_argument("sheet", type=Path, metavar="CSV", help="the file to write")
     parser.add_argument("--overwrite", action="store_true", help="replace the file if it exists")
+    parser.epilog = "Text that a spreadsheet would run as a formula gets a leading apostrophe."
 
 
 def run(arguments: argparse.Namespace) -> None:

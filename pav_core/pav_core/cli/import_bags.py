@@ -9,9 +9,10 @@ from tqdm import tqdm
 from pav_core.records.errors import PavError
 from pav_core.records.files import claim
 from pav_core.records.settings import load_settings
+from pav_core.robot.sensors import AgeLimits
 from pav_core.rollouts.folder import find_bags
 from pav_core.rollouts.importing import import_bag
-from pav_core.rollouts.topic_map import TopicMap
+from pav_core.rollouts.topic_map import AGE_KEYS, TopicMap
 
 logger = logging.getLogger(__name__)
 
@@ -23,9 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     lines = ["keys of the topic map, with their defaults:"]
     for name, field in TopicMap.model_fields.items():
-        default = "REQUIRED" if field.is_required() else "" if field.default is None else field.default
-        lines += [f"  {name}: {default}", f"      {field.description}"]
-    parser.epilog = "\n".join(lines).replace("stops the arm", "refuses the bag")
+        if name not in AgeLimits.model_fields:
+            default = "REQUIRED" if field.is_required() else "" if field.default is None else field.default
+            lines += [f"  {name}: {default}", f"      {field.description}"]
+    lines += [f"  {name}: {AgeLimits.model_fields[name].default}" for name in AGE_KEYS]
+    parser.epilog = "\n".join([*lines, "      s: an older reading refuses the bag"])
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -74,7 +74,7 @@ def _describe(bag: Bag, episode: StoredEpisode) -> dict[str, Any]:
 
 def _trainable(episode: StoredEpisode) -> str:
     never = episode.record.outcome == "aborted" or episode.record.is_dry_run
-    if never or not (episode.has_contexts or episode.has_images):
+    if never or not episode.record.decisions:
         return "no"
     steps = {"label": episode.record.outcome == "unlabelled", "encode": not episode.has_contexts}
     needed = " and ".join(step for step, missing in steps.items() if missing)

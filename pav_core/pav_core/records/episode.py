@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
 from pav_core.records.arrays import Floats, Image
 from pav_core.records.proposal import Choice
 
@@ -76,6 +78,8 @@ class ExecutedStep:
     """(S,): the state when the target went out."""
     waited_ticks: int = 0
     """Ticks that the arm held for a chunk before this step."""
+    slowed_ticks: int = field(default=0, compare=False)
+    """Further ticks that this step took while the arm moved. Bags show it only in their stamps."""
 
 
 @dataclass(frozen=True)
@@ -115,3 +119,12 @@ class EpisodeRecord:
     @property
     def is_dry_run(self) -> bool:
         return self.reason.startswith(DRY_RUN)
+
+
+def add_hindsight(record: EpisodeRecord, chunk_length: int) -> None:
+    """Give an episode of steps alone its decisions: each chunk is what was executed next."""
+    targets = np.array([step.target for step in record.steps])
+    for step in range(0, len(targets), chunk_length):
+        executed = targets[step : step + chunk_length]
+        chunk = np.pad(executed, [(0, chunk_length - len(executed)), (0, 0)], mode="edge")
+        record.decisions.append(Decision(step, record.steps[step].measured, chunk, Choice(len(executed))))

@@ -4,13 +4,14 @@ All that is written starts in a hidden draft folder, which its writer keeps lock
 with the process, so a draft that can be locked is stale. A failed write raises an OSError naming its goal.
 """
 
+import errno
 import fcntl
 import hashlib
 import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from time import monotonic, sleep
 
@@ -115,7 +116,11 @@ def locked(folder: Path, remedy: str, patience: float = 0) -> Iterator[None]:
 def sync(path: Path) -> None:
     """Return only once a file's content, or the names in a folder, are on the disk."""
     with _opened(path) as descriptor:
-        os.fsync(descriptor)
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # Some shared folders cannot be synced.
+                raise
 
 
 def digest(*parts: object) -> str:
@@ -127,8 +132,12 @@ def _draft(folder: Path, name: str, goal: Path) -> Iterator[Path]:
     while True:
         draft = folder / f".{name[:_DRAFT_NAME_LENGTH]}.{os.urandom(4).hex()}.draft"
         try:
-            draft.mkdir(parents=True)
-            with _opened(draft) as descriptor:
+            with ExitStack() as held:
+                draft.mkdir(parents=True)
+                try:
+                    descriptor = held.enter_context(_opened(draft))
+                except FileNotFoundError:
+                    continue  # As below.
                 if _lock(descriptor) and draft.exists():  # Or else another run took it for a stale one.
                     yield draft
                     return

@@ -163,7 +163,8 @@ def episode_messages(
         elif pictures and isinstance(event, Boundary):
             event = replace(event, images=pictures(event.step))
         yield from timed(narrator.tell(event, time))
-        time += period * isinstance(event, ExecutedStep)
+        if isinstance(event, ExecutedStep):
+            time += (1 + event.slowed_ticks) * period
     yield from timed(narrator.end(record.outcome, record.reason, time))
 
 

@@ -14,16 +14,22 @@ from tempfile import TemporaryFile
 import numpy as np
 
 from pav_core.records.arrays import Image
-from pav_core.records.episode import HINDSIGHT, Boundary, Decision, EpisodeInfo, EpisodeRecord, ExecutedStep
+from pav_core.records.episode import (
+    HINDSIGHT,
+    Boundary,
+    EpisodeInfo,
+    EpisodeRecord,
+    ExecutedStep,
+    add_hindsight,
+)
 from pav_core.records.errors import PavError
-from pav_core.records.proposal import Choice
 from pav_core.records.tasks import known_tasks
 from pav_core.robot.franka import ARM_JOINTS
 from pav_core.rollouts.bag import read_bag, write_episode
 from pav_core.rollouts.commands import Action, NoCommands, episode_actions
 from pav_core.rollouts.layout import episode_path
 from pav_core.rollouts.playback import Playback
-from pav_core.rollouts.topic_map import TopicMap
+from pav_core.rollouts.topic_map import AGE_KEYS, TopicMap
 
 _START_UP = 10**9
 """ns at the start of a bag in which `ros2 bag record` may not yet have found every topic."""
@@ -80,7 +86,7 @@ def _episodes(bag: Path, topics: TopicMap, keep: _Keep) -> Iterator[EpisodeRecor
     for actions in episodes:
         record = _executed(_describe(bag, topics, actions, playback), actions, playback, topics, keep)
         _check_motion(record, actions, playback, topics)
-        _add_hindsight(record, topics.chunk_length)
+        add_hindsight(record, topics.chunk_length)
         yield record
 
 
@@ -137,7 +143,7 @@ def _remedy(error: PavError, playback: Playback, topics: TopicMap) -> str:
         [topics.joint_states, topics.finger_states, *topics.cameras.values()]
     ):
         return advice
-    for limit in ("max_camera_age", "max_joint_age", "max_gripper_age"):
+    for limit in AGE_KEYS:
         if limit in error.cause:
             return f"The recording has a hole there: leave the bag out, or raise {limit} in the topic map"
     if "camera" in error.cause:
@@ -173,11 +179,3 @@ def _longest_silence(playback: Playback, start: int, end: int) -> float:
     return float(
         np.diff([start, *times[bisect_left(times, start) : bisect_left(times, end)], end]).max() / 1e9
     )
-
-
-def _add_hindsight(record: EpisodeRecord, chunk_length: int) -> None:
-    targets = np.array([step.target for step in record.steps])
-    for step in range(0, len(targets), chunk_length):
-        executed = targets[step : step + chunk_length]
-        chunk = np.pad(executed, [(0, chunk_length - len(executed)), (0, 0)], mode="edge")
-        record.decisions.append(Decision(step, record.steps[step].measured, chunk, Choice(len(executed))))

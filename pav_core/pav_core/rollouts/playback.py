@@ -37,7 +37,7 @@ class Playback:
         """Of those messages and times. It tells this recording from any other."""
         self._bag = bag
         self._topics = topics
-        self._sensors = Sensors(ROBOTS[topics.robot], topics)
+        self._sensors = Sensors(ROBOTS[topics.robot], topics, refuse_frozen=False)
         self._sensor_types: dict[str, Collection[str]] = {
             **dict.fromkeys(filter(None, [topics.joint_states, topics.finger_states]), _STATE_TYPES),
             **dict.fromkeys(topics.cameras.values(), _IMAGE_TYPES),

@@ -1,10 +1,8 @@
 """Labelled episodes, ready for batching, with their contexts in a memory-mapped cache."""
 
 import hashlib
-import logging
 import tempfile
 import weakref
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,13 +22,9 @@ from pav_core.records.limits import (
 )
 from pav_core.rollouts.batch import NOWHERE, Batch
 from pav_core.rollouts.mixture import check_mixture
+from pav_core.rollouts.usable import UnusableEpisode, hold_last, initial_state, usable
 
 _SWEEP_EPISODES = 32
-_log = logging.getLogger(__name__)
-
-
-class UnusableEpisode(PavError):
-    """The cause completes the words "episodes that ..."."""
 
 
 @dataclass(frozen=True)
@@ -119,14 +113,8 @@ class RolloutSet:
     def _read(
         self, records: Iterable[EpisodeRecord]
     ) -> Iterator[tuple[EpisodeInfo, bool, int, EpisodeArrays]]:
-        left_out: Counter[tuple[str, str]] = Counter()
         infos = []
-        for record in records:
-            try:
-                arrays, contexts = lay_out(record)
-            except UnusableEpisode as reason:
-                left_out[reason.cause, reason.remedy] += 1
-                continue
+        for record, (arrays, contexts) in usable(records, lambda record: (record, lay_out(record))):
             infos.append(record.info)
             try:
                 self._check_fit(record.info, arrays, contexts)
@@ -137,14 +125,6 @@ class RolloutSet:
             self._cache.write(contexts.data)
             self._cached_rows += len(contexts)
         check_mixture(infos)
-        if not self._cached_rows:
-            causes = "; ".join(f"{count} {cause}" for (cause, _), count in left_out.most_common())
-            remedy = (
-                max(left_out, key=left_out.__getitem__)[1] if left_out else "Record some with `pav collect`"
-            )
-            raise PavError(f"No episode can be used: {causes or 'there are none'}", remedy)
-        for (cause, remedy), count in left_out.items():
-            _log.warning("Left out %d episodes that %s. %s.", count, cause, remedy)
 
     def _check_fit(self, info: EpisodeInfo, arrays: EpisodeArrays, contexts: Floats) -> None:
         sizes = {
@@ -248,16 +228,6 @@ def lay_out(record: EpisodeRecord) -> tuple[EpisodeArrays, Floats]:
         reached=reached,
     )
     return arrays, contexts
-
-
-def hold_last(chunks: Floats, length: int) -> Floats:
-    """(..., H, A) to (..., length, A), by repeating the last action."""
-    return chunks[..., np.minimum(np.arange(length), chunks.shape[-2] - 1), :]
-
-
-def initial_state(info: EpisodeInfo) -> str:
-    """An episode that names no initial state has one of its own."""
-    return info.initial_state_id or info.episode_id
 
 
 def _identity(info: EpisodeInfo) -> tuple[str, str, int, str, str]:

@@ -9,6 +9,7 @@ from pav_core.records.limits import MAX_CHUNK_LENGTH
 from pav_core.records.tasks import known_tasks
 from pav_core.robot.sensors import AgeLimits
 
+AGE_KEYS = ("max_camera_age", "max_joint_age", "max_gripper_age")
 Topic = Annotated[
     str,
     BeforeValidator(lambda name: "" if str(name).lower() == "none" else name or ""),
@@ -22,9 +23,11 @@ def _lower_case(name: object) -> str:
 
 class TopicMap(AgeLimits):
     task: str = Field(min_length=1, description="The task's name")
-    instruction: str = Field("", description="What the policy was told; the three known tasks have a default")
+    instruction: Annotated[str, BeforeValidator(lambda text: text or "")] = Field(
+        "", description="What the policy was told; a built-in task has a default"
+    )
     robot: Annotated[Literal["panda", "fr3"], BeforeValidator(_lower_case)] = Field(
-        "panda", description="Gives the joints' names"
+        "panda", description="panda or fr3: gives the joints' names"
     )
     front_camera: Topic = Field("/camera/front/image_raw", description="Raw or compressed; empty for none")
     wrist_camera: Topic = Field("/camera/wrist/image_raw", description="Raw or compressed; empty for none")
@@ -35,18 +38,20 @@ class TopicMap(AgeLimits):
     joint_states: Topic = Field("/joint_states", description="JointState of the arm")
     finger_states: Topic = Field("", description="JointState of the fingers, if on a topic of their own")
     joint_commands: Topic = Field(
-        "/pav/joint_targets", description="rad: JointTrajectory, JointState or Float64MultiArray"
+        "/pav/joint_targets", description="Absolute, in rad: JointTrajectory, JointState or Float64MultiArray"
     )
     gripper_commands: Topic = Field(
         "/pav/gripper_target",
-        description="A number, the last value of an array, or the finger of a JointState or JointTrajectory",
+        description="A number or Bool, an array's last value, or the finger of a JointState or JointTrajectory",
     )
     gripper_open: float = Field(0, description="The command that opens the gripper")
     gripper_closed: float = Field(1, description="The command that closes it")
     control_rate: float = Field(CONTROL_RATE, ge=1, le=100, description="Hz: the policy's actions a second")
     chunk_length: int = Field(50, ge=STRIDE, le=MAX_CHUNK_LENGTH, description="Actions in the policy's chunk")
     episode_gap: float | None = Field(
-        None, ge=1, description="s: a longer pause in the commands starts a new episode; default: never"
+        None,
+        ge=1,
+        description="s: a longer pause in the commands starts a new episode; a shorter one is no step",
     )
 
     @property

@@ -47,8 +47,13 @@ def test_a_full_disk_refuses_an_episode_and_a_failed_write_stops_the_arm(ros, pr
     statuses = ros.listen(RecorderStatus, "/pav/recorder_status")
     recorder = start_recorder(processes, tmp_path, min_free_gb=1e6)
     with FakePolicyServer() as server:
+        options = PATIENT | {"start_timeout": 3, "needs_recorder": True}
         executor = processes.node(
-            "executor", policy=server.url, selector="fixed:10", **PATIENT | {"start_timeout": 3}
+            "executor",
+            policy=server.url,
+            selector="fixed:10",
+            needs_recorder=True,
+            **PATIENT | {"start_timeout": 3},
         )
         executor.wait_for_output("Ready for goals")
         wait_for(lambda: statuses, "the recorder")
