@@ -42,7 +42,7 @@ class TopicMap(AgeLimits):
     )
     gripper_commands: Topic = Field(
         "/pav/gripper_target",
-        description="A number or Bool, an array's last value, or the finger of a JointState or JointTrajectory",
+        description="A number, Bool, array's last value, or finger of a JointState or JointTrajectory",
     )
     gripper_open: float = Field(0, description="The command that opens the gripper")
     gripper_closed: float = Field(1, description="The command that closes it")
@@ -51,7 +51,7 @@ class TopicMap(AgeLimits):
     episode_gap: float | None = Field(
         None,
         ge=1,
-        description="s: a longer pause in the commands starts a new episode; a shorter one is no step",
+        description="s: a longer pause in commands starts a new episode; a shorter is no step",
     )
 
     @property

@@ -47,7 +47,6 @@ def test_a_full_disk_refuses_an_episode_and_a_failed_write_stops_the_arm(ros, pr
     statuses = ros.listen(RecorderStatus, "/pav/recorder_status")
     recorder = start_recorder(processes, tmp_path, min_free_gb=1e6)
     with FakePolicyServer() as server:
-        options = PATIENT | {"start_timeout": 3, "needs_recorder": True}
         executor = processes.node(
             "executor",
             policy=server.url,
