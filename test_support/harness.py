@@ -21,6 +21,9 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
+from pav_msgs.msg import ExecutorStatus
+from pav_ros.common.presence import EXECUTOR_TOPIC, LATCHED
+
 T = TypeVar("T")
 DEADLINE = 60.0
 """s: generous, since a loaded machine is no fault."""
@@ -174,6 +177,10 @@ class Ros:
         """The goal's handle, once the server has accepted or rejected it."""
         if action not in self._clients:
             self._clients[action] = ActionClient(self.node, kind, action)
+            # A server drops its reply to a client that it has not found yet. Readers are found in order.
+            if action.startswith("/pav/"):
+                statuses = self.listen(ExecutorStatus, EXECUTOR_TOPIC, LATCHED)
+                wait_for(lambda: statuses, "the executor")
         wait_for(self._clients[action].server_is_ready, action)
         return answer(self._clients[action].send_goal_async(kind.Goal(**fields), on_feedback))
 

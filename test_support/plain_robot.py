@@ -30,6 +30,7 @@ class PlainRobot:
         """`cameras` gives a message and a QoS for each topic."""
         cameras = cameras or {f"/camera/{name}/image_raw": (picture((9, 9, 9)), 1) for name in CAMERAS}
         self.joints = HOME.copy()
+        self.follows = True
         self.silent: set[str] = set()
         """Camera topics that publish nothing."""
         self.targets: list[JointTrajectory] = []
@@ -48,7 +49,8 @@ class PlainRobot:
 
     def _echo(self, message: JointTrajectory) -> None:
         self.targets.append(message)
-        self.joints = np.array(message.points[-1].positions)
+        if self.follows:
+            self.joints = np.array(message.points[-1].positions)
 
     def _publish(self) -> None:
         joints = JointState(name=[*PANDA.joint_names, PANDA.finger_joint], position=[*self.joints, 0.04])

@@ -1,6 +1,7 @@
 """Which faults stop the executor's start-up, and which wait for a goal."""
 
 import shutil
+from contextlib import closing
 
 import pytest
 from scripted_world import INFO, train_verifier
@@ -50,3 +51,21 @@ def test_a_stock_server_stops_start_up_only_if_pav_was_asked_for():
 def test_an_unknown_kind_of_policy_stops_start_up():
     with pytest.raises(PavError, match="builtin"):
         Deployment("bultin").check("random", required=False)
+
+
+def test_the_baseline_reaches_the_selector_and_the_verdict_is_told_whatever_the_selector(verifier):
+    with FakePolicyServer(metadata={"pav": CARD}) as server:
+        with closing(Deployment(server.url, verifier=str(verifier), baseline="fixed:10")) as deployment:
+            assert deployment.selector("random").baseline == 10
+            assert "erdict" in deployment.verdict("fixed:5")
+        with pytest.raises(PavError, match="Write fixed:N"):
+            Deployment(server.url, baseline="10 steps")
+
+
+def test_a_profile_for_another_rate_stops_start_up():
+    with (
+        FakePolicyServer() as server,
+        closing(Deployment(server.url, "droid", control_rate=30)) as deployment,
+        pytest.raises(PavError, match="action_rate of 15 Hz"),
+    ):
+        deployment.check("random", required=False)

@@ -1,5 +1,6 @@
 """The episode loop in real time: chunk boundaries, waits, the gripper and faults."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,9 @@ from pav_core.execution.request import Request
 from pav_core.motion.homing import HOMING_SPEED, Homing
 from pav_core.motion.safety import Safety, SafetyLimits
 from pav_core.records.episode import Boundary, Decision, ExecutedStep
-from pav_core.records.errors import PavError, UnsafeMotion
+from pav_core.records.errors import ErrorCode, PavError, UnsafeMotion
+from pav_core.robot.chain import Chain
+from pav_core.robot.description import Robot
 from pav_core.robot.franka import HOME, PANDA
 
 START = np.append(HOME, 0)
@@ -230,3 +233,66 @@ def test_a_goal_takes_the_defaults_of_its_own_task(asked, expected):
 def test_a_goal_past_the_limits_is_refused(asked, words):
     with pytest.raises(PavError, match=words):
         asked.completed(Request("place_cube"))
+
+
+def test_a_reply_past_the_age_limit_is_dropped_and_the_new_look_is_recorded():
+    world = World(delays=[9, 0.1, 9, 0.1]).begin(max_steps=20).run(5)
+    world.finger, world.hand_obeys = 0.039, False
+    decisions = world.run().of(Decision)
+    assert [decision.step for decision in decisions] == [0, 10]
+    assert [step.waited_ticks > 9 * 15 for step in world.of(ExecutedStep)[::10]] == [True, True]
+    assert [boundary.step for boundary in world.of(Boundary)] == [0, 5, 10, 15, 20]
+    assert decisions[0].state[7] == world.of(Boundary)[0].state[7] == pytest.approx(0.025)
+
+
+def test_a_policy_that_is_always_too_late_never_moves_the_arm():
+    world = World(delays=[5.1]).begin()
+    with pytest.raises(
+        PavError, match=r"3 replies in a row .* 5\.1 s .*max_observation_age is 5 s"
+    ) as raised:
+        world.run()
+    assert (raised.value.code, world.sent) == (ErrorCode.POLICY_SLOW, [])
+
+
+def test_a_query_s_boundary_is_sent_only_after_its_reply():
+    world = World(delays=[0.3]).begin(max_steps=5).run(3)
+    assert not world.events
+    assert [type(event) for event in world.run().events[:2]] == [Decision, Boundary]
+
+
+def test_a_policy_made_for_another_rate_is_refused(monkeypatch):
+    monkeypatch.setattr(Scripted, "info", replace(Scripted.info, action_rate=50))
+    World().begin(control_rate=50)
+    with pytest.raises(PavError, match="action_rate of 50 Hz, and control_rate is 15 Hz"):
+        World().begin()
+
+
+def test_homing_waits_for_a_slow_hand_and_gives_up_on_one_that_does_not_open():
+    for opens in (True, False):
+        world = World(start=HOME + 0.1)
+        world.finger, world.hand_obeys = 0.02, False
+        world.sense()
+        homing = Homing(HOME, Safety(PANDA), world.sensors, world, world.now)
+        with (
+            nullcontext()
+            if opens
+            else pytest.raises(UnsafeMotion, match=r"did not open in 5 s: it is 0\.040 m")
+        ):
+            for tick in range(100):
+                world.finger = 0.04 if opens and tick >= 45 else 0.02
+                if world.finger < 0.04:
+                    assert world.reference(world.now) == pytest.approx(HOME + 0.1)
+                if not homing.is_over:
+                    homing.tick(world.now)
+                world.wait()
+        assert homing.is_over == opens
+
+
+def test_an_arm_of_another_size_runs_by_its_description():
+    ones = np.ones(2)
+    chain = Chain(((0, 0, 0), (0.3, 0, np.pi / 2)), 0.2, 0, (-ones, ones))
+    robot = Robot("pointer", -ones, ones, ones, 10 * ones, 1000 * ones, chain=chain, gripper_width=0.1)
+    world = World(robot, np.zeros(2))
+    world.begin(horizon=10, safety=Safety(robot, SafetyLimits(workspace={"x_min": 0})), max_steps=10).run()
+    assert world.reference(world.now) == pytest.approx([0.09, 0])
+    assert world.of(Decision)[0].state == pytest.approx([0, 0, 0.2])

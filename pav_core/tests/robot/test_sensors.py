@@ -92,3 +92,16 @@ def test_unstamped_messages_age_from_their_arrival(sensors):
     tell(sensors, stamp=0, now=NOW)
     assert not list(sensors.faults(NOW))
     assert "0.70 s old" in next(sensors.faults(NOW + 7 * SECOND // 10)).cause
+
+
+@pytest.mark.parametrize(
+    ("robot", "words"), [(FR3, "set joint_prefix:=fr3v2"), (PANDA, "robot:=fr3 joint_prefix:=fr3v2")]
+)
+def test_joints_under_another_prefix_are_listed_and_the_prefix_can_be_set(robot, words):
+    joints = {name.replace("panda", "fr3v2"): position for name, position in (FINGERS | ARM).items()}
+    sensors, renamed = Sensors(robot, AgeLimits()), Sensors(FR3.named("fr3v2_"), AgeLimits())
+    for one in (sensors, renamed):
+        tell(one, joints)
+    with pytest.raises(PavError, match=f"name fr3v2_finger_joint1, .*fr3v2_joint7.*{words}"):
+        sensors.state(NOW)
+    assert renamed.state(NOW).tolist() == [*ARM.values(), 0.75]

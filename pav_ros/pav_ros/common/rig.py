@@ -55,9 +55,10 @@ class Rig:
         self._end = node.create_client(EndEpisode, "/pav/end_episode")
         self._reset = node.create_client(ResetScene, "/pav/reset_scene")
         self._goal: Any = None
+        self._listener: Any = None
         latched = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         node.create_subscription(RecorderStatus, STATUS_TOPIC, self._on_recorder, latched)
-        node.create_subscription(ExecutorStatus, EXECUTOR_TOPIC, self._on_executor, LATCHED)
+        self._listen_to_executor()
 
     def keep_to_simulator(self) -> None:
         """From now on, send goals under names that only the executor of a simulated launch offers."""
@@ -66,9 +67,18 @@ class Rig:
         self._execute = ActionClient(self.node, ExecuteTask, f"{SIMULATED}/execute_task")
         self._home = ActionClient(self.node, Home, f"{SIMULATED}/home")
         self._awaited = "an executor with simulated:=true"
+        self._listen_to_executor()
+
+    def _listen_to_executor(self) -> None:
+        """DDS announces readers in order, so whoever reaches this one can answer the clients before it."""
+        self._can_be_answered = False
+        self.node.destroy_subscription(self._listener)
+        self._listener = self.node.create_subscription(
+            ExecutorStatus, EXECUTOR_TOPIC, self._on_executor, LATCHED
+        )
 
     def _on_executor(self, status: ExecutorStatus) -> None:
-        self.executor = status
+        self.executor, self._can_be_answered = status, True
 
     def _on_recorder(self, status: RecorderStatus) -> None:
         self.recorder = status
@@ -180,7 +190,10 @@ class Rig:
 
         self.wait(client.server_is_ready, self._awaited)
         if self.node.count_publishers(EXECUTOR_TOPIC):  # An executor of the first release hears no heartbeat.
-            self.wait(self._heartbeats.get_subscription_count, "the executor to hear this tool's heartbeat")
+            self.wait(
+                lambda: self._can_be_answered and self._heartbeats.get_subscription_count(),
+                "the executor to find this tool",
+            )
         goal_id = list(uuid.uuid4().bytes)
         with beating(self._heartbeats, Heartbeat(goal_id=goal_id, tool=self.node.get_name())):
             self._goal = client.send_goal_async(goal, on_feedback, UUID(uuid=goal_id))

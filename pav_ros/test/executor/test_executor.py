@@ -75,6 +75,7 @@ def test_a_goal_runs_to_its_step_limit_and_is_reported_whole(rig: Rig) -> None:
     run = Run(rig.ros, selector="fixed:10", max_steps=22, seed=7, initial_state_id="scene 3")
     result = run.result
     assert (result.outcome, result.steps, result.queries) == ("unlabelled", 22, 3)
+    assert result.error_code == result.NONE
     assert run.status == GoalStatus.STATUS_SUCCEEDED
     assert (run.feedback[-1].step, run.feedback[-1].horizon) == (22, 10)
 
@@ -108,6 +109,7 @@ def test_a_cancel_ends_the_stream_and_a_second_goal_is_rejected_meanwhile(rig: R
     assert not rig.ros.send_goal(Home, "/pav/home").accepted
     run.handle.cancel_goal_async()
     assert (run.status, run.result.outcome) == (GoalStatus.STATUS_CANCELED, "aborted")
+    assert run.result.error_code == run.result.CANCELLED
     end = end_of(rig, run)
     assert (end.outcome, end.steps) == ("aborted", run.result.steps)
     assert not any(rig.robot.targets[-1].points[-1].velocities)
@@ -145,6 +147,7 @@ def test_a_dead_server_aborts_after_the_chosen_prefix_and_a_new_goal_reconnects(
     run = Run(rig.ros, selector="fixed:3")
     assert (run.status, run.result.outcome, run.result.steps) == (GoalStatus.STATUS_ABORTED, "aborted", 6)
     assert "closed the connection" in end_of(rig, run).reason
+    assert run.result.error_code == run.result.POLICY_LOST
     rig.server.start()
     assert Run(rig.ros, selector="fixed:3", max_steps=2).result.outcome == "unlabelled"
 
@@ -182,7 +185,7 @@ def test_a_chunk_with_nan_reaches_neither_the_arm_nor_the_viewer(rig: Rig) -> No
 )
 def test_a_bad_goal_is_aborted_with_its_reason(rig: Rig, goal: dict, words: str) -> None:
     result = Run(rig.ros, **goal).result
-    assert result.outcome == "aborted"
+    assert (result.outcome, result.error_code) == ("aborted", result.INVALID_GOAL)
     assert words in result.reason
     assert not rig.server.requests
 
@@ -192,3 +195,11 @@ def test_homing_brings_the_arm_back(rig: Rig) -> None:
     result = answer(rig.ros.send_goal(Home, "/pav/home").get_result_async()).result
     assert result.success, result.reason
     assert rig.robot.joints == pytest.approx(HOME)
+
+
+def test_joint_states_that_stand_still_under_new_stamps_abort(rig: Rig) -> None:
+    rig.robot.follows = False
+    result = Run(rig.ros, selector="fixed:5", max_steps=120).result
+    rig.robot.follows = True
+    assert (result.outcome, result.error_code) == ("aborted", result.ARM_NOT_FOLLOWING)
+    assert "was commanded and none was measured" in result.reason

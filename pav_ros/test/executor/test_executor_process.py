@@ -104,6 +104,7 @@ def test_a_missing_or_quiet_camera_is_named_and_the_server_may_come_late(
     run = Run(ros, max_steps=2000).reach(2)
     robot.silent.add("/camera/wrist/image_raw")
     assert "The newest frame of the wrist camera is" in run.result.reason
+    assert run.result.error_code == run.result.CAMERA_LOST
 
 
 def test_a_dry_run_shows_its_decisions_and_sends_the_arm_nothing(

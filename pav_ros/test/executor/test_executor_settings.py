@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from pav_core.records.errors import PavError
+from pav_core.records.given import nested
 from pav_core.records.settings import parse_settings
-from pav_ros.common.parameters import nested
 from pav_ros.executor.settings import ExecutorSettings
 
 
@@ -34,3 +34,18 @@ def test_paths_become_absolute_and_a_shipped_profile_keeps_its_name(
 def test_a_home_pose_in_degrees_is_refused() -> None:
     with pytest.raises(PavError, match="home puts panda_joint2 at -45"):
         parse(home=[0, -45, 0, -135, 0, 90, 45])
+
+
+def test_a_prefix_renames_the_joints_and_cannot_lend_them_another_model_s_limits() -> None:
+    assert parse(robot="fr3", joint_prefix="fr3v2").arm.joint_names[0] == "fr3v2_joint1"
+    with pytest.raises(PavError, match="names a fr3, and robot is panda"):
+        parse(joint_prefix="fr3v2")
+
+
+def test_only_a_real_arm_without_a_table_is_warned_of() -> None:
+    assert "table_height" in str(parse().table_warning)
+    assert (
+        parse(simulated=True).table_warning
+        is parse(**{"safety.workspace.table_height": 0}).table_warning
+        is None
+    )

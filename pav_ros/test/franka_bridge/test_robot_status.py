@@ -1,12 +1,17 @@
 """What franka_bridge makes of a driver that is absent, incomplete or stopped."""
 
+import pytest
+from action_msgs.msg import GoalStatus, GoalStatusArray
 from franka_msgs.action import Grasp, Move
 from harness import Processes, Ros, wait_for
+from light_rig import LightDriver, wait_until_ready
 from rclpy.action import ActionServer
+from rclpy.qos import qos_profile_action_status_default
 from sensor_msgs.msg import JointState
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
+from pav_msgs.action import ExecuteTask
 from pav_msgs.msg import RobotStatus
 from pav_ros.common.profiles import SIMULATOR, DriverSettings, Mode, find_profile
 
@@ -63,3 +68,27 @@ def test_each_fault_of_the_driver_is_named(ros: Ros, processes: Processes) -> No
 
     reporting.cancel()
     expect("state has stopped")
+
+
+def test_a_panda_is_not_recovered_until_its_controller_confirms_the_hold_point(
+    ros: Ros, processes: Processes
+) -> None:
+    driver, statuses = LightDriver(ros, robot="panda"), ros.listen(RobotStatus, "/pav/robot_status")
+    driver.start_bridge(processes, max_state_age=10)
+    wait_until_ready(statuses)
+    driver.arm.reflex("asked for")
+    driver.env.displace(guided := driver.env.joints() + 0.2)
+    driver.tamper["commands"] = lambda trajectory: None
+    wait_for(lambda: statuses[-1].mode == "reflex", "the bridge to notice")
+    assert "its reference is 0.20 rad away" in ros.call(Trigger, "/pav/recover").message
+    assert not driver.arm.controlled
+
+    driver.tamper.clear()
+    assert ros.call(Trigger, "/pav/recover").success
+    assert driver.env.joints() == pytest.approx(guided)
+    wait_for(lambda: not ros.node.count_publishers(driver.profile.trajectory_topic), "the bridge to let go")
+
+    topic = "/pav_test/follow_joint_trajectory/_action/status"
+    moveit = ros.node.create_publisher(GoalStatusArray, topic, qos_profile_action_status_default)
+    moveit.publish(GoalStatusArray(status_list=[GoalStatus(status=GoalStatus.STATUS_EXECUTING)]))
+    wait_for(lambda: statuses[-1].error_code == ExecuteTask.Result.OTHER_MASTER, "MoveIt's goal to be seen")
