@@ -6,14 +6,25 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
+from pav_core.cli.simulation import (
+    add_simulation_arguments,
+    chosen_seeds,
+    chosen_tasks,
+    open_runner,
+    simulated_tasks,
+)
+from pav_core.envs.seeds import TUNING
+from pav_core.records.episode import EpisodeRecord
 from pav_core.records.files import replace_file
 from pav_core.rollouts.folder import labelled_episodes
 from pav_core.rollouts.queries import Queries
 from pav_core.rollouts.rollout_set import RolloutSet
 from pav_core.verifier.anchored.harms import PLACES
 from pav_core.verifier.anchored.recipe import AnchoredVerifier
+from pav_core.verifier.card import Card
 from pav_core.verifier.checkpoint import AnyVerifier, load_verifier
 from pav_core.verifier.diagnosis import Diagnosis, diagnose, diagnose_anchored
+from pav_core.workers.worker import Job, Worker
 
 FORMAT_VERSION = 1
 _BAR_WIDTH = 50
@@ -21,13 +32,24 @@ _BAR_WIDTH = 50
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("verifier", type=Path, metavar="VERIFIER")
-    parser.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="labelled, encoded episodes")
+    parser.add_argument(
+        "folders",
+        nargs="*",
+        type=Path,
+        metavar="DIR",
+        help="labelled, encoded episodes; without, it simulates some",
+    )
+    add_simulation_arguments(parser, seeds=TUNING, episodes=30)
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures there")
 
 
 def run(arguments: argparse.Namespace) -> None:
     verifier = load_verifier(arguments.verifier)
-    records = labelled_episodes(arguments.folders)
+    if arguments.folders:
+        records = labelled_episodes(arguments.folders)
+        records = (one for one in records if one.info.task in (arguments.task or [one.info.task]))
+    else:
+        records = _simulated(arguments, verifier.card)
     if isinstance(verifier, AnchoredVerifier):
         diagnosis = diagnose_anchored(verifier, Queries.read(records))
     else:
@@ -37,6 +59,16 @@ def run(arguments: argparse.Namespace) -> None:
         replace_file(
             arguments.json, json.dumps({"format_version": FORMAT_VERSION} | asdict(diagnosis), indent=1)
         )
+
+
+def _simulated(arguments: argparse.Namespace, card: Card) -> Iterator[EpisodeRecord]:
+    """As `pav collect` would record them for this verifier."""
+    arguments.task = arguments.task or simulated_tasks(card.trained_on, "Name folders of bags")
+    arguments.stride, arguments.baseline = card.stride, card.baseline or None
+    tasks, seeds = chosen_tasks(arguments), chosen_seeds(arguments)
+    with open_runner(arguments) as runner:
+        list(runner.map(Worker.facts, ["pav"]))
+        yield from runner.run(Job(task, "random", seed, contexts=True) for task in tasks for seed in seeds)
 
 
 def _lines(verifier: AnyVerifier, diagnosis: Diagnosis) -> Iterator[str]:

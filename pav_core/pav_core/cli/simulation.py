@@ -3,13 +3,13 @@
 import argparse
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from pav_core.cli import options
-from pav_core.envs.benchmarks import SUITES, task_names
+from pav_core.envs.benchmarks import SUITES, is_benchmark, task_names
 from pav_core.envs.gym import PREFIX as GYM
 from pav_core.envs.paper_setting import SHIPPED_SETTINGS, load_setting
 from pav_core.execution.prefetch import SYNCHRONOUS, Prefetch
@@ -118,6 +118,14 @@ def chosen_timing(arguments: argparse.Namespace) -> tuple[float, Prefetch]:
 
 def chosen_tasks(arguments: argparse.Namespace) -> list[str]:
     return task_names(arguments.task or (arguments.setting.tasks if arguments.setting else default_tasks()))
+
+
+def simulated_tasks(trained_on: Collection[str], otherwise: str) -> list[str]:
+    """Those of a verifier's tasks that can be simulated. `otherwise` is the remedy if none can."""
+    tasks = [task for task in trained_on if task in known_tasks() or is_benchmark(task)]
+    if trained_on and not tasks:
+        raise PavError("The verifier was trained on no simulated task", f"{otherwise}, or name a --task")
+    return tasks
 
 
 def chosen_env_args(arguments: argparse.Namespace) -> dict[str, object]:

@@ -16,8 +16,8 @@ from pav_core.cli.simulation import (
     chosen_tasks,
     open_runner,
     progress_file,
+    simulated_tasks,
 )
-from pav_core.envs.benchmarks import is_benchmark
 from pav_core.envs.seeds import TUNING
 from pav_core.evaluation.bag_tuning import measured_results, replayed_horizons, score_held_out
 from pav_core.evaluation.paired import evaluate
@@ -27,7 +27,6 @@ from pav_core.evaluation.verdict import judge
 from pav_core.evaluation.wording import COLUMNS, aligned, cells
 from pav_core.horizon.registry import candidates, parse_spec
 from pav_core.records.errors import PavError
-from pav_core.records.tasks import known_tasks
 from pav_core.verifier.anchored.recipe import AnchoredRecipe, AnchoredVerifier
 from pav_core.verifier.card import read_card, write_card
 from pav_core.verifier.checkpoint import load_verifier, store_operating_point
@@ -79,12 +78,7 @@ def _tune_rival(arguments: argparse.Namespace) -> None:
 def _tune_in_simulation(arguments: argparse.Namespace) -> None:
     verifier = load_verifier(arguments.verifier)
     trained_on, baseline = verifier.card.trained_on, arguments.baseline or verifier.card.baseline
-    simulated = [task for task in trained_on if task in known_tasks() or is_benchmark(task)]
-    arguments.task = arguments.task or simulated
-    if trained_on and not arguments.task:
-        raise PavError(
-            "The verifier was trained on no simulated task", "Tune it with --bags DIR, or name a --task"
-        )
+    arguments.task = arguments.task or simulated_tasks(trained_on, "Tune it with --bags DIR")
     results = _simulate(arguments, "pav", baseline)
     if any(result.scene in trained_on.get(result.task, ()) for result in results):
         _log.warning("The verifier was trained on some of these scenes. Tune it on other seeds.")
