@@ -1,19 +1,26 @@
 """The end of a series: the statistics, result file and report of `pav eval`, from the series' bags."""
 
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
-from pav_core.evaluation.analysis import analyse, write_json
+from pav_core.evaluation.analysis import Analysis, analyse, write_json
 from pav_core.evaluation.logbook import Logbook
 from pav_core.evaluation.report import write_report
 from pav_core.evaluation.timelines import Timeline, choose_examples
+from pav_core.evaluation.trial_plan import trained_since
+from pav_core.evaluation.verdict import with_verdict
 from pav_core.evaluation.wording import as_text
+from pav_core.horizon.spec import Spec
+from pav_core.records.errors import PavError
+from pav_core.records.plugins import plugins
 from pav_core.rollouts.bag import read_episode
+from pav_core.verifier.card import read_card
 from pav_core.workers.results import EpisodeResult
 
 
 def conclude(logbook: Logbook, stem: Path, *, simulated: bool) -> None:
-    """Print the statistics. A comparison also leaves `stem`.json and `stem`.html."""
+    """Print the statistics. A comparison also leaves `stem`.json and `stem`.html, and judges its verifier."""
     bags: dict[EpisodeResult, Path] = {}
     fingerprints = set()
     for _, attempt in sorted(logbook.counted().items()):
@@ -21,12 +28,15 @@ def conclude(logbook: Logbook, stem: Path, *, simulated: bool) -> None:
         bags[EpisodeResult.of(record)] = logbook.bag(attempt)
         fingerprints.add(record.info.policy_fingerprint)
     analysis = analyse(bags)
-    print(f"\n{as_text(analysis)}\n")
     if len(fingerprints) > 1:
         print(f"Warning: the policy's weights changed during the series: {', '.join(sorted(fingerprints))}")
     if len(logbook.plan.selectors) == 1:
-        print(f"The bags are in {stem.parent}")
+        print(f"\n{as_text(analysis)}\n\nThe bags are in {stem.parent}")
         return
+    try:
+        analysis = _judged(analysis, logbook.plan.verifier, fingerprints, bags.values())
+    except PavError as error:
+        print(f"There is no verdict: {error}")
     # Discarding one selector's bad runs would flatter it, so the reader gets to see the counts.
     discards = Counter(attempt.selector for attempt in logbook.discarded())
     discarded = ", ".join(f"{discards[selector]} of {selector}" for selector in logbook.plan.selectors)
@@ -40,3 +50,25 @@ def conclude(logbook: Logbook, stem: Path, *, simulated: bool) -> None:
     write_json(Path(f"{stem}.json"), analysis, about)
     write_report(Path(f"{stem}.html"), analysis, about, timelines)
     print(f"Discarded and repeated: {discarded}\nResults: {stem}.json\nReport:  {stem}.html")
+    print(f"\n{as_text(analysis)}")
+
+
+def _judged(analysis: Analysis, verifier: str, fingerprints: set[str], bags: Iterable[Path]) -> Analysis:
+    """The verdict is stored with a verifier of the user's, and only shown for a shipped one."""
+    spec = Spec.parse(analysis.reference)
+    if spec.name != "pav":
+        return analysis
+    if len(fingerprints) > 1:
+        raise PavError("The trials ran more than one policy", "Compare again, under another name:=")
+    if named := spec.values.get("verifier") or verifier:
+        folder = Path(str(named)).expanduser()
+        first = min(file.stat().st_mtime for bag in bags for file in bag.iterdir())
+        if trained_since(folder, first):
+            raise PavError(
+                f"{folder} was trained after the first trial", "Compare again, under another name:="
+            )
+        return with_verdict(analysis, folder)
+    for point in plugins("verifiers").values():
+        if read_card(shipped := Path(point.load())).policy_fingerprint in fingerprints:
+            return with_verdict(analysis, shipped, store=False)
+    return analysis

@@ -1,10 +1,12 @@
 """What a series of trials runs, where the operator has not said."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from pav_core.envs import seeds
 from pav_core.horizon.spec import Spec
-from pav_core.verifier.card import Card
+from pav_core.records.files import current_file
+from pav_core.verifier.card import WEIGHTS_FILE, Card
 
 _EXPLORING = ("random", "explore")
 
@@ -33,3 +35,15 @@ def first_scene(selectors: Sequence[str], task: str, card: Card | None) -> int:
     seen = card.trained_on.get(task, []) if card and Spec.parse(selectors[0]).name == "explore" else []
     numbers = (int(scene) + 1 for scene in seen if scene.isdecimal() and int(scene) + 1 in seeds.TRAINING)
     return max(numbers, default=seeds.TRAINING.start)
+
+
+def with_baseline(named: Sequence[str], baseline: int) -> list[str]:
+    """A baseline that is named beside `pav` is one to compare it with."""
+    kinds = {Spec.parse(text).name for text in named}
+    return [*named, f"fixed:{baseline}"] if "pav" in kinds and "fixed" not in kinds else list(named)
+
+
+def trained_since(verifier: Path, moment: float) -> bool:
+    """Whether its weights were written after `moment`, in s of system time."""
+    weights = current_file(verifier, WEIGHTS_FILE)
+    return weights.exists() and weights.stat().st_mtime > moment

@@ -15,6 +15,7 @@ from pav_ros.launching.layout import layout_for
 
 PREFIX = ["setpriv", "--pdeathsig", "TERM", "env", "--ignore-signal=INT"]
 """Goes before each program. It ends with its launcher, and Ctrl-C cannot break into its imports."""
+_NEEDS_ALL_NODES = {"needs_bridge": True, "needs_recorder": True}
 _log = logging.getLogger(__name__)
 
 
@@ -37,9 +38,8 @@ def describe(task: str, arguments: LaunchArguments, sections: dict[str, Paramete
         return defaults | sections.get(node, {}) | routed
 
     arm = {"robot": robot} | arguments.model_dump(include={"joint_prefix"}, exclude_defaults=True)
-    executor = parameters(
-        "executor", {"task": task} | arm | ({"simulated": True} if profile.simulated else {})
-    )
+    simulated = {"simulated": True} if profile.simulated else {}
+    executor = parameters("executor", {"task": task} | arm | simulated | _NEEDS_ALL_NODES)
     _check_task(executor, task)
     cameras = {f"/camera/{name}/image_raw": executor.get(f"{name}_camera") for name in CAMERAS}
     cameras = {standard: topic or standard for standard, topic in cameras.items()}

@@ -1,11 +1,14 @@
 """What users write for `pav_core`: policy profiles, selectors, recipes and topic maps."""
 
+from typing import Any
+
 from pav_core.horizon.blind import Shuffled
 from pav_core.horizon.explore import Explore
 from pav_core.horizon.registry import RIVALS, rival_type
 from pav_core.policies.profile import SHIPPED_PROFILES, Profile
 from pav_core.rollouts.topic_map import TopicMap
-from pav_core.verifier.recipes.registry import DEFAULT_RECIPE, RECIPES
+from pav_core.verifier.anchored.recipe import AnchoredRecipe
+from pav_core.verifier.recipes.registry import RECIPES
 from pav_ros.reference.tables import about, document, settings_table
 
 _SELECTORS = """\
@@ -24,11 +27,9 @@ def page() -> str:
         blocks += [f"### {name}", about(rival), settings_table(rival.settings_type)]
         blocks.append(f"`pav tune` tries {', '.join(f'`{spec}`' for spec in rival.grid)}.")
     blocks += ["### explore", about(Explore), "### shuffled", about(Shuffled)]
-    blocks += [
-        "## Recipes",
-        f"The keys of `pav train --config FILE`. `recipe` is `{DEFAULT_RECIPE}` by default.",
-    ]
-    for name, recipe in RECIPES.items():
+    blocks += ["## Recipes", "The keys of `pav train --config FILE`, beside `recipe`."]
+    recipes: dict[str, Any] = {AnchoredRecipe.name: AnchoredRecipe, **RECIPES}
+    for name, recipe in recipes.items():
         blocks += [f"### {name}", about(recipe), f"Its operating point is `{recipe.operating_point_name}`."]
         blocks.append(settings_table(recipe.settings_type))
     blocks += [

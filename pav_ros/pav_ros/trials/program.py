@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from std_msgs.msg import Empty
 
 from pav_core.evaluation.logbook import Logbook, Plan, locked
-from pav_core.evaluation.trial_plan import first_scene, series_selectors
+from pav_core.evaluation.trial_plan import first_scene, series_selectors, trained_since, with_baseline
 from pav_core.execution.request import MAX_EPISODE_STEPS, Request
 from pav_core.horizon.registry import parse_spec
 from pav_core.horizon.spec import parse_baseline
@@ -54,7 +54,8 @@ class TrialsSettings(Settings):
     )
     baseline: str = Field(
         "",
-        description="fixed:N, which recording explores around; empty takes the executor's or the verifier's",
+        description="fixed:N, which recording explores around and pav is compared with; "
+        "empty takes the executor's or the verifier's for recording",
     )
     task: str = Field("", description="The task's name; empty takes the executor's")
     instruction: str = Field("", description="What the policy is told; empty takes the task's")
@@ -76,11 +77,23 @@ class TrialsSettings(Settings):
 
 def lead(rig: Rig, settings: TrialsSettings) -> int:
     keyboard = Keyboard()
-    comparing = len(settings.selectors) > 1
+    named = settings.selectors if "selectors" in settings.model_fields_set else []
+    if settings.baseline:
+        named = with_baseline(named, parse_baseline(settings.baseline))
+    comparing = len(named) > 1
     name = settings.name or ("comparison" if comparing else "recording")
     print("Waiting for the executor and the recorder ...", flush=True)
     path = Path(rig.wait_until_ready().folder, f"{name}.trials.json")
-    plan = _plan(settings, executor_settings(rig), comparing)
+    executor = executor_settings(rig)
+    if (
+        rig.executor
+        and executor.verifier
+        and trained_since(Path(executor.verifier), rig.executor.started / 1e9)
+    ):
+        raise PavError(
+            f"{executor.verifier} was trained after the executor loaded it", "Start the launch again"
+        )
+    plan = _plan(settings, named, executor)
     if not comparing:
         print(f"Recording {plan.task!r} with the selector {plan.selectors[0]}.")
     with locked(path), keyboard:
@@ -97,13 +110,13 @@ def lead(rig: Rig, settings: TrialsSettings) -> int:
     return 0
 
 
-def _plan(settings: TrialsSettings, executor: ExecutorSettings, comparing: bool) -> Plan:
+def _plan(settings: TrialsSettings, named: list[str], executor: ExecutorSettings) -> Plan:
+    comparing = len(named) > 1
     if executor.dry_run:
         raise PavError("The executor is in a dry run, whose episodes have no outcome", "Launch it without")
     request = Request(settings.task, settings.instruction, "", settings.max_steps)
     request = request.completed(executor.default_request)
     card = read_card(Path(executor.verifier)) if executor.verifier else None
-    named = settings.selectors if "selectors" in settings.model_fields_set else []
     selectors = series_selectors(named, _baseline(settings, executor), card)
     return Plan(
         task=request.task,

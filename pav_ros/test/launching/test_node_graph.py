@@ -11,6 +11,7 @@ from pav_ros.launching.arguments import read_arguments
 from pav_ros.launching.graph import describe
 
 EXAMPLE = Path(__file__).parents[2] / "config" / "fr3.yaml"
+SIMULATED = {"simulated": True, "needs_bridge": True, "needs_recorder": True}
 
 
 def graph(*words: str, task: str = "place_cube") -> dict[str, dict[str, object]]:
@@ -31,7 +32,7 @@ def test_a_simulated_run_reaches_no_real_driver() -> None:
     nodes = graph("episodes:=3", "seed:=12", "rollouts:=2025", task="press_button")
     assert nodes["franka_sim"] == {"task": "press_button", "seed": 12}
     assert nodes["series"] == {"episodes": 3, "seed": 12}
-    assert nodes["executor"] == {"task": "press_button", "robot": "panda", "simulated": True}
+    assert nodes["executor"] == {"task": "press_button", "robot": "panda"} | SIMULATED
     assert nodes["franka_bridge"]["robot"] == "sim"
     assert nodes["recorder"]["rollouts"] == "2025"
 
@@ -81,7 +82,7 @@ def test_the_command_line_outranks_the_example_file_and_says_so(caplog) -> None:
 )
 def test_a_parameter_file_may_be_written_in_several_ways(tmp_path: Path, text: str) -> None:
     expected = {"task": "place_cube", "robot": "panda", "dry_run": True, "safety.max_target_step": 0.1}
-    assert from_file(tmp_path, text)["executor"] == expected | {"simulated": True}
+    assert from_file(tmp_path, text)["executor"] == expected | SIMULATED
 
 
 def test_whole_numbers_among_fractions_are_given_as_ros_needs_them(tmp_path: Path) -> None:

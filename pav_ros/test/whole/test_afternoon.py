@@ -16,6 +16,7 @@ from pav_core.cli.main import main as pav
 from pav_core.records.settings import read_mapping
 from pav_core.rollouts.bag import read_episode
 from pav_core.rollouts.folder import find_bags
+from pav_core.verifier.card import read_card
 
 ROOT = Path(__file__).parents[3]
 KEYS = {"recording": "sfsfsf", "comparison": "sf"}
@@ -45,6 +46,8 @@ def commands():
 def write_rig():
     rig = read_mapping(ROOT / "pav_ros" / "config" / "fr3.yaml") | {"policy": "builtin", "speed_scale": 1}
     rig["executor"] |= PATIENT
+    # On a loaded computer a target can come too late for the controller, and the arm then stays behind.
+    rig["executor"]["safety"] |= {"max_unanswered_motion": 1, "max_tracking_error": 1}
     rig["franka_bridge"]["max_state_age"] = 10
     Path("rig.yaml").write_text(json.dumps(rig | {"recorder": {"min_free_gb": 0.1}}))
 
@@ -58,6 +61,7 @@ def run_trials(words):
             operator.answer("How did", key)
         operator.answer("[space] finish", " ")
         assert operator.finish() == 0
+    return operator.screen
 
 
 def run_doctor(words):
@@ -77,7 +81,7 @@ def test_the_afternoon(processes, tmp_path, monkeypatch):
         elif words[0] == "pav_ros.doctor":
             findings.append(run_doctor(words))
         elif words[0] == "pav_ros.trials":
-            run_trials(words)
+            ending = run_trials(words)
         else:
             assert words[0] != "encode" or nodes.stop() == 0
             assert pav(words) == 0
@@ -99,7 +103,12 @@ def test_the_afternoon(processes, tmp_path, monkeypatch):
     assert compared["pav"].info.initial_state_id == compared["fixed:10"].info.initial_state_id
     assert len(compared["pav"].decisions[0].choice.scores) == 10
 
-    results = json.loads((afternoon / "trials" / "comparison.json").read_text())["results"]
+    comparison = json.loads((afternoon / "trials" / "comparison.json").read_text())
+    card, results = read_card(afternoon / "verifier"), comparison["results"]
+    assert re.search(r"warn +verifier +Verdict: (more rollouts|keep fixed:10)", findings[1])
+    assert (card.verdict, card.verdict_reason) == (comparison["verdict"], comparison["verdict_reason"])
+    assert card.verdict_reason not in findings[1]
+    assert ending.strip().splitlines()[-1].startswith(f"Verdict: {card.verdict}")
     expected = {selector: int(one.outcome == "success") for selector, one in compared.items()}
     assert {one["selector"]: one["successes"] for one in results} == expected
     assert "pav against fixed:10" in (afternoon / "trials" / "comparison.html").read_text()
