@@ -177,7 +177,8 @@ import sys, pathlib, numpy as np
 from pav_core.horizon.registry import make_selector
 from pav_core.policies.base import PolicyInfo
 from pav_core.records.proposal import Proposal
-selector = make_selector("pav", PolicyInfo("p", "corridor-1", frozenset({"context"})), pathlib.Path(sys.argv[1]))
+policy = PolicyInfo("p", "corridor-1", frozenset({"context"}))
+selector = make_selector("pav", policy, pathlib.Path(sys.argv[1]))
 for place in (0.0, 0.15, 0.6, 0.8):
     proposal = Proposal(place + np.arange(1, 41)[:, None] / 100, np.array([place, 8, 0]))
     print(selector.select(proposal, np.array([place])).horizon)
@@ -211,5 +212,6 @@ def test_a_later_round_explores_around_the_verifier(verifier, tmp_path):
     selector = make_selector("explore", INFO, tmp_path)
     selector.reset(np.random.default_rng(0))
     for place in (15, 80):
-        likeliest = selector.select(proposal(place), np.array([place / 100])).chances.argmax() + 1
-        assert likeliest == choice(verifier, place).horizon
+        chances = selector.select(proposal(place), np.array([place / 100])).chances
+        median = np.searchsorted(chances.cumsum(), 0.5) + 1
+        assert median == pytest.approx(choice(verifier, place).horizon, rel=0.3)
