@@ -1,54 +1,69 @@
 """Idle time, success and time to completion with a slow policy, with and without prefetch, in lock-step."""
 
 import argparse
+from pathlib import Path
 
-from pav_core.envs.seeds import REPORTING
 from pav_core.evaluation.paired import evaluate
 from pav_core.evaluation.statistics import compare, summarise
 from pav_core.example.tasks import TASKS
 from pav_core.execution.prefetch import SYNCHRONOUS, Prefetch
+from pav_core.records.episode import CONTROL_RATE
 from pav_core.workers.results import EpisodeResult
 from pav_core.workers.runner import Runner
 from pav_core.workers.worker import Setup
 
 LATENCY = 0.2
+FIRST_SEED = 5_000_000
 MODES = {
     "synchronous": SYNCHRONOUS,
     "prefetch": Prefetch(lead=LATENCY),
     "never-wait": Prefetch(lead=LATENCY, fresh_look_horizon=0),
+    **{f"overlap-{steps}": Prefetch(lead=LATENCY, overlap=steps) for steps in (1, 2, 3)},
+    "overlap-2-guided": Prefetch(lead=LATENCY, overlap=2, guided=True),
 }
-RUNS = ("pav/synchronous", "pav/prefetch", "pav/never-wait", "fixed:10/prefetch")
+RUNS = ("pav/synchronous", "pav/overlap-1", "pav/overlap-2", "pav/never-wait")
 
 
-def measure(run: str, seeds: range, workers: int = 1) -> list[EpisodeResult]:
+def measure(run: str, seeds: range, workers: int = 1, progress: Path | None = None) -> list[EpisodeResult]:
     selector, _, mode = run.rpartition("/")
     with Runner(Setup(latency=LATENCY, prefetch=MODES[mode]), workers) as runner:
-        return evaluate(runner, list(TASKS), [selector], seeds)
+        return evaluate(runner, list(TASKS), [selector], seeds, progress_file=progress)
 
 
 def describe(results: list[EpisodeResult], reference: list[EpisodeResult]) -> str:
     summary = summarise(results)
     low, high = compare(results, reference).success_interval
     difference = "" if results is reference else f"{100 * low:+.1f} to {100 * high:+.1f}"
+    moving = sum(result.seconds - result.idle_seconds for result in results)
+    slowed = (moving - sum(result.steps for result in results) / CONTROL_RATE) / sum(
+        r.seconds for r in results
+    )
     return (
         f"{summary.success_rate:8.1%}{difference:>18}{summary.mean_queries:9.1f}"
-        f"{summary.idle_share:7.1%}{summary.mean_seconds_to_success or float('nan'):14.2f}"
+        f"{summary.idle_share:7.1%}{slowed:8.1%}{summary.mean_seconds_to_success or float('nan'):14.2f}"
     )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="*", default=RUNS, help=f"SELECTOR/MODE, with {', '.join(MODES)}")
-    parser.add_argument("--episodes", type=int, default=100, help="of each task")
-    parser.add_argument("--seed", type=int, default=REPORTING.start)
+    parser.add_argument("--episodes", type=int, default=200, help="of each task")
+    parser.add_argument("--seed", type=int, default=FIRST_SEED)
     parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument(
+        "--progress",
+        type=Path,
+        default=Path("runs/prefetch.sqlite"),
+        help="keeps episodes, so that a run resumes",
+    )
     arguments = parser.parse_args()
+    arguments.progress.parent.mkdir(parents=True, exist_ok=True)
     seeds = range(arguments.seed, arguments.seed + arguments.episodes)
     print(f"A policy that takes {1000 * LATENCY:.0f} ms. Target: idle under 5 % with prefetch.")
-    print(f"{'':22} success  less first, 95 %  queries   idle  s to success")
+    print(f"{'':22} success  less first, 95 %  queries   idle  slowed  s to success")
     reference: list[EpisodeResult] = []
     for run in arguments.runs:
-        results = measure(run, seeds, arguments.workers)
+        results = measure(run, seeds, arguments.workers, arguments.progress)
         reference = reference or results
         print(f"{run:22}{describe(results, reference)}", flush=True)
 

@@ -11,10 +11,11 @@ from pathlib import Path
 from pav_core.bench.figure import Figure
 from pav_core.cli.simulation import prepare_output
 from pav_core.records.errors import PavError
+from pav_core.records.files import replace_file
 from pav_core.runtime.devices import find_device
 
 FORMAT_VERSION = 1
-BENCHMARKS = ("scorer", "training", "lockstep", "workers")
+BENCHMARKS = ("scorer", "training", "lockstep", "workers", "startup")
 _ON_ANY_DEVICE = ("scorer", "training")
 
 
@@ -44,7 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
             figures.append({"benchmark": name, **asdict(figure)})
         if arguments.json:  # After each, so that a later fault loses nothing.
             content = {"format_version": FORMAT_VERSION, "machine": machine, "figures": figures}
-            arguments.json.write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
+            replace_file(arguments.json, json.dumps(content, indent=1) + "\n")
 
 
 def describe(figure: Figure) -> str:

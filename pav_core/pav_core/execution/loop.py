@@ -41,6 +41,8 @@ class EpisodeLoop(ABC):
         self._selector = selector
         self._prefetch = prefetch
         self._early_ticks = 0
+        self._lingering = 0, 0
+        """How many last actions of the prefix that is being laid out take at least how many ticks."""
         self._prefix = None
         self._query_step = 0
         self._running: Decision | None = None
@@ -171,7 +173,9 @@ class EpisodeLoop(ABC):
         passed, left = self.step - decision.step, self.info.max_steps - decision.step
         early = self._prefetch.ticks_after(decision.choice, self.info.control_rate)
         # A prefix that the next query is to overlap must last as long as that query.
-        end = min(max(decision.choice.horizon, passed + early), len(decision.actions), left)
+        overlap = self._prefetch.steps_during(early)
+        end = min(max(decision.choice.horizon, passed + overlap), len(decision.actions), left)
+        self._lingering = (overlap, early) if overlap < early and end < left else (0, 0)
         self._prefix = self._lay_out(decision, end) if end > passed else None
         self._early_ticks = early if end < left else 0
         self._query_step = decision.step

@@ -1,7 +1,9 @@
 """Prefetch: ask for the next chunk while this one is still being executed. The paper does not do this.
 
 The reply then starts at a step that has passed. Its first actions are dropped, and the rest is joined to
-the running motion.
+the running motion. Its horizon still counts from the observation, and a prefix too short to cover the next
+query is lengthened. The arm waits if the reply is late, or lies further than `safety.max_start_distance`
+from the running command.
 """
 
 import numpy as np
@@ -30,21 +32,32 @@ class Prefetch(Settings):
         le=500,
         description="steps: after a verifier's horizon of at most this, the arm waits for a fresh look",
     )
-    fade: int | None = Field(
-        default=None,
+    overlap: int = Field(
+        default=0,
         ge=0,
         le=500,
-        description="steps after the reply over which the running chunk's guidance fades; null for none",
+        description="steps that the arm spreads over each reply, so that it slows down and never waits "
+        "for a fresh look; 0 keeps full speed",
+    )
+    guided: bool = Field(
+        default=False, description="hold the next chunk to the running one as RTC does, if the policy can"
+    )
+    fade: int = Field(
+        default=0, ge=0, le=500, description="steps after the reply over which that guidance fades out"
     )
 
     def ticks_after(self, choice: Choice, rate: float) -> int:
         """How long before the end of this choice's prefix the next query is due."""
         expects_trouble = len(choice.scores) > 0 and choice.horizon <= self.fresh_look_horizon
-        return 0 if expects_trouble or not self.lead else reply_ticks(self.lead, rate)
+        return 0 if not self.lead or (expects_trouble and not self.overlap) else reply_ticks(self.lead, rate)
+
+    def steps_during(self, ticks: int) -> int:
+        """The most actions that are executed during a reply of so many ticks."""
+        return min(self.overlap or ticks, ticks)
 
     def guide(self, running: Decision, step: int, left: int) -> Guide | None:
         """For a query at `step`, while `left` actions of the running prefix are still to be executed."""
-        if left <= 0 or self.fade is None:
+        if left <= 0 or not (self.lead and self.guided):
             return None
         actions = running.actions[step - running.step :][: left + self.fade]
         fading = (left + self.fade - np.arange(len(actions))) / (self.fade + 1)

@@ -1,6 +1,6 @@
 """Which episodes train, which validate, and how batches are drawn (Appendix A.2)."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,20 +8,13 @@ from numpy.typing import NDArray
 
 from pav_core.records.arrays import Indices
 from pav_core.records.episode import EpisodeInfo
-from pav_core.rollouts.rollout_set import initial_state
+from pav_core.rollouts.usable import initial_state, states_by_task
 
 
 class Split(NamedTuple):
     training: Indices
     validation: Indices
     test: Indices
-
-
-def states_by_task(infos: Iterable[EpisodeInfo]) -> dict[str, list[str]]:
-    states: dict[str, set[str]] = {}
-    for info in infos:
-        states.setdefault(info.task, set()).add(initial_state(info))
-    return {task: sorted(states[task]) for task in sorted(states)}
 
 
 def split_episodes(

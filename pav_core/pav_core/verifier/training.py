@@ -17,15 +17,16 @@ from pav_core.records.arrays import Indices
 from pav_core.records.errors import PavError
 from pav_core.rollouts.batch import Batch
 from pav_core.rollouts.rollout_set import RolloutSet
+from pav_core.rollouts.usable import states_by_task
 from pav_core.runtime.devices import find_device
-from pav_core.verifier.card import Card
-from pav_core.verifier.checkpoint import TrainedVerifier, load_verifier, save_verifier
+from pav_core.verifier.card import Card, read_card
+from pav_core.verifier.checkpoint import TrainedVerifier, load_network_verifier, save_verifier
 from pav_core.verifier.losses import class_balanced_mean
 from pav_core.verifier.objective import Objective
 from pav_core.verifier.recipes.base import Recipe
 from pav_core.verifier.recipes.settings import TrainingSettings
 from pav_core.verifier.run_state import RESUME_FILE, RunState, saving
-from pav_core.verifier.split import Split, draw_epoch, split_episodes, states_by_task
+from pav_core.verifier.split import Split, draw_epoch, split_episodes
 from pav_core.verifier.statistics import fit_statistics
 
 EpochListener = Callable[[int, dict[str, float]], None]
@@ -116,7 +117,7 @@ def train(
     )
     save_verifier(out, TrainedVerifier(network, recipe, card))
     (out / RESUME_FILE).unlink(missing_ok=True)
-    return load_verifier(out)
+    return load_network_verifier(out, read_card(out))
 
 
 def count_epochs(settings: TrainingSettings, episodes: int) -> int:

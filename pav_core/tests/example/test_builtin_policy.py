@@ -15,7 +15,7 @@ from pav_core.example.simulator.franka import FrankaEnv
 from pav_core.example.tasks import TASKS
 from pav_core.records.errors import PavError
 from pav_core.records.observation import CAMERAS, Observation
-from pav_core.records.proposal import Needs
+from pav_core.records.proposal import Guide, Needs, Pins
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +65,48 @@ def test_the_compiled_prefix_agrees_with_torch_for_any_prompt_length(policy, obs
     expected = network.context(*(torch.from_numpy(array)[None] for array in inputs))[0].detach()
     context = policy.encode(Observation(observation.images, observation.state, instruction))
     np.testing.assert_allclose(context, expected, atol=1e-4)
+
+
+def test_the_compiled_sampler_agrees_with_torch(policy, observation):
+    network = FlowNetwork().requires_grad_(False)
+    network.load_state_dict(load_file(next(SHIPPED_POLICY.iterdir())))
+    proposal = policy.propose(observation, seed=3, needs=Needs(frozenset({"estimates"})))
+    condition = network.condition(torch.from_numpy(proposal.context)[None])
+    chunk = torch.from_numpy(np.random.default_rng(3).standard_normal((1, 50, 8), dtype=np.float32))
+    for steps_left, estimate in zip(range(5, 0, -1), proposal.estimates, strict=True):
+        clean, _ = network.denoise(condition, chunk, torch.full((1, 1, 1), steps_left / 5))
+        np.testing.assert_allclose(estimate, clean[0], atol=1e-4)
+        chunk += (clean - chunk) / steps_left
+
+
+def test_a_guide_holds_the_first_actions_and_lets_the_later_ones_go(policy, observation):
+    free = policy.propose(observation, seed=0).actions
+    running = free[:8] + np.append(np.full(7, 0.01), 0)
+    guide = Guide(running, np.array([1, 1, 1, 1, 0.8, 0.6, 0.4, 0.2]))
+    shift = (policy.propose(observation, seed=0, needs=Needs(guide=guide)).actions - free)[:, :7].mean(axis=1)
+    assert shift[:4] == pytest.approx(0.01, abs=0.002)
+    assert (np.diff(shift[3:8]) < 0).all()
+    assert shift[8] < 0.005
+
+
+def test_pinned_chunks_hold_their_positions_and_decode_the_rest(policy, observation):
+    free = policy.propose(observation, seed=0).actions
+    held = np.arange(50) < np.array([[1], [20]])
+    pinned, moved = (
+        policy.propose(observation, seed=0, needs=Needs(pins=Pins(actions, held))).pinned
+        for actions in (free, free + 0.05)
+    )
+    np.testing.assert_array_equal(pinned[1, :20], free[:20])
+    assert 0 < np.abs(pinned[1, 20] - free[20])[:7].max() < 0.02
+    assert (moved[1, 20:, :7] != pinned[1, 20:, :7]).all()
+
+
+def test_steering_moves_the_first_action_down_the_gradient(policy, observation):
+    free = policy.propose(observation, seed=0).actions
+    steered = policy.propose(
+        observation, seed=0, needs=Needs(steer=lambda action: 100 * np.eye(8)[2])
+    ).actions
+    assert steered[0, 2] < free[0, 2] - 1e-5
 
 
 def test_encoding_gives_the_context_of_a_query(policy, observation):

@@ -83,6 +83,46 @@ def test_where_the_verifier_expects_trouble_the_arm_waits_for_a_fresh_look():
     assert waits(lock_step(Verifying(20, 5, 5, 50), prefetch=never).steps) == {0: 4}
 
 
+def test_with_an_overlap_the_arm_slows_down_for_each_reply_and_never_waits():
+    class Traced(IdealEnv):
+        def follow(self, trajectory, gripper):
+            super().follow(trajectory, gripper)
+            path.append(self.joints[0])
+
+    path, slowing = [], Prefetch(lead=0.2, overlap=2)
+    info = replace(INFO, max_steps=40)
+    record = run_episode(Traced(), Scripted(), Verifying(20, 5, 5, 50), info, latency=0.2, prefetch=slowing)
+    assert [decision.step for decision in record.decisions] == [0, 18, 21, 24]
+    assert waits(record.steps) == {0: 4}
+    assert len(path) == 4 + 40 + 3 * 2
+    assert np.diff(path)[22:26] == pytest.approx([0.005] * 4, abs=0.002)
+    assert np.diff(path)[6:].min() > 0
+
+
+def test_the_policy_is_guided_by_the_actions_that_run_while_it_thinks():
+    class Listening(Scripted):
+        def propose(self, observation, *, seed=None, needs=None):
+            guides.append(needs.guide)
+            return super().propose(observation)
+
+    guides, info = [], replace(INFO, max_steps=30)
+    for prefetch in (Prefetch(guided=True), EARLY, Prefetch(lead=0.2, guided=True, fade=3)):
+        record = run_episode(IdealEnv(), Listening(), Horizon(20), info, latency=0.2, prefetch=prefetch)
+    assert guides[:-1] == [None] * 5
+    np.testing.assert_array_equal(guides[-1].actions, record.decisions[0].actions[16:23])
+    assert guides[-1].weights == pytest.approx([1, 1, 1, 1, 0.75, 0.5, 0.25])
+
+
+def test_a_small_correction_is_made_within_two_steps():
+    first = rising(np.append(HOME, 0))
+    record = lock_step(
+        Horizon(20), in_turn(first, first + np.array([0.16, 0.004, 0, 0, 0, 0, 0, 0])), steps=36
+    )
+    assert [step.target[1] - HOME[1] for step in record.steps[19:23]] == pytest.approx(
+        [0, 0.002, 0.004, 0.004]
+    )
+
+
 def test_a_chunk_whose_time_has_passed_is_dropped():
     record = lock_step(Verifying(20, 3, 50))
     assert [decision.step for decision in record.decisions] == [0, 16, 20]
@@ -108,9 +148,10 @@ def test_an_older_look_does_not_reopen_a_gripper_that_has_just_closed():
     horizons=st.lists(st.integers(1, 30), min_size=1, max_size=6),
     latency=st.sampled_from([0.01, 0.1, 0.21, 0.5]),
     lead=st.sampled_from([0, 0.05, 0.2, 0.4]),
+    overlap=st.sampled_from([0, 1, 2]),
 )
-def test_live_and_lock_step_keep_the_same_schedule(horizons, latency, lead):
-    prefetch = Prefetch(lead=lead)
+def test_live_and_lock_step_keep_the_same_schedule(horizons, latency, lead, overlap):
+    prefetch = Prefetch(lead=lead, overlap=overlap)
     record = lock_step(Verifying(*horizons), steps=40, latency=latency, prefetch=prefetch)
     world = (
         World(delays=[latency]).begin(selector=Verifying(*horizons), prefetch=prefetch, max_steps=40).run()

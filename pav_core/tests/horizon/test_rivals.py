@@ -8,13 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import bernoulli, multivariate_normal
 
+from pav_core.horizon import registry
 from pav_core.horizon.aac import step_entropy
-from pav_core.horizon.registry import SELECTORS, candidates, make_selector
+from pav_core.horizon.registry import candidates, make_selector
 from pav_core.policies.base import PolicyInfo
 from pav_core.records.proposal import Proposal
 
-POLICY = PolicyInfo("any", "any", frozenset({"context", "attention", "estimates", "samples"}))
-RIVALS = [name for name in SELECTORS if name not in ("pav", "shuffled")]
+POLICY = PolicyInfo("any", "any", frozenset({"context", "attention", "estimates", "samples", "pinned"}))
+RIVALS = [name for name in registry.RIVALS if name != "corrector"]  # That needs a model: see its own tests.
 STILL = np.zeros((50, 8))
 
 
