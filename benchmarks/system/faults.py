@@ -22,8 +22,9 @@ from trajectory_msgs.msg import JointTrajectory
 from pav_core.policies.fake_server import FakePolicyServer
 from pav_core.records.errors import ErrorCode
 from pav_core.records.observation import CAMERAS
-from pav_msgs.msg import Episode, RecorderStatus, RobotStatus
+from pav_msgs.msg import Episode, ExecutorStatus, RecorderStatus, RobotStatus
 from pav_msgs.srv import EndEpisode
+from pav_ros.common.presence import EXECUTOR_TOPIC, LATCHED
 
 HORIZON = 12
 
@@ -39,6 +40,7 @@ class Bench:
         self.episodes = ros.listen(Episode, "/pav/episode")
         self.rng = np.random.default_rng(0)
         self.run: Run | None = None
+        self._found: Process | None = None
         self.due = 0.0
         """When the fault came about."""
         self.nodes = {name: self.start(name) for name in ("franka_bridge", "recorder", "executor")}
@@ -52,7 +54,12 @@ class Bench:
         return self.driver.start_bridge(self.processes) if name != "tool" else start_tool(self.processes)
 
     def settle(self) -> None:
-        self.nodes["executor"].wait_for_output("Ready for goals")
+        executor = self.nodes["executor"]
+        if executor is not self._found:  # The client still knows a killed one, and would send its goal there.
+            executor.wait_for_output("Ready for goals")
+            lives = self.ros.listen(ExecutorStatus, EXECUTOR_TOPIC, LATCHED)
+            wait_for(lambda: any(f" {executor.pid} " in life.process for life in lives), "the new executor")
+            self._found = executor
         wait_until_ready(self.statuses)
 
 

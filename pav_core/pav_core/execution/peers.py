@@ -55,7 +55,7 @@ class Bridge:
     def confirm(self, joints: Floats, names: Sequence[str]) -> None:
         """Refuse to start from `joints`, (J,) rad, unless the driver measures the same."""
         if (status := self._status.message) and len(own := np.array(status.joints)) == len(joints):
-            for index in np.flatnonzero(~(np.abs(own - joints) <= POSE_TOLERANCE)):
+            for index in np.flatnonzero(~(np.abs(own - joints) <= POSE_TOLERANCE)).tolist():
                 raise false_joint(names[index], own[index], joints[index])
 
     def check(self) -> None:

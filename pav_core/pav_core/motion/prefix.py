@@ -97,7 +97,7 @@ def joined(actions: Floats, passed: int, commanded: Floats, just_gripped: float 
     gap = commanded - actions[passed - 1, :-1]
     # An arm trails its command, which is thus ahead of the chunk. Giving that up fast would pull it back.
     heading = rest[0, :-1] - actions[passed - 1, :-1]
-    ahead = heading * max(gap @ heading, 0) / max(heading @ heading, 1e-12)
+    ahead = heading * max(float(gap @ heading), 0) / max(float(heading @ heading), 1e-12)
     aside = gap - ahead
     quickly = np.clip(np.abs(aside).max() / _JOINING_STRIDE, 2, JOINING_STEPS)
     for part, steps in ((ahead, JOINING_STEPS), (aside, quickly)):

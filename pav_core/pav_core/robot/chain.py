@@ -98,7 +98,7 @@ class Chain:
         for row, (scale, rest) in ((1, (along, -across)), (2, (across, along))):
             links[..., row, 0], links[..., row, 1] = sin * scale, cos * scale
             links[..., row, 2], links[..., row, 3] = rest, rest * d
-        frames = [links[..., 0, :, :]]
+        frames: list[Floats] = [links[..., 0, :, :]]
         for index in range(1, angles.shape[-1]):
             frames.append(frames[-1] @ links[..., index, :, :])
         return frames

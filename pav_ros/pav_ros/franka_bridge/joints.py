@@ -44,7 +44,7 @@ class ArmJoints:
         self._agreement = Agreement(POSE_TOLERANCE, _LAG)
 
     def update(self, measured: Sequence[float]) -> None:
-        """`measured` is what the driver reports now, if anything."""
+        """`measured` is what the driver has reported since the last call, if anything."""
         merged = self._merged.take()
         if len(measured) == len(self._names):
             self._agreement.compare(np.array(measured), merged)

@@ -57,16 +57,10 @@ class FrankaSim(Node):
             raise PavError("franka_sim runs on the system's clock", "Leave use_sim_time off")
         settings = read_parameters(self, SimSettings)
         profile = find_profile(settings)
-        executors = Executors(self)
+        self._executors, self._command_topic = Executors(self), profile.trajectory_topic
         self._env = open_env(settings.task, profile.robot)
         self._env.render()  # Slow the first time, and it may fail.
-        for executor in executors.news():  # It would take these joints and pictures for its robot's.
-            if executor.command_topic != profile.trajectory_topic:
-                raise PavError(
-                    f"An executor in this ROS domain ({executor.process}) commands {executor.command_topic}, "
-                    "which may be a real arm",
-                    "Give the simulator another ROS_DOMAIN_ID",
-                )
+        self._keep_off_other_arms()
         self._arm = Arm(self, self._env, profile)
         self._hand = Hand(self, self._env, profile, settings.gripper_delay)
         self._trajectories = Mailbox(self, JointTrajectory, profile.trajectory_topic, 100)
@@ -85,6 +79,16 @@ class FrankaSim(Node):
         self._ticks = 0
         self.create_timer(1 / _JOINT_RATE, self._tick)
         self.get_logger().info(f"Simulating {settings.task} from scene {settings.seed}")
+
+    def _keep_off_other_arms(self) -> None:
+        """Their executor would take these joints and pictures for its robot's."""
+        for executor in self._executors.news():
+            if executor.command_topic != self._command_topic:
+                raise PavError(
+                    f"An executor in this ROS domain ({executor.process}) commands {executor.command_topic}, "
+                    "which may be a real arm",
+                    "Give the simulator another ROS_DOMAIN_ID",
+                )
 
     def _reset(self, seed: int) -> Time:
         self._hand.stop()
@@ -114,6 +118,7 @@ class FrankaSim(Node):
             self._time = end
 
     def _tick(self) -> None:
+        self._keep_off_other_arms()
         header = Header(stamp=self._catch_up())
         self._arm.report(header.stamp, self._time)
         positions, velocities = self._arm.reported_joints
