@@ -20,10 +20,16 @@ def pool_prefix(hidden: A, mask: A, state: A) -> A:
         raise ValueError(f"mask has shape {tuple(valid.shape)}, but hidden has {tuple(tokens.shape)}")
     if not valid.any(dim=-1).all():
         raise ValueError("mask has no true entry, so there is no token to pool")
-    padding = ~valid[..., None]
-    mean = tokens.masked_fill(padding, 0).sum(dim=-2) / valid.sum(dim=-1, keepdim=True)
-    maximum = tokens.masked_fill(padding, -torch.inf).amax(dim=-2)
-    last_index = (valid * torch.arange(valid.shape[-1], device=valid.device)).amax(dim=-1)
-    last = tokens.gather(-2, last_index[..., None, None].expand_as(tokens[..., :1, :])).squeeze(-2)
-    context = torch.cat([mean, maximum, last, torch.as_tensor(state).to(tokens)], dim=-1)
+    rows = map(_pool, tokens.reshape(-1, *tokens.shape[-2:]), valid.reshape(-1, valid.shape[-1]))
+    pooled = torch.stack(list(rows)).reshape(*tokens.shape[:-2], -1)
+    context = torch.cat([pooled, torch.as_tensor(state).to(pooled)], dim=-1)
     return context if isinstance(hidden, torch.Tensor) else context.numpy()
+
+
+def _pool(tokens: torch.Tensor, valid: torch.Tensor) -> torch.Tensor:
+    """Run by run of real tokens, since masking would copy all of them twice."""
+    edges = np.flatnonzero(np.diff(valid.cpu().numpy(), prepend=False, append=False))
+    runs = [tokens[start:stop] for start, stop in edges.reshape(-1, 2)]
+    total = torch.stack([run.sum(dim=0) for run in runs]).sum(dim=0)
+    maximum = torch.stack([run.amax(dim=0) for run in runs]).amax(dim=0)
+    return torch.cat([total / sum(map(len, runs)), maximum, runs[-1][-1]])

@@ -3,6 +3,7 @@
 import json
 import shutil
 from contextlib import closing
+from dataclasses import replace
 from importlib import import_module
 from types import SimpleNamespace
 
@@ -14,13 +15,16 @@ import torch
 import transformers
 from lerobot.configs.types import FeatureType, PolicyFeature
 from lerobot.policies.factory import get_policy_class, make_policy_config, make_pre_post_processors
+from lerobot.policies.rtc.configuration_rtc import RTCConfig
+from lerobot.policies.rtc.modeling_rtc import RTCProcessor
 from policy_samples import observation, pooled_by_hand, serving
 
 from pav_core.policies.backend import Options
 from pav_core.policies.profile import Profile
 from pav_core.policies.registry import open_backend, open_policy
 from pav_core.records.errors import PavError
-from pav_core.records.proposal import Needs
+from pav_core.records.images import frame_picture
+from pav_core.records.proposal import Guide, Needs, Pins
 
 WIDTH = 32
 CAMERAS = {name: f"observation.images.{name}_cam" for name in ("front", "wrist", "side")}
@@ -214,9 +218,71 @@ def test_signals(trained, backend):
     np.testing.assert_allclose(rich.attention, third_step[:, :, -50:, -50:].mean(dim=(0, 1)), atol=1e-6)
 
 
+def test_further_chunks_share_the_prefix_and_equal_whole_passes(backend):
+    request = Profile().request(observation())
+    sample = backend.infer(request, Options(seed=SEED, samples=1))["samples"][0]
+    noise = np.random.default_rng(SEED).standard_normal((2, 50, 32), dtype=np.float32)[1]
+    np.testing.assert_allclose(sample, backend.forward(request, noise, ())["actions"], atol=1e-3)
+
+
+def test_a_guided_chunk_is_that_of_lerobots_own_real_time_chunking(trained, backend, monkeypatch):
+    seen, rtc = observation(), RTCProcessor(config := RTCConfig(enabled=True, execution_horizon=10))
+    running = np.random.default_rng(0).normal(size=(10, 8))
+    guide = Guide(running * SPREAD + MEAN, rtc.get_prefix_weights(3, 10, 10).numpy())
+    with serving(backend, profile_of(CAMERAS)) as address, closing(open_policy(address)) as policy:
+        actions = policy.propose(seen, seed=SEED, needs=Needs(guide=guide)).actions
+        free = policy.propose(seen, seed=SEED).actions
+
+    # LeRobot also draws the padding of the actions towards zero, and PAV leaves it to the model.
+    def denoise_step(x_t, original_denoise_step_partial, own=rtc.denoise_step, **given):
+        velocity = original_denoise_step_partial(x_t)
+        pulled = own(x_t=x_t, original_denoise_step_partial=lambda _: velocity, **given)
+        return torch.cat([pulled[..., :8], velocity[..., 8:]], dim=-1)
+
+    monkeypatch.setattr(rtc, "denoise_step", denoise_step)
+    monkeypatch.setattr(trained.policy.config, "rtc_config", config)
+    monkeypatch.setattr(trained.policy.model, "rtc_processor", rtc)
+    own = trained.policy.predict_action_chunk(
+        batch_of(trained, seen),
+        noise=noise_of(SEED),
+        prev_chunk_left_over=torch.tensor(running[None]).float(),
+        inference_delay=3,
+        execution_horizon=10,
+    )
+    np.testing.assert_allclose(actions, trained.post(own)[0], atol=2e-3)
+    assert np.abs(actions - guide.actions[0])[0].max() < 0.1 * np.abs(free - guide.actions[0])[0].max()
+
+
+def test_pinned_positions_end_at_their_actions_and_the_others_are_drawn_anew(backend):
+    pins = Pins(np.random.default_rng(0).normal(size=(50, 8)), np.tri(2, 50, 3) > 0)
+    with serving(backend, profile_of(CAMERAS)) as address, closing(open_policy(address)) as policy:
+        chunks = policy.propose(
+            observation(), seed=SEED, needs=Needs(frozenset({"pinned"}), pins=pins)
+        ).pinned
+    np.testing.assert_array_equal(np.abs(chunks - pins.actions).max(axis=2) < 1e-3, pins.held)
+
+
+def test_a_cameras_own_pictures_reach_the_model_as_lerobot_resizes_them(trained, copied):
+    config = json.loads((copied / "config.json").read_text())
+    for key in CAMERAS.values():
+        config["input_features"][key]["shape"] = [3, 480, 640]
+    (copied / "config.json").write_text(json.dumps(config))
+    pictures = np.random.default_rng(0).integers(256, size=(3, 480, 640, 3), dtype=np.uint8)
+    seen = replace(observation(), images=dict(zip(CAMERAS, pictures, strict=True)))
+    policy = open_policy(f"lerobot:{copied}")
+    framed = replace(
+        seen, images={name: frame_picture(one, policy.info.framing) for name, one in seen.images.items()}
+    )
+    prepare = (
+        trained.policy.prepare_images if trained.kind == "smolvla" else trained.policy._preprocess_images
+    )
+    ours, theirs = (prepare(batch_of(trained, one))[0][0] for one in (framed, seen))
+    np.testing.assert_allclose(ours, theirs, atol=2.1 / 255)
+
+
 def test_another_kind_of_policy_is_refused(tmp_path):
-    make_policy_config("act", device="cpu").save_pretrained(tmp_path)
-    with pytest.raises(PavError, match=r"of type act\. Use one of pi0, pi05, smolvla"):
+    make_policy_config("vqbet", device="cpu").save_pretrained(tmp_path)
+    with pytest.raises(PavError, match=r"of type vqbet\. Use one of pi0, pi05, smolvla"):
         open_backend(f"lerobot:{tmp_path}")
 
 

@@ -115,13 +115,16 @@ def test_building_a_context_needs_no_torch():
     )
 
 
-def test_encoding_needs_no_policy_for_episodes_that_name_their_source(tmp_path, capsys):
-    record = unencoded()
+@pytest.mark.parametrize(("source", "fingerprint"), [(SOURCE, ""), ("", ""), ("", "act")])
+def test_encoding_needs_no_policy_for_episodes_of_one_that_gave_no_context(
+    source, fingerprint, tmp_path, capsys
+):
+    record = unencoded(source=source, fingerprint=fingerprint)
     path = write_episode(tmp_path, record)
     assert pav("encode", tmp_path) == pav("encode", tmp_path) == 0
     assert f"those of {SOURCE}.\nEncoded 0 episodes; 1 had" in capsys.readouterr().out
     stored = read_episode(path)
-    assert (stored.info.context_source, stored.info.policy_fingerprint) == (SOURCE, "")
+    assert (stored.info.context_source, stored.info.policy_fingerprint) == (SOURCE, fingerprint)
     for step, boundary in record.boundaries.items():
         seen = Observation(boundary.images, boundary.state, record.info.instruction)
         np.testing.assert_array_equal(stored.boundaries[step].context, build_context(SOURCE, seen))

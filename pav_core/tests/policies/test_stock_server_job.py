@@ -40,6 +40,7 @@ def test_the_whole_job_needs_no_word_about_contexts(tmp_path):
         for record, outcome in zip(episodes(simulated), ["success", "failure"] * 2, strict=True):
             record.boundaries = {step: replace(one, context=None) for step, one in record.boundaries.items()}
             record.decisions = [replace(one, context=None) for one in record.decisions]
+            record.info = replace(record.info, context_source="")
             write_episode(recorded, replace(record, outcome=outcome))
         asked = len(server.requests)
         pav("encode", recorded)

@@ -142,7 +142,8 @@ class ActionsOnlyBackend(Backend):
 
 def _framing(config: Any) -> Framing:
     """What the policy does to its pictures itself, so that the client can do it before they travel."""
-    sizes = [tuple(feature.shape[-2:]) for feature in config.image_features.values()]
+    cameras = [feature for name, feature in config.image_features.items() if "empty_camera" not in name]
+    sizes = [tuple(feature.shape[-2:]) for feature in cameras]
     if resolution := getattr(config, "image_resolution", None):
         return Framing(height=resolution[0], width=resolution[1], antialias=False)
     if not sizes or (config.type == "smolvla" and set(sizes) == {(IMAGE_SIZE, IMAGE_SIZE)}):
