@@ -10,6 +10,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -171,7 +172,7 @@ class Ros:
         if service not in self._clients:
             self._clients[service] = self.node.create_client(kind, service)
         wait_for(self._clients[service].service_is_ready, service)
-        return answer(self._clients[service].call_async(kind.Request(**fields)))
+        return answer(self.ask(self._clients[service].call_async, kind.Request(**fields)))
 
     def send_goal(self, kind: Any, action: str, on_feedback: Any = None, **fields: object) -> Any:
         """The goal's handle, once the server has accepted or rejected it."""
@@ -182,7 +183,13 @@ class Ros:
                 statuses = self.listen(ExecutorStatus, EXECUTOR_TOPIC, LATCHED)
                 wait_for(lambda: statuses, "the executor")
         wait_for(self._clients[action].server_is_ready, action)
-        return answer(self._clients[action].send_goal_async(kind.Goal(**fields), on_feedback))
+        return answer(self.ask(self._clients[action].send_goal_async, kind.Goal(**fields), on_feedback))
+
+    def ask(self, send: Callable[..., T], *arguments: object) -> T:
+        """Send a request between two spins: rclpy drops a reply that comes before `send` has returned."""
+        sent: Future[T] = Future()
+        self._executor.create_task(lambda: sent.set_result(send(*arguments)))
+        return sent.result(DEADLINE)
 
     def _spin(self) -> None:
         while not self._done.is_set():

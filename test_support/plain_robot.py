@@ -70,7 +70,7 @@ class Run:
         self.handle = ros.send_goal(
             ExecuteTask, "/pav/execute_task", lambda message: self.feedback.append(message.feedback), **goal
         )
-        self._reply = self.handle.get_result_async() if self.handle.accepted else None
+        self._reply = ros.ask(self.handle.get_result_async) if self.handle.accepted else None
 
     @property
     def is_over(self) -> bool:

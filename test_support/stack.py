@@ -21,7 +21,8 @@ def bring_up(
     params = rollouts.with_suffix(".json")
     # Only by its age does the bridge notice an FR3's reflex, so that wait has to stay short.
     bridge = {"max_state_age": 2 if arguments.get("robot") == "fr3" else 10}
-    ages = {"executor": PATIENT, "franka_bridge": bridge} if patient else {}
+    executor = PATIENT | {"safety.max_unanswered_motion": 1}  # Targets may come too late for the controller.
+    ages = {"executor": executor, "franka_bridge": bridge} if patient else {}
     params.write_text(json.dumps(ages | {"recorder": {"min_free_gb": 0.1}}))
     words = [
         f"{name}:={value}" for name, value in (arguments | {"params": params, "rollouts": rollouts}).items()

@@ -47,7 +47,7 @@ def paper_sized_verifier(folder: Path) -> Path:
 
 
 def measure(folder: Path, steps: int, size: tuple[int, int], **parameters: object) -> dict[str, np.ndarray]:
-    """In s: the intervals between targets and between a prefix's steps, and what is added to each query."""
+    """In s: the intervals between targets and between a prefix's steps, queries' overheads, and start-up."""
     own_times, context = [], np.random.default_rng(0).normal(size=CONTEXT_DIM).astype(np.float32)
 
     def policy(request: dict) -> dict:
@@ -66,10 +66,11 @@ def measure(folder: Path, steps: int, size: tuple[int, int], **parameters: objec
         boxes = [Mailbox(ros.node, kind, f"/pav/{name}", 4000) for name, kind in topics.items()]
         statuses = ros.listen(RecorderStatus, "/pav/recorder_status")
         processes.node("recorder", rollouts=folder / "rollouts", min_free_gb=0)
-        processes.node("executor", policy=server.url, **PATIENT, **parameters).wait_for_output(
-            "Ready for goals"
-        )
         wait_for(lambda: statuses, "the recorder")
+        started = time.monotonic()
+        executor = processes.node("executor", policy=server.url, needs_recorder=True, **PATIENT, **parameters)
+        executor.wait_for_output("Ready for goals")
+        start_up = time.monotonic() - started
         gc.freeze()  # This process plays the cameras, and a full collection would stall them.
         run = Run(ros, max_steps=steps)
         wait_for(lambda: run.is_over, "the episode", seconds=60 + steps / 5)
@@ -86,7 +87,12 @@ def measure(folder: Path, steps: int, size: tuple[int, int], **parameters: objec
         for (decision, decided), own in zip(decisions[1:], own_times[1:], strict=True)
     ]
     within = ~np.isin(np.arange(1, steps), [decision.step for decision, _ in decisions])
-    return {"targets": np.diff(sent), "steps": np.diff(stepped)[within], "added": np.array(added)}
+    return {
+        "targets": np.diff(sent),
+        "steps": np.diff(stepped)[within],
+        "added": np.array(added),
+        "start": np.array(start_up),
+    }
 
 
 def main() -> int:
@@ -103,9 +109,11 @@ def main() -> int:
     print(f"Intervals within 10 ms of 1/15 s: {on_time:.2%} of {len(errors)} (target 99 %)")
     print(f"  error: median {np.median(errors):.2f} ms, 99th percentile {np.percentile(errors, 99):.1f} ms")
     print(f"Rate within a prefix: {rate:.3f} Hz (target 15 Hz within 5 %)")
-    print(f"Added to a query: median {np.median(added):.1f} ms of {len(added)} (target 15 ms)")
+    print(f"Added to a query: median {np.median(added):.1f} ms of {len(added)} (target 10 ms)")
     print(f"  95th percentile {np.percentile(added, 95):.1f} ms, worst {added.max():.1f} ms")
-    return int(on_time < 0.99 or abs(rate / CONTROL_RATE - 1) > 0.05 or np.median(added) > 15)
+    print(f"From the process's start to ready: {figures['start']:.1f} s (target 3 s)")
+    is_slow = np.median(added) > 10 or figures["start"] > 3
+    return int(on_time < 0.99 or abs(rate / CONTROL_RATE - 1) > 0.05 or is_slow)
 
 
 if __name__ == "__main__":

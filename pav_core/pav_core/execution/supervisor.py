@@ -78,8 +78,8 @@ class Supervisor:
         if asked := self._response.unanswered(self._sensors.state(now)[:-1], self._sensors.arm_stamp):
             raise UnsafeMotion(
                 f"A motion of {asked:.3f} rad was commanded and none was measured",
-                "After a reflex stop, call /pav/recover; otherwise check that the controller is active, and "
-                "that the joint states come from the arm's driver",
+                "After a reflex stop, call /pav/recover; otherwise check that the controller is active, that "
+                "the joint states come from the arm's driver, and the computer's load",
                 ErrorCode.ARM_NOT_FOLLOWING,
             )
 

@@ -33,6 +33,7 @@ class ErrorCode(IntEnum):
     OPERATOR_LOST = 53
     RECORDER_FAILED = 60
     SCENE_NOT_READY = 61
+    ALARM = 70
 
 
 class PavError(Exception):
@@ -55,6 +56,19 @@ class UnsafeMotion(PavError):
     """A chunk, or the arm's state, that must not lead to motion. The episode is aborted."""
 
     code = ErrorCode.UNSAFE_CHUNK
+
+
+class AlarmStop(PavError):
+    """The verifier's alarm has ended the episode, as `pav:stop=true` asks."""
+
+    code = ErrorCode.ALARM
+
+    @classmethod
+    def at(cls, step: int) -> "AlarmStop":
+        return cls(
+            f"The alarm stopped the episode at step {step}, where it looked lost",
+            "Set the scene up again, or leave out stop=true to let such episodes go on",
+        )
 
 
 @contextmanager

@@ -75,7 +75,7 @@ class FrankaBridge(Node):
 
     def _tick(self) -> None:
         self._watch.update()
-        self._joints.update(self._watch.joints if self._watch.age < _STATUS_PERIOD / 2 else [])
+        self._joints.update(self._watch.joints if self._watch.has_advanced else [])
         self._fingers.update()
         self._gripper.update()
         status, mode = self._status, self._watch.mode

@@ -28,7 +28,9 @@ class Watch:
         self._timeout = timeout
         newest = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
         self._states = Mailbox(node, profile.state_type, profile.state_topic, newest)
-        self._advanced_at = -math.inf
+        self._advanced_at = self._updated_at = -math.inf
+        self.has_advanced = False
+        """Whether the last update brought news."""
         self.state: Any = None
         """The newest robot state; None before the first."""
 
@@ -54,10 +56,12 @@ class Watch:
         )
 
     def update(self) -> None:
+        before, self._updated_at, self.has_advanced = self._updated_at, monotonic(), False
         for state, _ in self._states.take():
             # Only the robot's own clock tells: after an error, drivers go on stamping their last state anew.
-            if self.state is not None and state.time != self.state.time:
-                self._advanced_at = monotonic()
+            if self.state is not None and (passed := state.time - self.state.time):
+                self._advanced_at = min(max(before, self._advanced_at + passed), self._updated_at)
+                self.has_advanced = True
             self.state = state
 
     def fault(self) -> PavError | None:
