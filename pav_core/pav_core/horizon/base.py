@@ -41,12 +41,17 @@ class Selector(ABC):
     stride: int = STRIDE
     """Control steps between the block boundaries that are recorded and scored."""
     watch: Watch | None = None
+    stops_on_alarm = False
+    """Whether a choice that raises the alarm ends the episode."""
 
     def reset(self, rng: np.random.Generator) -> None:  # noqa: B027 (most selectors keep no state)
         """Start an episode. Whatever is random comes from `rng`."""
 
     def start(self, info: EpisodeInfo) -> None:  # noqa: B027 (most selectors serve any task)
         """After `reset`: learn which episode this is, or refuse it with a PavError."""
+
+    def notice(self, step: int, observation: Observation) -> None:  # noqa: B027 (most need only the reply)
+        """Before `consult`: what the policy is about to be shown, after `step` executed actions."""
 
     def consult(self, ask: Callable[[Needs], Proposal]) -> Proposal:
         """The proposal to choose from. Each `ask` queries the policy, with the same observation."""
