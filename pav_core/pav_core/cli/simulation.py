@@ -16,6 +16,7 @@ from pav_core.execution.prefetch import SYNCHRONOUS, Prefetch
 from pav_core.records.episode import STRIDE
 from pav_core.records.errors import PavError
 from pav_core.records.files import digest
+from pav_core.records.settings import parse_settings
 from pav_core.records.tasks import default_tasks, known_tasks
 from pav_core.workers.results import EpisodeResult
 from pav_core.workers.runner import Runner
@@ -106,6 +107,17 @@ def add_timing_arguments(parser: argparse.ArgumentParser) -> None:
         "--latency", type=float, default=0.0, metavar="SECONDS", help="simulated time that each reply takes"
     )
     parser.add_argument("--prefetch", action="store_true", help="ask that much before each prefix ends")
+    parser.add_argument(
+        "--overlap",
+        type=options.positive_int,
+        metavar="N",
+        help="with --prefetch: slow down to execute only N steps during each reply, and never wait",
+    )
+    parser.add_argument(
+        "--guided",
+        action="store_true",
+        help="with --prefetch: hold each chunk to the running one, as RTC does",
+    )
 
 
 def chosen_timing(arguments: argparse.Namespace) -> tuple[float, Prefetch]:
@@ -113,7 +125,11 @@ def chosen_timing(arguments: argparse.Namespace) -> tuple[float, Prefetch]:
         raise PavError(f"--latency is {arguments.latency:g}", "Give it in seconds, from 0 to 1")
     if arguments.prefetch and not arguments.latency:
         raise PavError("--prefetch has no latency to hide", "Add the policy's, as in --latency 0.2")
-    return arguments.latency, Prefetch(lead=arguments.latency if arguments.prefetch else 0)
+    joining = {name: value for name in ("overlap", "guided") if (value := getattr(arguments, name, None))}
+    if joining and not arguments.prefetch:
+        raise PavError(f"--{min(joining)} is for queries made while the arm moves", "Add --prefetch")
+    values = {"lead": arguments.latency if arguments.prefetch else 0} | joining
+    return arguments.latency, parse_settings(Prefetch, values, "The command line")
 
 
 def chosen_tasks(arguments: argparse.Namespace) -> list[str]:

@@ -1,4 +1,9 @@
-"""LIBERO, by the protocol of openpi's LIBERO example, on which the pi0 and pi0.5 checkpoints rely."""
+"""LIBERO, by the protocol of openpi's LIBERO example, on which the pi0 and pi0.5 checkpoints rely.
+
+Pictures are rendered at 256, turned, and resized to 224 by averaging areas, where openpi's resize is
+bilinear. Furniture is placed from seed 7 plus the state's index, not from one stream, so that results do not
+depend on the workers. This has run on robosuite 1.4.0 and MuJoCo 3.3.7.
+"""
 
 import io
 import sys

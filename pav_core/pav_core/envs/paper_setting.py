@@ -1,4 +1,7 @@
-"""The paper's simulated settings, as defaults for `pav collect`, `eval` and `tune`."""
+"""The paper's simulated settings, as defaults for `pav collect`, `eval` and `tune`.
+
+The paper gives the 150 rollouts a task only for `libero_pi05_h50`.
+"""
 
 from pathlib import Path
 from typing import Literal

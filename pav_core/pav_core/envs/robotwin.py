@@ -1,4 +1,9 @@
-"""RoboTwin 2.0, by the protocol of its script/eval_policy.py. It is a checkout, not a package."""
+"""RoboTwin 2.0, by the protocol of its script/eval_policy.py. It is a checkout, not a package.
+
+That script counts seeds up from 100,000 and skips those that its expert fails. PAV draws candidates from each
+episode's seed instead, so that workers need not know of each other. The head camera is `front`, the left
+`wrist` and the right `side`. The suite `robotwin` is the config demo_clean, beside `robotwin_randomized`.
+"""
 
 import logging
 import os

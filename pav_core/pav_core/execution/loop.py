@@ -20,7 +20,7 @@ from pav_core.policies.base import Policy
 from pav_core.policies.contexts import build_context, with_context
 from pav_core.records.arrays import Floats
 from pav_core.records.episode import Boundary, Check, Decision, EpisodeInfo
-from pav_core.records.errors import PavError
+from pav_core.records.errors import AlarmStop, PavError
 from pav_core.records.observation import Observation
 from pav_core.records.proposal import NO_NEEDS, Choice, Needs, Proposal
 
@@ -111,6 +111,7 @@ class EpisodeLoop(ABC):
             self._check_reply(reply, needs, observation.state)
             return reply
 
+        self._selector.notice(step, observation)
         asked = clock()
         proposal = ask(NO_NEEDS) if horizon else self._selector.consult(ask)
         answered = clock()
@@ -170,6 +171,8 @@ class EpisodeLoop(ABC):
 
     def begin(self, decision: Decision) -> None:
         """Execute the chosen prefix from the next tick on, less the actions whose time has passed."""
+        if decision.choice.alarm and self._selector.stops_on_alarm:
+            raise AlarmStop.at(decision.step)
         passed, left = self.step - decision.step, self.info.max_steps - decision.step
         early = self._prefetch.ticks_after(decision.choice, self.info.control_rate)
         # A prefix that the next query is to overlap must last as long as that query.

@@ -39,7 +39,7 @@ class EpisodeResult:
             steps=len(record.steps),
             extra_calls=sum(decision.extra_calls for decision in record.decisions),
             reason=record.reason,
-            seconds=(len(record.steps) + waited) / record.info.control_rate,
+            seconds=(sum(1 + step.slowed_ticks for step in record.steps) + waited) / record.info.control_rate,
             idle_seconds=waited / record.info.control_rate,
         )
 

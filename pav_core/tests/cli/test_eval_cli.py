@@ -116,6 +116,8 @@ def test_eval_resumes_after_ctrl_c(monkeypatch, tmp_path, capsys):
         ("--selector random --episodes 9999999", "at most 100000"),
         ("--selector random --latency 200", "in seconds, from 0 to 1"),
         ("--selector random --prefetch", "--latency 0.2"),
+        ("--selector random --latency 0.2 --overlap 1", "Add --prefetch"),
+        ("--selector random --latency 0.2 --prefetch --overlap 501", "overlap"),
         ("--selector random --json .", "Is a directory"),
         ("--selector random --progress notes.txt", "Cannot keep progress in notes.txt"),
     ],

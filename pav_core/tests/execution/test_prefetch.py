@@ -18,6 +18,7 @@ from pav_core.horizon.base import Selector
 from pav_core.records.episode import Boundary, Decision, ExecutedStep
 from pav_core.records.proposal import Choice
 from pav_core.robot.franka import HOME
+from pav_core.workers.results import EpisodeResult
 
 EARLY = Prefetch(lead=0.2)
 
@@ -94,7 +95,7 @@ def test_with_an_overlap_the_arm_slows_down_for_each_reply_and_never_waits():
     record = run_episode(Traced(), Scripted(), Verifying(20, 5, 5, 50), info, latency=0.2, prefetch=slowing)
     assert [decision.step for decision in record.decisions] == [0, 18, 21, 24]
     assert waits(record.steps) == {0: 4}
-    assert len(path) == 4 + 40 + 3 * 2
+    assert len(path) == 4 + 40 + 3 * 2 == round(15 * EpisodeResult.of(record).seconds)
     assert np.diff(path)[22:26] == pytest.approx([0.005] * 4, abs=0.002)
     assert np.diff(path)[6:].min() > 0
 

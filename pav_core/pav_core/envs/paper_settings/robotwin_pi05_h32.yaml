@@ -1,4 +1,4 @@
-# RoboTwin 2.0 with pi0.5. The paper's verifier has beta 0.91 here.
+# RoboTwin 2.0 with pi0.5. The paper's verifier has beta 0.91 here, and `task_embedding: true`.
 version: 1
 tasks: [robotwin]
 profile: robotwin
