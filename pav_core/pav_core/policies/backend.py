@@ -1,4 +1,13 @@
-"""A policy in its own terms, as it stands behind the websocket: a request in, a reply out."""
+"""A policy in its own terms, as it stands behind the websocket: a request in, a reply out.
+
+The protocol is openpi's, so its clients work with `pav serve`. PAV adds one key, `pav`, and a client sends it
+only to a server that has it in its metadata. A server of your own can do the same:
+
+metadata  `pav` holds a `Card`, of which only `name` is required
+request   `pav` holds `Options`
+reply     `actions` (H, D) and `context` (C,); where asked for, `samples` and `pinned` (N, H, D),
+          `estimates` (L, H, D) and `attention` (H, H); for `context_only`, the context alone
+"""
 
 from abc import ABC, abstractmethod
 from typing import Annotated

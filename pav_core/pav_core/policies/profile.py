@@ -93,7 +93,9 @@ class Profile(Settings):
     image_group: Key | None = Field(None, description="a request key under which the pictures are nested")
     channels_first: bool = Field(False, description="send pictures as (3, height, width)")
     framing: Framing | None = Field(
-        None, description="how pictures are resized; by default as the server says, or else as openpi does"
+        None,
+        description="how pictures are resized: height, width, padding (centre, top_left or none) and "
+        "antialias; by default as the server says, or else as openpi does: 224, 224, centre, true",
     )
     state_key: Key = Field("observation/state", description="the request key of the state")
     state_space: Literal["joint_positions", "end_effector_pose"] = Field(

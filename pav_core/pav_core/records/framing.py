@@ -1,8 +1,8 @@
 """How a camera's picture is brought to the size that a policy was trained on."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from pav_core.records.observation import IMAGE_SIZE
 from pav_core.records.settings import Settings
@@ -17,6 +17,13 @@ class Framing(Settings):
         "centre", description="where the black that keeps the proportions goes; none stretches the picture"
     )
     antialias: bool = Field(True, description="false samples bilinearly, as LeRobot does")
+
+    @field_validator("padding", mode="before")
+    @classmethod
+    def _any_spelling(cls, given: Any) -> Any:
+        if not isinstance(given, str):
+            return given
+        return "_".join(given.lower().replace("-", " ").replace("center", "centre").split())
 
 
 OPENPI_FRAMING = Framing()
