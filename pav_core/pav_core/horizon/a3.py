@@ -18,7 +18,7 @@ _VARIANCE_FLOOR = 1e-8
 
 
 class A3Settings(Settings):
-    tolerance: float = Field(0.01, gt=0, description="rad by which a joint may differ when decoded again")
+    tolerance: float = Field(0.03, gt=0, description="rad by which a joint may differ when decoded again")
     drafts: int = Field(8, ge=2, le=64, description="chunks from which the most agreed one is taken")
     max_horizon: int = Field(25, ge=2, le=50, description="steps; each but the first costs two decodings")
     libero: bool = Field(
@@ -30,7 +30,7 @@ class A3(Rival[A3Settings]):
     """It needs a policy that can decode with some actions pinned. The gripper is not compared."""
 
     settings_type = A3Settings
-    grid = ("a3:0.002", "a3:0.005", "a3:0.01", "a3:0.02,max_horizon=15", "a3:0.02", "a3:0.05")
+    grid = ("a3:0.016", "a3:0.03,max_horizon=10", "a3:0.024", "a3:0.03,max_horizon=15", "a3:0.03", "a3:0.06")
 
     def __init__(self, settings: A3Settings) -> None:
         super().__init__(settings)
