@@ -33,7 +33,7 @@ class MetaWorld(gymnasium.Env):
     step before; the goal. Action (4,), from -1 to 1: the hand's move in cm, and the gripper's effort.
     """
 
-    metadata: ClassVar[dict] = {"render_modes": [], "render_fps": 80}  # type: ignore[misc]
+    metadata: ClassVar[dict] = {"render_modes": [], "render_fps": 80}
 
     def __init__(self, name: str) -> None:
         self.original = original_task(name)
