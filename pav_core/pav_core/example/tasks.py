@@ -35,4 +35,9 @@ DISTURBED_TASKS = _by_name(
     *(replace(task, name=f"{task.name}_disturbed", is_default=False) for task in TASKS.values())
 )
 """The same scenes, in which an object is nudged or the grasp slips."""
-ALL_TASKS = TASKS | DISTURBED_TASKS
+TELEOP_TASKS = _by_name(
+    Task("teleop_stack", TASKS["stack_cubes"].instruction, 400, open_simulator, is_default=False),
+    Task("teleop_press", TASKS["press_button"].instruction, 200, open_simulator, is_default=False),
+)
+"""The second benchmark, for the policy `builtin:teleop`."""
+ALL_TASKS = TASKS | DISTURBED_TASKS | TELEOP_TASKS

@@ -1,9 +1,11 @@
 """The built-in policy's training data: unsteady runs of the demonstrator, with a fresh plan at each frame."""
 
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from tqdm import tqdm
 
 from pav_core.example.builtin.inputs import proprioception, thumbnails, tokenise
 from pav_core.example.builtin.network import CHUNK_LENGTH
@@ -17,12 +19,14 @@ from pav_core.records.arrays import Floats, Image
 from pav_core.records.episode import EpisodeInfo
 from pav_core.records.observation import Observation
 from pav_core.records.proposal import NO_NEEDS, Choice, Needs, Proposal
+from pav_core.records.tasks import Task
 from pav_core.robot.franka import ARM_JOINTS
 from pav_core.robot.kinematics import fingertip_position
 
 AIM_ERROR = 0.0015
 """m: the standard deviation of the operator's aim, in the plans that the policy learns."""
-_PLANS_PER_FRAME = 4
+PLANS_PER_FRAME = 4
+_RUNS_AT_ONCE = 10
 
 
 class Frames(NamedTuple):
@@ -35,8 +39,15 @@ class Frames(NamedTuple):
     """(N, 4, H, 8): what four operators would do next."""
 
 
+def unsteady_style(rng: np.random.Generator, state: Floats, landmarks: Floats) -> Style:
+    """For one frame. It misjudges more from further away, so that the data shows how to recover."""
+    distances = np.linalg.norm(landmarks - fingertip_position(state[:ARM_JOINTS]), axis=-1, keepdims=True)
+    style = Style.draw(rng, 1, aim_error=1)
+    return style._replace(aim=style.aim * rng.uniform(0.3, 1.5) * (0.004 + 0.06 * distances))
+
+
 class _UnsteadyOperator(Policy):
-    """Misjudges more from further away, so that the data shows how to recover. Its context is the truth."""
+    """Its context is the truth."""
 
     info = PolicyInfo("demonstrator", "", frozenset({"context"}))
 
@@ -49,9 +60,7 @@ class _UnsteadyOperator(Policy):
     ) -> Proposal:
         rng = np.random.default_rng(seed)
         landmarks, state = self.encode(observation), observation.state
-        distances = np.linalg.norm(landmarks - fingertip_position(state[:ARM_JOINTS]), axis=-1, keepdims=True)
-        style = Style.draw(rng, 1, aim_error=1)
-        style = style._replace(aim=style.aim * rng.uniform(0.3, 1.5) * (0.004 + 0.06 * distances))
+        style = unsteady_style(rng, state, landmarks)
         actions = plan(self._task, state[None], landmarks[None], style, CHUNK_LENGTH)[0]
         actions[:, :ARM_JOINTS] += rng.normal(0, 0.002, ARM_JOINTS)
         return Proposal(actions)
@@ -68,6 +77,14 @@ class _Glances(Selector):
 
     def select(self, proposal: Proposal, state: Floats) -> Choice:
         return Choice(int(self._rng.integers(4, 26)))
+
+
+def gather(record: Callable[[str, range], Frames], tasks: Iterable[str], seeds: range) -> Frames:
+    """What `record` makes of each task in the scenes of `seeds`."""
+    starts = range(0, len(seeds), _RUNS_AT_ONCE)
+    groups = [(task, seeds[first : first + _RUNS_AT_ONCE]) for task in tasks for first in starts]
+    parts = [record(*group) for group in tqdm(groups, "Demonstrations", unit="group")]
+    return Frames(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def demonstrate(task_name: str, seeds: range) -> Frames:
@@ -91,12 +108,16 @@ def demonstrate(task_name: str, seeds: range) -> Frames:
 
 
 def _label(task: str, pictures: Image, states: Floats, landmarks: Floats, rng: np.random.Generator) -> Frames:
-    styles = (Style.draw(rng, len(states), AIM_ERROR) for _ in range(_PLANS_PER_FRAME))
+    styles = (Style.draw(rng, len(states), AIM_ERROR) for _ in range(PLANS_PER_FRAME))
     plans = np.stack([plan(task, states, landmarks, style, CHUNK_LENGTH) for style in styles], axis=1)
+    return frames_of(TASKS[task], pictures, states, landmarks, plans)
+
+
+def frames_of(task: Task, pictures: Image, states: Floats, landmarks: Floats, plans: Floats) -> Frames:
     relative = landmarks - fingertip_position(states[:, :ARM_JOINTS])[:, None]
     return Frames(
         thumbnails=pictures,
-        prompts=np.tile(tokenise(TASKS[task].instruction), (len(states), 1)),
+        prompts=np.tile(tokenise(task.instruction), (len(states), 1)),
         proprioception=proprioception(states),
         landmarks=relative.reshape(len(states), -1).astype(np.float32),
         plans=plans.astype(np.float32),

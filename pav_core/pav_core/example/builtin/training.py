@@ -1,10 +1,14 @@
 """Flow matching on the demonstrations. The network predicts the clean chunk, not the velocity."""
 
+from collections.abc import Callable
+
 import torch
+from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn.functional import smooth_l1_loss
 from tqdm import trange
 
+from pav_core.example.builtin import SHIPPED_POLICY
 from pav_core.example.builtin.demonstrations import Frames
 from pav_core.example.builtin.network import Condition, FlowNetwork
 from pav_core.robot.franka import ARM_JOINTS
@@ -20,9 +24,7 @@ _LANDMARK_UNIT = 0.1
 def train_policy(frames: Frames, steps: int, device: str = "cpu", seed: int = 0) -> FlowNetwork:
     torch.manual_seed(seed)
     thumbnails, prompts, states, landmarks, plans = (torch.from_numpy(array).to(device) for array in frames)
-    origin = states[:, : ARM_JOINTS + 1].clone()
-    origin[:, ARM_JOINTS] = 0.5
-    offsets = plans - origin[:, None, None]
+    offsets = _offsets(plans, states)
     network = FlowNetwork().to(device)
     network.state_mean.copy_(states.mean(dim=0))
     network.state_scale.copy_(states.std(dim=0).clamp(min=0.1))
@@ -30,8 +32,45 @@ def train_policy(frames: Frames, steps: int, device: str = "cpu", seed: int = 0)
     network.action_scale[:, :ARM_JOINTS] = (
         offsets[..., :ARM_JOINTS].square().mean(dim=(0, 1, 3)).sqrt()[:, None]
     )
-    chunks = offsets / network.action_scale
 
+    def contexts(batch: Tensor) -> Tensor:
+        return network.context(thumbnails[batch], prompts[batch], states[batch])
+
+    return _fit(network, contexts, offsets, landmarks, steps)
+
+
+def shipped_network() -> FlowNetwork:
+    [weights] = SHIPPED_POLICY.glob("*.safetensors")
+    network = FlowNetwork()
+    network.load_state_dict(load_file(weights))
+    return network
+
+
+def fine_tune(
+    network: FlowNetwork, frames: Frames, steps: int, device: str = "cpu", seed: int = 0
+) -> FlowNetwork:
+    """Teach `network` other plans. Its prefix stays as it is, so each frame is encoded only once."""
+    torch.manual_seed(seed)
+    thumbnails, prompts, states, landmarks, plans = (torch.from_numpy(array).to(device) for array in frames)
+    network.to(device)
+    with torch.no_grad():
+        batches = zip(*(part.split(_BATCH) for part in (thumbnails, prompts, states)), strict=True)
+        contexts = torch.cat([network.context(*batch) for batch in batches])
+    return _fit(network, lambda batch: contexts[batch], _offsets(plans, states), landmarks, steps)
+
+
+def _offsets(plans: Tensor, states: Tensor) -> Tensor:
+    """From the joints and a half-open hand."""
+    origin = states[:, : ARM_JOINTS + 1].clone()
+    origin[:, ARM_JOINTS] = 0.5
+    return plans - origin[:, None, None]
+
+
+def _fit(
+    network: FlowNetwork, contexts: Callable[[Tensor], Tensor], offsets: Tensor, landmarks: Tensor, steps: int
+) -> FlowNetwork:
+    """`contexts` gives those of a batch of frame numbers."""
+    chunks, device = offsets / network.action_scale, offsets.device
     optimiser = torch.optim.AdamW(network.parameters(), _LEARNING_RATE, weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, _LEARNING_RATE, total_steps=steps, pct_start=0.1
@@ -40,7 +79,7 @@ def train_policy(frames: Frames, steps: int, device: str = "cpu", seed: int = 0)
     for step in progress:
         batch = torch.randint(len(chunks), (_BATCH,), device=device)
         clean = chunks[batch, step % chunks.shape[1]]
-        context = network.context(thumbnails[batch], prompts[batch], states[batch])
+        context = contexts(batch)
         condition = network.condition(context)
         time, wanted = torch.rand(_DENOISED, 1, 1, device=device).sqrt(), clean[:_DENOISED]
         noisy = wanted.lerp(torch.randn_like(wanted), time)

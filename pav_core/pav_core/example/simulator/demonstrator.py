@@ -4,6 +4,8 @@ It has no memory: a plan depends only on the arm, the objects and the operator's
 Everything is batched over N frames. Lengths are in m.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +19,8 @@ from pav_core.robot.franka import ARM_JOINTS, GRIPPER_WIDTH
 from pav_core.robot.kinematics import DH_PARAMETERS, FINGERTIP_OFFSET, FLANGE_OFFSET, fingertip_position
 
 Flags = NDArray[np.bool_]
+Habit = Callable[[Floats, Floats, Floats], tuple[Floats, Flags, Flags]]
+"""From the fingertip, the hand's width and the cube to a move, whether to close, and whether it is held."""
 
 _FAST, _SLOW = 0.18 / CONTROL_RATE, 0.05 / CONTROL_RATE
 _HOVER = 0.06
@@ -38,20 +42,32 @@ class Style(NamedTuple):
 
 def plan(task: str, states: Floats, landmarks: Floats, style: Style, steps: int) -> Floats:
     """(N, steps, 8) joint targets and gripper, from `states`, (N, 8), and `Scene.landmarks`, (N, 2, 3)."""
+    return play(states, landmarks[:, 0], habit(task == "press_button", landmarks[:, 1], style), steps)
+
+
+def habit(presses: bool, goal: Floats, style: Style) -> Habit:
+    """The way to press a button at `goal`, (N, 3), or else to put the cube there."""
+    goal = goal + style.aim[:, 1]
+
+    def press(tip: Floats, width: Floats, cube: Floats) -> tuple[Floats, Flags, Flags]:
+        close = np.ones(len(tip), dtype=bool)
+        return _approach(tip, goal - 0.002 * _UP, style.pace), close, ~close
+
+    return press if presses else partial(_pick_and_place, goal=goal, style=style)
+
+
+def play(states: Floats, cube: Floats, step: Habit, steps: int) -> Floats:
+    """(N, steps, 8): the targets that `step` leads to, with the hand and the cube moved as it imagines."""
     tip = start = fingertip_position(states[:, :ARM_JOINTS])
     width = GRIPPER_WIDTH * (1 - states[:, ARM_JOINTS])
-    cube, goal = landmarks[:, 0], landmarks[:, 1] + style.aim[:, 1]
     tips, grips = [], []
     for _ in range(_LEAD_STEPS + steps):
-        if task == "press_button":
-            move, close = _approach(tip, goal - 0.002 * _UP, style.pace), np.ones(len(tip), dtype=bool)
-        else:
-            move, close, held = _pick_and_place(tip, width, cube, goal, style)
-            cube = cube + move * held[:, None]
-            narrowest = np.where(_between_fingers(tip, cube), np.minimum(width, CUBE_SIZE), 0)
-            width = np.clip(
-                width + np.where(close, -1, 1) * GRIPPER_SPEED / CONTROL_RATE, narrowest, GRIPPER_WIDTH
-            )
+        move, close, held = step(tip, width, cube)
+        cube = cube + move * held[:, None]
+        narrowest = np.where(_between_fingers(tip, cube), np.minimum(width, CUBE_SIZE), 0)
+        width = np.clip(
+            width + np.where(close, -1, 1) * GRIPPER_SPEED / CONTROL_RATE, narrowest, GRIPPER_WIDTH
+        )
         tip = tip + move
         tips.append(tip)
         grips.append(close)
@@ -69,7 +85,6 @@ def _between_fingers(tip: Floats, cube: Floats) -> Flags:
 def _pick_and_place(
     tip: Floats, width: Floats, cube: Floats, goal: Floats, style: Style
 ) -> tuple[Floats, Flags, Flags]:
-    """One step: the fingertip's move, whether to close, and whether the cube comes along."""
     around = _between_fingers(tip, cube)
     gripped = around & (width < CUBE_SIZE + 0.003)
     to_goal = goal + 0.003 * _UP - cube

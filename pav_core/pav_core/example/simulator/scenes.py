@@ -18,7 +18,10 @@ BUTTON_HEIGHT = 0.04
 BUTTON_TRAVEL = 0.003
 GUARD_HALF_WIDTH = 0.0141
 """Of the opening in the button's guard. The closed fingertips are 18 by 20 mm."""
+POST_X = 0.52
+"""The post stands this far in front of the arm's base."""
 AREA = ((0.40, -0.22), (0.64, 0.22))
+_BESIDE_POST = ((0.42, 0.18), (0.62, 0.22))
 _RELEASED_WIDTH = 0.06
 _RESTING_SPEED = 0.02
 
@@ -112,6 +115,7 @@ class PlaceCube(Scene):
 
 class StackCubes(Scene):
     bodies = _ORANGE_CUBE + _cube("base", ".1 .7 .25")
+    tolerance = STACK_TOLERANCE
 
     def arrange(self, rng: np.random.Generator) -> None:
         for name, spot in zip(("cube", "base"), _two_spots(rng, apart=0.13), strict=True):
@@ -127,8 +131,20 @@ class StackCubes(Scene):
         offset = float(np.linalg.norm((cube - goal)[:2]))
         if abs(cube[2] - goal[2]) > 0.003 or offset > CUBE_SIZE:
             return None
-        outcome: Outcome = "success" if offset <= STACK_TOLERANCE else "failure"
+        outcome: Outcome = "success" if offset <= self.tolerance else "failure"
         return outcome, f"the cube stands {1000 * offset:.1f} mm off centre"
+
+
+class StackPastPost(StackCubes):
+    """The cubes lie on either side of a post, and the hand can pass in front of it or behind it."""
+
+    bodies = f"""{StackCubes.bodies}
+    <geom type="cylinder" size="0.02 0.09" pos="{POST_X} 0 0.09" rgba=".8 .8 .8 1"/>"""
+    tolerance = 0.008
+
+    def arrange(self, rng: np.random.Generator) -> None:
+        for name, side in zip(("cube", "base"), rng.permutation([-1, 1]), strict=True):
+            self._put_cube(name, rng.uniform(*_BESIDE_POST) * [1, side], rng)
 
 
 class PressButton(Scene):
@@ -161,4 +177,6 @@ SCENES: dict[str, type[Scene]] = {
     "place_cube_disturbed": PlaceCube,
     "stack_cubes_disturbed": StackCubes,
     "press_button_disturbed": PressButton,
+    "teleop_stack": StackPastPost,
+    "teleop_press": PressButton,
 }
