@@ -15,6 +15,7 @@ from pav_core.verifier.card import Card, read_card, write_card
 from pav_core.verifier.checkpoint import load_verifier
 from pav_core.verifier.verdict import (
     DEPLOY,
+    FEWEST_EPISODES,
     LEAST_SAVING,
     MORE_ROLLOUTS,
     TOLERANCE,
@@ -84,13 +85,15 @@ def _measured(
     queries = summarise(own).mean_queries / max(summarise(fixed).mean_queries, 1e-9)
     figures = f"{len(own)} episodes gave {against_baseline(baseline, change, low, high, queries)}"
     cheaper = queries <= 1 - LEAST_SAVING
-    if not any(one.succeeded for one in own):
+    if len(own) >= FEWEST_EPISODES and not any(one.succeeded for one in own):
         return Verdict.keep(baseline, f"It succeeded in none of {len(own)} episodes."), change
-    if low > 0 or (cheaper and low > -TOLERANCE):
+    if any(one.succeeded for one in own) and (low > 0 or (cheaper and low > -TOLERANCE)):
         return Verdict(DEPLOY, f"{figures}."), change
     if high < 0 and change < -TOLERANCE:
         return Verdict.keep(baseline, f"{figures}: it is worse."), change
-    if not cheaper and (change <= 0 or high < TOLERANCE):
+    # A handful of episodes cannot even show the queries, unless they are the very same.
+    is_shown = len(own) >= FEWEST_EPISODES or comparison.queries_interval == (0, 0)
+    if not cheaper and is_shown and (change <= 0 or high < TOLERANCE):
         return Verdict.keep(baseline, f"{figures}: it gains nothing."), change
     # The interval narrows with the root of the episodes, until it clears the mark or lies wholly below it.
     room = max(abs(change + TOLERANCE * cheaper), 1e-3)

@@ -40,10 +40,14 @@ class SceneFeatures:
             *np.split(scene_mean, [contexts.shape[1]]), scene_axes, plan_mean, plan_axes, points[:_LANDMARKS]
         )
 
+    def points(self, contexts: Floats, states: Floats, chunks: Floats) -> Floats:
+        """(N, P): the leading components alone."""
+        scenes = np.hstack([contexts - self.context_mean, states - self.state_mean]) @ self.scene_axes
+        return np.hstack([scenes, (_plans(chunks) - self.plan_mean) @ self.plan_axes])
+
     def __call__(self, contexts: Floats, states: Floats, chunks: Floats) -> tuple[Floats, Floats]:
         """(N, C), (N, S) and (N, H, A) to features, (N, F), and the squared way to the nearest landmark."""
-        scenes = np.hstack([contexts - self.context_mean, states - self.state_mean]) @ self.scene_axes
-        points = np.hstack([scenes, (_plans(chunks) - self.plan_mean) @ self.plan_axes])
+        points = self.points(contexts, states, chunks)
         lengths = np.square(points).sum(axis=1, keepdims=True) + np.square(self.landmarks).sum(axis=1)
         distances = np.maximum(lengths - 2 * points @ self.landmarks.T, 0)
         features = [np.exp(-distances / 2), points, np.full((len(points), 1), _INTERCEPT)]
