@@ -186,7 +186,7 @@ class Ros:
         return answer(self.ask(self._clients[action].send_goal_async, kind.Goal(**fields), on_feedback))
 
     def ask(self, send: Callable[..., T], *arguments: object) -> T:
-        """Send a request between two spins: rclpy drops a reply that comes before `send` has returned."""
+        """Call between two spins. rclpy drops a reply that comes before its request's call has returned."""
         sent: Future[T] = Future()
         self._executor.create_task(lambda: sent.set_result(send(*arguments)))
         return sent.result(DEADLINE)

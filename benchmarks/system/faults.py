@@ -175,14 +175,14 @@ def adding(value: float, column: int) -> Injection:
 def publishing(kind: type, topic: Callable[[Bench], str], qos: Any = 1, *messages: Any) -> Injection:
     @contextmanager
     def inject(bench: Bench) -> Iterator[None]:
-        publisher = bench.ros.node.create_publisher(kind, topic(bench), qos)
+        publisher = bench.ros.ask(bench.ros.node.create_publisher, kind, topic(bench), qos)
         for message in messages[:1]:
             publisher.publish(message)
         yield
         for message in messages[1:]:
             publisher.publish(message)
             bench.settle()
-        bench.ros.node.destroy_publisher(publisher)
+        bench.ros.ask(bench.ros.node.destroy_publisher, publisher)
 
     return inject
 

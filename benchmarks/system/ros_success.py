@@ -19,13 +19,27 @@ from stack import bring_up
 from pav_core.envs.seeds import REPORTING
 from pav_core.evaluation.paired import evaluate
 from pav_core.evaluation.statistics import compare, summarise
+from pav_core.example.simulator.franka import FrankaEnv
 from pav_core.example.tasks import TASKS
+from pav_core.motion.spline import Motion, Trajectory
 from pav_core.records.episode import CONTROL_RATE, EpisodeRecord
 from pav_core.rollouts.bag import read_episode
 from pav_core.rollouts.folder import find_bags
 from pav_core.workers.results import EpisodeResult, abort_lines
 from pav_core.workers.runner import Runner
 from pav_core.workers.worker import Setup
+
+
+class ArmBehind(FrankaEnv):
+    """Lock-step with the timing of ROS, where the arm's targets are stamped ahead and the hand's are not."""
+
+    def reset(self, seed: int) -> None:
+        super().reset(seed)
+        self._due = Motion(self.robot, self.joints(), 1 / CONTROL_RATE).brake()
+
+    def follow(self, trajectory: Trajectory, gripper: float) -> None:
+        due, self._due = self._due, trajectory
+        super().follow(due, gripper)
 
 
 @contextmanager
@@ -68,11 +82,10 @@ def main() -> int:
         records = run_over_ros(options.task, options.selector, seeds, options.keep or Path(scratch))
     with Runner(Setup(), workers=1) as runner:
         lockstep = evaluate(runner, [options.task], [options.selector], seeds)
-    # How many outcomes one more tick of waiting changes, with nothing else different.
-    with Runner(Setup(latency=1 / CONTROL_RATE), workers=1) as runner:
+    with Runner(Setup(open_env=ArmBehind), workers=1) as runner:
         delayed = evaluate(runner, [options.task], [options.selector], seeds)
     live = [EpisodeResult.of(record) for record in records]
-    for name, results in (("over ROS", live), ("lock-step", lockstep), ("a tick later", delayed)):
+    for name, results in (("over ROS", live), ("lock-step", lockstep), ("arm behind", delayed)):
         summary = summarise(results)
         low, high = summary.success_interval
         print(
@@ -80,16 +93,15 @@ def main() -> int:
             f"at {summary.mean_queries:.1f} queries",
             *abort_lines(results),
         )
-    for name, results in (("over ROS", live), ("a tick later", delayed)):
-        pairs = compare(results, lockstep)
+    for name, results in (("lock-step", lockstep), ("arm behind", delayed)):
+        pairs = compare(live, results)
         print(
-            f"only {name}: {pairs.only_selector}; only lock-step: {pairs.only_other}; p = {pairs.p_value:.2f}"
+            f"only over ROS: {pairs.only_selector}; only {name}: {pairs.only_other}; p = {pairs.p_value:.2f}"
         )
     waited = sum(step.waited_ticks for record in records for step in record.steps)
     print(f"ticks held for each query: {waited / sum(result.queries for result in live):.1f} (lock-step: 1)")
 
-    low, high = summarise(lockstep).success_interval
-    targets = {"within the lock-step interval": low <= summarise(live).success_rate <= high}
+    targets = {"like lock-step with the arm behind": compare(live, delayed).p_value > 0.05}
     targets["no false stop"] = all(record.outcome != "aborted" for record in records)
     if options.task == "place_cube":
         first = sum(result.succeeded for result in live[:10])

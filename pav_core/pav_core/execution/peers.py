@@ -205,9 +205,13 @@ def check_sole_master(rivals: Mapping[str, Sequence[str]], bridges: int) -> None
 def check_first_executor(own: Any, other: Any) -> None:
     """Raise if the executor of the status `own` has to give way to that of `other`."""
     if (-other.state, other.started, other.process) < (-own.state, own.started, own.process):
-        raise PavError(
-            f"Another executor is running in this ROS domain ({other.process}, "
-            f"{'simulated' if other.simulated else f'commanding {other.command_topic}'})",
-            "Stop that one, or give this launch another ROS_DOMAIN_ID",
-            ErrorCode.OTHER_MASTER,
-        )
+        role = "simulated" if other.simulated else f"commanding {other.command_topic}"
+        raise other_executor(f"{other.process}, {role}")
+
+
+def other_executor(which: str) -> PavError:
+    return PavError(
+        f"Another executor is running in this ROS domain ({which})",
+        "Stop that one, or give this launch another ROS_DOMAIN_ID",
+        ErrorCode.OTHER_MASTER,
+    )

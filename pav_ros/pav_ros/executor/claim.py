@@ -2,11 +2,12 @@
 
 import os
 import socket
+import struct
 import time
 
 from rclpy.node import Node
 
-from pav_core.execution.peers import check_first_executor
+from pav_core.execution.peers import check_first_executor, other_executor
 from pav_msgs.msg import ExecutorStatus
 from pav_ros.common.presence import EXECUTOR_TOPIC, LATCHED, Executors
 from pav_ros.executor.outputs import TARGET_TOPIC
@@ -19,10 +20,11 @@ class Claim:
     def __init__(self, node: Node, *, simulated: bool, loading: str) -> None:
         """Tell the domain that this executor is loading."""
         self._node = node
+        self._lock = _lock_domain(node.context.get_domain_id())
         self._status = ExecutorStatus(
             state=ExecutorStatus.LOADING,
             loading=loading,
-            process=f"process {os.getpid()} on {socket.gethostname()}",
+            process=_name(os.getpid()),
             started=time.time_ns(),
             command_topic=node.resolve_topic_name(TARGET_TOPIC),
             simulated=simulated,
@@ -46,3 +48,25 @@ class Claim:
     def set_ready(self) -> None:
         self._status.state, self._status.loading = ExecutorStatus.READY, ""
         self._publisher.publish(self._status)
+
+    def release(self) -> None:
+        self._lock.close()
+
+
+def _lock_domain(domain: int) -> socket.socket:
+    """On one computer, a name that ends with its process settles the matter sooner than discovery can."""
+    address, lock = f"\0pav-executor-{domain}", socket.socket(socket.AF_UNIX)
+    try:
+        lock.bind(address)
+    except OSError:
+        with lock:
+            lock.setblocking(False)
+            lock.connect_ex(address)
+            (holder,) = struct.unpack("i", lock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4))
+        raise other_executor(_name(holder) if holder else "on this computer") from None
+    lock.listen()
+    return lock
+
+
+def _name(process: int) -> str:
+    return f"process {process} on {socket.gethostname()}"

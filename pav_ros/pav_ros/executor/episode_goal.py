@@ -75,12 +75,13 @@ class EpisodeGoal(Goal):
         asked_at = self._live.asked_at if self.started else None
         return 0.0 if asked_at is None else (now - asked_at) / 1e9
 
-    def prepare_query(self) -> bool:
-        if not (self.started and self._live.asks_next):
-            return False
+    @property
+    def asks_next(self) -> bool:
+        return self.started and self._live.asks_next
+
+    def prepare_query(self) -> None:
         if not self._preparation or self._preparation.done():
             self._preparation = self._parts.worker.submit(self._live.prepare, quietly=True)
-        return True
 
     def end(self, outcome: Outcome, reason: str, now: int, code: ErrorCode = ErrorCode.CANCELLED) -> None:
         parts = self._parts

@@ -78,9 +78,13 @@ class Goal(ABC):
         """s for which the arm has been waiting for the policy."""
         return 0.0
 
-    def prepare_query(self) -> bool:
-        """Get the newest frames ready if the next tick queries the policy, and say whether it does."""
+    @property
+    def asks_next(self) -> bool:
+        """Whether the next tick queries the policy."""
         return False
+
+    def prepare_query(self) -> None:  # noqa: B027 (homing makes no query)
+        """Get the newest frames ready for it."""
 
     def _check_ready(self, now: int, cameras: tuple[str, ...]) -> None:
         self._supervisor.check_start(now, cameras)

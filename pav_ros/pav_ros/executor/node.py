@@ -37,7 +37,8 @@ from pav_ros.executor.settings import ExecutorSettings
 
 # All in s of wall time, which passes even while a simulated clock stands still.
 _POLLING_PERIOD = 0.05
-_PREPARING_PERIOD = 0.005
+_PREPARING_PERIOD = 0.003
+_PREPARING_LEAD = 0.025
 _IDLE_READING_PERIOD = 0.1
 _DIAGNOSTICS_PERIOD = 1.0
 _DISCOVERY_TIME = 2.5
@@ -111,6 +112,7 @@ class Executor(Node):
         self._parts.deployment.close()
         for server in self._servers:
             server.destroy()
+        self._claim.release()
         super().destroy_node()
 
     def _deploy(self, settings: ExecutorSettings) -> Deployment:
@@ -195,13 +197,16 @@ class Executor(Node):
         self._ticked_at = time.monotonic()
         if (goal := self._goal) and goal.started and not goal.handle.is_cancel_requested:
             self._drive(goal.tick)
-            self._preparing.reset()
+            if self._goal and goal.asks_next:
+                self._preparing.reset()
 
     def _prepare_query(self) -> None:
-        """In the period before a query, frames are resized as they come, so that it finds them done."""
-        self._inputs.refresh()
-        if not (self._goal and self._goal.prepare_query()):
+        """Shortly before a query, frames are resized as they come, so that it finds them done."""
+        if not ((goal := self._goal) and goal.asks_next):
             self._preparing.cancel()
+        elif (self._ticks.time_until_next_call() or 0) < _PREPARING_LEAD * 1e9:
+            self._inputs.refresh()
+            goal.prepare_query()
 
     def _drive(self, call: Callable[[int], None]) -> None:
         """Call a method of the running goal. Any fault ends the goal and leaves the node up."""

@@ -100,7 +100,7 @@ def test_another_publisher_on_the_command_topic_ends_a_goal_and_bars_the_next(ri
     try:
         ended, refused = run.result, Run(rig.ros).result
     finally:
-        rig.ros.node.destroy_publisher(rival)
+        rig.ros.ask(rig.ros.node.destroy_publisher, rival)
     assert (ended.error_code, refused.error_code, refused.steps) == (CODES.OTHER_MASTER,) * 2 + (0,)
     assert "/pav_test also publishes on /pav_test/joint_trajectory" in refused.reason
 
@@ -114,6 +114,7 @@ def test_a_second_executor_and_a_simulator_give_way_and_name_the_first(
     for late in (second, processes.node("franka_sim")):
         assert late.wait(DEADLINE) == 1
         assert f"process {rig.executor.pid} on " in late.output
+    assert "Ready for goals" not in second.output
     offered = get_action_server_names_and_types_by_node(rig.ros.node, "executor", "/")
     assert {name for name, _ in offered} == {"/pav/execute_task", "/pav/home"}
 

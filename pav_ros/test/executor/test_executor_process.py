@@ -1,6 +1,7 @@
 """The executor's life as a process: start-up, signals, clocks and the dry run."""
 
 import signal
+import socket
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +16,7 @@ from rosgraph_msgs.msg import Clock
 from pav_core.policies.fake_server import FakePolicyServer, ramp
 from pav_msgs import msg
 from pav_msgs.action import Home
+from pav_ros.common.presence import EXECUTOR_TOPIC, LATCHED
 from pav_ros.common.running import nanoseconds
 
 
@@ -173,3 +175,18 @@ def test_sensors_on_another_clock_are_named_and_nothing_moves(
     start(processes, server, start_timeout=0.5).wait_for_output("use_sim_time")
     assert "the clocks differ" in Run(ros).result.reason
     assert not robot.targets
+
+
+def test_it_says_that_it_is_loading_and_gives_way_to_an_executor_on_another_computer(
+    ros: Ros, processes: Processes, server: FakePolicyServer
+) -> None:
+    statuses = ros.listen(msg.ExecutorStatus, EXECUTOR_TOPIC, LATCHED)
+    server.stop()
+    with socket.create_server(("127.0.0.1", server.port)):  # It never answers.
+        executor = processes.node("executor", policy=server.url)
+        loading = wait_for(lambda: statuses, "its status")[0]
+        assert (loading.state, loading.loading) == (loading.LOADING, "the policy and the verifier")
+        first = msg.ExecutorStatus(state=loading.READY, process="process 7 on lab", command_topic="/arm")
+        ros.node.create_publisher(msg.ExecutorStatus, EXECUTOR_TOPIC, LATCHED).publish(first)
+    assert executor.wait(DEADLINE) == 1
+    assert "(process 7 on lab, commanding /arm)" in executor.output
