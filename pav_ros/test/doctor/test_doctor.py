@@ -91,9 +91,9 @@ def test_it_queries_the_policy_and_opens_the_verifier(ros, processes, tmp_path):
 def test_it_repeats_that_the_executor_is_loading(ros, processes, tmp_path):
     status = ExecutorStatus(state=ExecutorStatus.LOADING, loading="the policy", process="process 7 on lab")
     ros.node.create_publisher(ExecutorStatus, EXECUTOR_TOPIC, LATCHED).publish(status)
-    doctor = processes.module("pav_ros.doctor", f"pictures:={tmp_path}", "patience:=2")
-    assert doctor.wait(120) == 1
-    assert "doctor: The executor (process 7 on lab) is loading the policy. Run" in doctor.output
+    doctor = processes.module("pav_ros.doctor", f"pictures:={tmp_path}", "patience:=60")
+    doctor.wait_for_output("The executor (process 7 on lab) is loading the policy ...")
+    assert doctor.stop() == 130
     assert "No executor" not in doctor.output
 
 
