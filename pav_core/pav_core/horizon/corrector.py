@@ -40,12 +40,12 @@ class Corrector(Rival[CorrectorSettings]):
 
     settings_type = CorrectorSettings
     grid = (
-        "corrector:0.1,max_horizon=10",
+        "corrector:0,max_horizon=10",
+        "corrector:0,max_horizon=15",
         "corrector:0.1,max_horizon=15",
-        "corrector:0.25,max_horizon=15",
-        "corrector:0.1",
+        "corrector:0",
         "corrector:0.25",
-        "corrector:0.25,max_horizon=50",
+        "corrector:0.1,max_horizon=50",
     )
 
     def __init__(self, settings: CorrectorSettings) -> None:

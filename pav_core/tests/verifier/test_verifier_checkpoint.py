@@ -71,6 +71,8 @@ def test_format_2_holds_baseline_verdict_and_context_source(folder):
     }
     write_card(folder, old, **new)
     assert load_verifier(folder).card == old.model_copy(update=new | {"format_version": 2})
+    shutil.copy(Path(__file__).parents[1] / "samples/verifier_format_2_card.json", folder / CARD_FILE)
+    assert load_verifier(folder).card == old.model_copy(update=new | {"format_version": 2})
     load_verifier(folder).check_policy(PolicyInfo("actions only", "sample"))
 
 
