@@ -9,13 +9,14 @@ if TYPE_CHECKING:
     from pav_core.execution.broker import ActionChunkBroker
     from pav_core.execution.chooser import Chooser
     from pav_core.policies.pooling import pool_prefix
-    from pav_core.records.errors import PavError
+    from pav_core.records.errors import AlarmStop, PavError
     from pav_core.verifier.network import Verifier
     from pav_core.verifier.rule import prefix_scores, select_horizon
     from pav_core.verifier.scorer import Scorer
 
 __all__ = [
     "ActionChunkBroker",
+    "AlarmStop",
     "Chooser",
     "PavError",
     "Scorer",
@@ -28,6 +29,7 @@ __all__ = [
 # Imported on first use, so that a node or command with no network in it never loads torch.
 _HOMES = {
     "ActionChunkBroker": "execution.broker",
+    "AlarmStop": "records.errors",
     "Chooser": "execution.chooser",
     "PavError": "records.errors",
     "Scorer": "verifier.scorer",

@@ -11,15 +11,19 @@ from typing import Any
 from tqdm import tqdm
 
 from pav_core.cli import options
+from pav_core.policies.contexts import cameras_of
 from pav_core.records.episode import EpisodeRecord
 from pav_core.records.errors import PavError
 from pav_core.records.files import claim
 from pav_core.records.settings import parse_settings, read_mapping
-from pav_core.rollouts.folder import labelled_episodes
+from pav_core.rollouts.bag import Bag, StoredEpisode
+from pav_core.rollouts.blocks import BlockCollector
+from pav_core.rollouts.folder import labelled_bags
 from pav_core.rollouts.queries import Queries
 from pav_core.verifier.anchored.recipe import AnchoredRecipe, AnchoredSettings
 from pav_core.verifier.anchored.training import train_anchored
-from pav_core.verifier.card import write_card, write_folder
+from pav_core.verifier.anchored.watching import add_watch
+from pav_core.verifier.card import write_card
 from pav_core.verifier.recipes.registry import DEFAULT_RECIPE, RECIPES, make_recipe
 from pav_core.verifier.verdict import MORE_ROLLOUTS, Verdict, lack_of_evidence
 
@@ -68,18 +72,18 @@ def run(arguments: argparse.Namespace) -> None:
         find_device(arguments.device)
     if arguments.out.exists() and not arguments.out.is_dir():
         raise PavError(f"{arguments.out} is a file, but a verifier is a folder", "Give --out another name")
-    records = labelled_episodes(arguments.folders)
-    first = next(records)
-    name = name or (_ANCHORED if arguments.baseline or first.info.baseline else DEFAULT_RECIPE)
+    episodes = labelled_bags(arguments.folders)
+    first = next(episodes)
+    name = name or (_ANCHORED if arguments.baseline or first[1].record.info.baseline else DEFAULT_RECIPE)
     settings = _settings(name, written, arguments)
     with (
         claim(arguments.out),
-        tqdm(chain([first], records), "Reading", unit=" episodes", disable=None, leave=False) as bar,
+        tqdm(chain([first], episodes), "Reading", unit=" episodes", disable=None, leave=False) as bar,
     ):
         if isinstance(settings, AnchoredSettings):
             verdict = _train_anchored(arguments, bar, settings)
         else:
-            verdict = _train_network(arguments, bar, name, settings)
+            verdict = _train_network(arguments, (episode.record for _, episode in bar), name, settings)
     print(verdict)
 
 
@@ -94,11 +98,19 @@ def _settings(name: str, written: dict[Any, Any], arguments: argparse.Namespace)
 
 
 def _train_anchored(
-    arguments: argparse.Namespace, records: Iterable[EpisodeRecord], settings: AnchoredSettings
+    arguments: argparse.Namespace, episodes: Iterable[tuple[Bag, StoredEpisode]], settings: AnchoredSettings
 ) -> Verdict:
     if unused := [key for key in ("epochs", "tensorboard") if getattr(arguments, key)]:
         _log.warning("Recipe %s trains no network, so --%s has no effect.", _ANCHORED, unused[0])
-    queries = Queries.read(records)
+    collector = BlockCollector()
+
+    def collected() -> Iterator[EpisodeRecord]:
+        for bag, episode in episodes:
+            if settings.extra_queries:
+                collector.add(bag, episode)
+            yield episode.record
+
+    queries = Queries.read(collected())
     recorded = sorted({info.baseline for info in queries.infos} - {0})
     if not arguments.baseline and len(recorded) != 1:
         found = " and ".join(f"fixed:{one}" for one in recorded) or "none"
@@ -108,8 +120,17 @@ def _train_anchored(
         )
     _tally(queries.success)
     verifier = train_anchored(queries, arguments.baseline or recorded[0], settings)
-    write_folder(arguments.out, card := verifier.card, verifier.model.weights())
+    verifier = add_watch(verifier, queries, collector.blocks())
+    verifier.save(arguments.out)
+    card = verifier.card
     print(f"Wrote {arguments.out}: recipe {_ANCHORED}, baseline fixed:{card.baseline}.")
+    if verifier.expectation and card.operating_point:
+        cameras = ", ".join(cameras_of(card.watch_source))
+        print(
+            f"It cuts a prefix on a surprise in the state{f' or the cameras {cameras}' if cameras else ''}."
+        )
+    if verifier.alarm:
+        print(f"Its alarm is set to go off in {100 * settings.false_alarms:g} % of successful episodes.")
     return Verdict(card.verdict, card.verdict_reason)
 
 

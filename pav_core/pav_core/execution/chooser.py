@@ -81,7 +81,7 @@ class Chooser:
             _log.warning("%s", self.verdict)
         self._folder = None if rollouts is None else _writable_folder(Path(rollouts))
         self._rng = np.random.default_rng(seed)
-        self._in_episode = False
+        self._in_episode = self._has_warned = False
         self._info = EpisodeInfo(
             episode_id="",
             task="",
@@ -131,8 +131,18 @@ class Chooser:
             raise
         else:
             self._write(episode.end())
+            self._warn_of_blindness(episode)
         finally:
             self._in_episode = False
+
+    def _warn_of_blindness(self, episode: OwnEpisode) -> None:
+        if episode.checks and all(check.skipped for check in episode.checks) and not self._has_warned:
+            self._has_warned = True
+            _log.warning(
+                "All %d checks in mid-prefix were skipped. Call `observe` after each action, with the "
+                "cameras of the recorded episodes, or write pav:watch=false.",
+                len(episode.checks),
+            )
 
     def _write(self, record: EpisodeRecord) -> None:
         if self._folder:

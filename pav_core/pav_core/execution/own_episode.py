@@ -13,8 +13,8 @@ from pav_core.policies.base import Policy, PolicyInfo
 from pav_core.policies.contexts import STATE, name_source
 from pav_core.policies.python_callable import NATIVE, SIGNALS, read_context, read_reply
 from pav_core.records.arrays import Floats, Image
-from pav_core.records.episode import EpisodeInfo, EpisodeRecord
-from pav_core.records.errors import PavError
+from pav_core.records.episode import Check, EpisodeInfo, EpisodeRecord
+from pav_core.records.errors import AlarmStop, PavError
 from pav_core.records.limits import check_size
 from pav_core.records.observation import IMAGE_SIZE, Observation, pictures_in, state_in
 from pav_core.records.proposal import NO_NEEDS, Choice, Needs, Proposal
@@ -61,8 +61,10 @@ class OwnEpisode:
 
     def __init__(self, info: EpisodeInfo, policy: OwnPolicy, selector: Selector, *, recording: bool) -> None:
         self.choice: Choice | None = None
-        """The latest: the horizon, and with a verifier its scores."""
-        self._record = EpisodeRecord(info)
+        """The latest: the horizon, and with a verifier its scores, value and alarm."""
+        self.checks: list[Check] = []
+        """The looks in mid-prefix so far, of a verifier that watches."""
+        self._record = EpisodeRecord(info, checks=self.checks)
         self._policy = policy
         self._selector = selector
         self._recording = recording
@@ -76,10 +78,12 @@ class OwnEpisode:
     ) -> Iterator[Floats]:
         """The actions to execute of `chunk`: (H, A), or a mapping with `actions` and perhaps `context`.
 
-        An action counts as executed once it has been yielded. You may stop early.
+        An action counts as executed once it has been yielded. You may stop early, and a surprise ends the
+        prefix early too. With `pav:stop=true`, an episode that looks lost raises `AlarmStop`.
         """
         reply = read_reply(chunk)
-        observation, given = self._read(state, reply.context if context is None else context, images)
+        context = reply.context if context is None else context
+        observation, given = self._read(state, context, images, keep=bool(self._selector.watch))
         self._policy.hold_to_size("action", reply.actions.shape[1])
         loop = self._loop = self._loop or self._start(observation, given, reply.actions.shape[1])
         if loop.out_of_steps:
@@ -93,7 +97,6 @@ class OwnEpisode:
             )
         self._policy.reply = replace(reply, context=given)
         decision = loop.query(observation, perf_counter)
-        loop.begin(decision)
         self.choice, self._seen = decision.choice, (loop.step, observation, given)
         if self._recording:
             decisions = self._record.decisions
@@ -101,6 +104,11 @@ class OwnEpisode:
                 decisions.pop()
             decisions.append(decision)
             self._keep_boundary(loop)
+        try:
+            loop.begin(decision)
+        except AlarmStop as stop:
+            self._record.outcome, self._record.reason = "aborted", str(stop)
+            raise
         return self._actions(loop, loop.queries)
 
     def observe(self, *, state: Any, context: Any = None, images: Mapping[str, Image] | None = None) -> None:
@@ -149,21 +157,20 @@ class OwnEpisode:
         is_seen = step == loop.step and (given is not None or source)
         context = None if loop.info.context_source else given
         check = loop.heed(loop.check(observation if is_seen else None, loop.step, context))
-        if self._recording:
-            self._record.checks.append(check)
+        self.checks.append(check)
         return check.cut
 
     def _read(
-        self, state: Any, context: Any, images: Mapping[str, Image] | None
+        self, state: Any, context: Any, images: Mapping[str, Image] | None, *, keep: bool = False
     ) -> tuple[Observation, Floats | None]:
-        """Copies, since a driver may fill the same arrays again."""
+        """Copies, since a driver may fill the same arrays again. Of pictures, only those that are kept."""
         self._check_open()
         vector, given = state_in(state), read_context(context)
         self._policy.hold_to_size("state", len(vector))
         if given is not None:
             self._policy.hold_to_size("context", len(given))
         pictures = pictures_in(state) if images is None else _checked_pictures(images)
-        if self._recording:
+        if keep or self._recording:
             pictures = {camera: picture.copy() for camera, picture in pictures.items()}
         return Observation(pictures, vector, self._record.info.instruction), given
 

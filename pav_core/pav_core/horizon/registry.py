@@ -9,7 +9,7 @@ from typing import Any
 from pav_core.horizon.base import Selector
 from pav_core.horizon.blind import Fixed, FixedSettings, Shuffled
 from pav_core.horizon.explore import Explore
-from pav_core.horizon.pav import PavSelector
+from pav_core.horizon.pav import UNWATCHED, PavSelector, WatchSettings
 from pav_core.horizon.rival import Rival
 from pav_core.horizon.spec import Spec, parse_baseline
 from pav_core.policies.base import PolicyInfo
@@ -44,6 +44,8 @@ def parse_spec(text: str) -> Spec:
         raise PavError(f"Unknown selector {text!r:.80}", f"Choose from {choices}")
     if spec.name in RIVALS:
         _make_rival(_without_baseline(spec)[0])
+    elif spec.name == "pav":
+        _without_watching(spec)
     return spec
 
 
@@ -69,7 +71,7 @@ def make_selector(
         return _explorer(parsed, policy, verifier if parsed.name == "explore" else None, baseline, stride)
     if parsed.name == "pav":
         trained, operating_point = open_verifier(parsed, policy, verifier)
-        return PavSelector(trained, policy, operating_point)
+        return PavSelector(trained, policy, operating_point, watching=_without_watching(parsed)[1])
     if parsed.name == "shuffled":
         if not horizons:
             raise PavError("Selector shuffled has no horizons of PAV's to draw from", "Use it in `pav eval`")
@@ -95,7 +97,10 @@ def make_selector(
 def describe_selector(selector: Selector) -> tuple[tuple[object, ...], Mapping[str, set[str]]]:
     """What is equal for selectors that choose alike, and by task the scenes that its verifier has seen."""
     if isinstance(selector, Explore):
-        identity, seen = describe_selector(selector.guide)
+        guide = selector.guide
+        identity, seen = (
+            _describe_choices(guide) if isinstance(guide, PavSelector) else describe_selector(guide)
+        )
         return ("explore", selector.baseline, selector.stride, *identity), seen
     if isinstance(selector, Rival):
         weights = [selector.card.weights_sha256] if hasattr(selector, "card") else []
@@ -106,6 +111,11 @@ def describe_selector(selector: Selector) -> tuple[tuple[object, ...], Mapping[s
         ), {}
     if not isinstance(selector, PavSelector):
         return (), {}
+    identity, seen = _describe_choices(selector)
+    return (*identity, *sorted(selector.watching.model_dump(exclude_defaults=True).items())), seen
+
+
+def _describe_choices(selector: PavSelector) -> tuple[tuple[object, ...], Mapping[str, set[str]]]:
     card = selector.card
     seen = {
         task: {*card.trained_on.get(task, ()), *card.tuned_on.get(task, ())}
@@ -166,11 +176,14 @@ def open_verifier(spec: Spec, policy: PolicyInfo, verifier: Path | None) -> tupl
     folder = verifier_folder(spec, policy, verifier)
     trained = load_verifier(folder)
     name = trained.recipe.operating_point_name
-    values = {name: trained.card.operating_point} | spec.keyed(name)
+    own = _without_watching(spec)[0] if spec.name == "pav" else spec
+    values = {name: trained.card.operating_point} | own.keyed(name)
+    others = f". Its other settings are {', '.join(WatchSettings.model_fields)}" if spec.name == "pav" else ""
     if unknown := sorted(values.keys() - {name, "verifier"}):
         raise PavError(
-            f"Selector pav has no setting {unknown[0]!r} with a verifier of recipe {trained.card.recipe}",
-            f"Write pav:{name}=NUMBER,verifier=FOLDER, or leave either out",
+            f"Selector {spec.name} has no setting {unknown[0]!r} "
+            f"with a verifier of recipe {trained.card.recipe}",
+            f"Write {spec.name}:{name}=NUMBER,verifier=FOLDER, or leave either out{others}",
         )
     settings = parse_settings(trained.recipe.settings_type, {name: values[name]}, "Selector pav")
     return trained, getattr(settings, name)
@@ -196,13 +209,20 @@ def _without_baseline(spec: Spec) -> tuple[Spec, int | None]:
     return Spec(spec.name, values), parse_baseline(f"fixed:{horizon}")
 
 
+def _without_watching(spec: Spec) -> tuple[Spec, WatchSettings]:
+    """The settings of a `pav` spec that belong to its recipe, and those that are the same for any."""
+    values = dict(spec.values)
+    watching = {key: values.pop(key) for key in WatchSettings.model_fields if key in values}
+    return Spec(spec.name, values), parse_settings(WatchSettings, watching, "Selector pav")
+
+
 def _explorer(
     spec: Spec, policy: PolicyInfo, verifier: Path | None, baseline: int | None, stride: int | None
 ) -> Explore:
     guide: Selector
     if verifier or spec.values:
         trained, operating_point = open_verifier(spec, policy, verifier)
-        guide = PavSelector(trained, policy, operating_point)
+        guide = PavSelector(trained, policy, operating_point, watching=UNWATCHED)
         baseline, stride = baseline or guide.card.baseline, guide.stride
     elif baseline:
         guide = Fixed(FixedSettings(horizon=baseline))

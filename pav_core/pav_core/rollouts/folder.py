@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pav_core.records.episode import LABELLED, EpisodeRecord
 from pav_core.records.errors import PavError
-from pav_core.rollouts.bag import Bag, read_bag
+from pav_core.rollouts.bag import Bag, StoredEpisode, read_bag
 from pav_core.rollouts.layout import METADATA, is_storage_file
 from pav_core.rollouts.messages import unpack_info
 
@@ -55,18 +55,24 @@ def read_and_report(path: Path) -> Bag:
 
 def labelled_episodes(folders: Iterable[Path]) -> Iterator[EpisodeRecord]:
     """Each whole episode that is a success or a failure, once, without its images."""
+    return (episode.record for _, episode in labelled_bags(folders))
+
+
+def labelled_bags(folders: Iterable[Path]) -> Iterator[tuple[Bag, StoredEpisode]]:
+    """As `labelled_episodes`, each with the bag that holds it."""
     folders = list(folders)
     outcomes: Counter[str] = Counter()
     originals: dict[bytes, tuple[Path, str]] = {}
     policies: dict[str, Path] = {}
     for path in find_bags(folders):
-        for episode in read_and_report(path).episodes:
+        bag = read_and_report(path)
+        for episode in bag.episodes:
             record = episode.record
             outcomes[record.outcome] += 1
             if record.outcome in LABELLED and not _is_copy(record, path, originals):
                 if any(boundary.context is not None for boundary in record.boundaries.values()):
                     _refuse_mixing(record.info.policy_fingerprint, path, policies)
-                yield record
+                yield bag, episode
     if not originals:
         found = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items()) or "no episode at all"
         raise PavError(

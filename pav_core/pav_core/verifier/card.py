@@ -47,6 +47,8 @@ class Card(Settings):
     policy_fingerprint: str
     context_source: str = ""
     """How the contexts were made; empty for the policy's own."""
+    watch_source: str = ""
+    """What builds the cheap observation for the checks in mid-prefix; empty if it makes none."""
     baseline: int = Field(default=0, ge=0)
     """The fixed horizon that it is to replace; 0 if none was named."""
     verdict: str = ""

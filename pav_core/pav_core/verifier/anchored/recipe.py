@@ -1,17 +1,23 @@
 """The anchored recipe's settings, and its verifier as the selector and the commands meet it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from pav_core.policies.base import PolicyInfo
 from pav_core.records.errors import PavError
 from pav_core.records.proposal import Choice
 from pav_core.records.settings import Settings, parse_settings
+from pav_core.verifier.anchored.alarm import FALSE_ALARMS, MOST_FALSE_ALARMS, Alarm
 from pav_core.verifier.anchored.model import Model, Outlook
-from pav_core.verifier.card import CARD_FILE, Card, read_weights
+from pav_core.verifier.anchored.scenes import SceneFeatures
+from pav_core.verifier.anchored.surprise import Expectation
+from pav_core.verifier.card import CARD_FILE, Card, read_weights, write_folder
 from pav_core.verifier.verdict import TOLERANCE
 
 
@@ -28,6 +34,18 @@ class AnchoredSettings(Settings):
         ge=0,
         le=1,
         description="chance of success that a query is worth; 0 is the baseline. Training sets it",
+    )
+    extra_queries: float = Field(
+        0.03,
+        ge=0,
+        le=1,
+        description="share of queries that cuts may add to undisturbed episodes; 0 for no cut",
+    )
+    false_alarms: float = Field(
+        FALSE_ALARMS,
+        ge=0,
+        le=MOST_FALSE_ALARMS,
+        description="share of successful episodes that may raise the alarm; 0 for no alarm",
     )
 
 
@@ -59,22 +77,33 @@ class AnchoredVerifier:
     model: Model
     recipe: AnchoredRecipe
     card: Card
+    expectation: Expectation | None = None
+    """For the cut. `add_watch` gives it this and the alarm."""
+    alarm: Alarm | None = None
 
     @classmethod
     def load(cls, folder: Path, card: Card) -> "AnchoredVerifier":
         recipe = AnchoredRecipe(parse_settings(AnchoredSettings, card.settings, str(folder / CARD_FILE)))
+        weights = read_weights(folder, card)
         try:
-            model = Model.of(card.baseline, card.stride, card.chunk_length, read_weights(folder, card))
+            model = Model.of(card.baseline, card.stride, card.chunk_length, weights)
             if not card.baseline:
                 raise ValueError("it names no baseline")
             action = model.pace.action_scale[None].repeat(card.chunk_length, axis=0)
             model(model.features.context_mean, action, model.features.state_mean).choice(1)
-        except (TypeError, ValueError, IndexError):
+            expectation = _part(Expectation, "cut", weights) if card.watch_source else None
+            has_alarm = recipe.settings.false_alarms and "alarm.scores" in weights
+            alarm = _part(Alarm, "alarm", weights) if has_alarm else None
+        except (TypeError, ValueError, LookupError):
             raise PavError(
                 f"{folder / CARD_FILE} does not describe the weights beside it",
                 "Copy the whole verifier folder again, or make a new one with `pav train`",
             ) from None
-        return cls(model, recipe, card)
+        return cls(model, recipe, card, expectation, alarm)
+
+    def save(self, folder: Path) -> None:
+        parts = _arrays("cut", self.expectation) | _arrays("alarm", self.alarm)
+        write_folder(folder, self.card, self.model.weights() | parts)
 
     def scorer(self, device: str = "cpu") -> Model:
         """It is a few small products, which no GPU would speed up."""
@@ -88,3 +117,19 @@ class AnchoredVerifier:
 
     def check_contexts(self, source: str, fingerprint: str, context_dim: int) -> None:
         self.card.check_contexts(source, fingerprint, context_dim)
+
+
+def _arrays(prefix: str, part: Expectation | Alarm | SceneFeatures | None) -> dict[str, NDArray[Any]]:
+    arrays = {}
+    for field in fields(part) if part else ():
+        name, value = f"{prefix}.{field.name}", getattr(part, field.name)
+        arrays |= {name: value} if isinstance(value, np.ndarray) else _arrays(name, value)
+    return arrays
+
+
+def _part(kind: Any, prefix: str, weights: Mapping[str, NDArray[Any]]) -> Any:
+    """The inverse of `_arrays`."""
+    names = {f"{prefix}.{field.name}": field.type for field in fields(kind)}
+    return kind(
+        *(_part(own, name, weights) if own is SceneFeatures else weights[name] for name, own in names.items())
+    )
