@@ -5,7 +5,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # Debian packages that only the tests need.
 TEST_PACKAGES := chromium
 
-.PHONY: help setup demo test test-framework lint check-install reference lock clean
+.PHONY: help setup demo pusht test test-framework lint check-install reference lock clean
 
 help: ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 22
@@ -13,8 +13,11 @@ help: ## list the targets
 setup: ## install everything into .venv and build the ROS workspace
 	@ros2_ws/setup.sh
 
-demo: setup ## watch a simulated Panda place a cube over ROS 2
+demo: setup ## watch a simulated Panda stack a cube over ROS 2
 	@$(IN_WORKSPACE) python -m pav_ros.demo
+
+pusht: setup ## record PushT rollouts, train a verifier, compare it with fixed horizons and write the report
+	@$(IN_WORKSPACE) examples/pusht/main_job.sh
 
 lint: setup ## ruff, the layers and mypy
 	$(IN_WORKSPACE) ruff check && ruff format --check && lint-imports --no-cache && mypy
