@@ -25,6 +25,8 @@ def label_advice(code: int) -> str:
     """How to label an episode that ended with this error code. Discarding failures flatters a selector."""
     if code in (ErrorCode.NONE, ErrorCode.UNKNOWN, ErrorCode.CANCELLED):
         return ""
+    if code == ErrorCode.ALARM:
+        return "The selector gave up, so it is a failure."
     if code in _POLICYS_DOING:
         return "The policy asked for that, so it is a failure."
     if code in _EITHERS_DOING:

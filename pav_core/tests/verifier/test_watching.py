@@ -15,6 +15,7 @@ from watched_world import BASELINE, BLUE, PAV, POLICY, RED, Table, record, run, 
 
 from pav_core import AlarmStop, Chooser
 from pav_core.cli.main import main
+from pav_core.evaluation.logbook import label_advice
 from pav_core.horizon.registry import describe_selector, make_selector
 from pav_core.records.errors import ErrorCode, PavError
 from pav_core.records.observation import CAMERAS
@@ -119,6 +120,7 @@ def test_a_chooser_stops_by_an_exception_and_keeps_the_episode(verifier, tmp_pat
     with pytest.raises(AlarmStop, match="at step 15") as stop:
         own_loop(Chooser(f"{PAV},stop=true", verifier=verifier, rollouts=tmp_path), Table(blue_from=12))
     assert stop.value.code == ErrorCode.ALARM
+    assert "it is a failure" in label_advice(stop.value.code)  # Discarding it would flatter PAV.
     episode = read_episode(*find_bags([tmp_path]))
     assert (episode.outcome, episode.reason, len(episode.steps)) == ("aborted", str(stop.value), 15)
     assert (cuts(episode), episode.decisions[-1].choice.alarm) == ([15], True)

@@ -4,6 +4,7 @@ from typing import Any
 
 from pav_core.horizon.blind import Shuffled
 from pav_core.horizon.explore import Explore
+from pav_core.horizon.pav import WatchSettings
 from pav_core.horizon.registry import RIVALS, rival_type
 from pav_core.policies.profile import SHIPPED_PROFILES, Profile
 from pav_core.rollouts.topic_map import TopicMap
@@ -21,7 +22,7 @@ value, replaces the stored one."""
 def page() -> str:
     shipped = ", ".join(f"`{name}`" for name in SHIPPED_PROFILES)
     blocks = ["## Policy profiles", f"A YAML or JSON file, or one of {shipped}.", settings_table(Profile)]
-    blocks += ["## Selectors", _SELECTORS, "### pav", _PAV]
+    blocks += ["## Selectors", _SELECTORS, "### pav", _PAV, settings_table(WatchSettings)]
     for name in RIVALS:
         rival = rival_type(name)
         blocks += [f"### {name}", about(rival), settings_table(rival.settings_type)]

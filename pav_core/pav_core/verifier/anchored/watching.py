@@ -13,8 +13,8 @@ from pav_core.verifier.anchored.recipe import AnchoredVerifier
 from pav_core.verifier.anchored.surprise import Expectation
 
 _SAMPLED_QUERIES = 300
-_MOST_FALSE_CUTS = 0.1
-"""Of the checks, however little a cut would cost."""
+_MOST_FALSE_CUTS = 0.02
+"""Of the checks, however little a cut would cost. A mishap stands far out, so more would catch few more."""
 _log = logging.getLogger(__name__)
 
 
