@@ -32,6 +32,8 @@ from pav_ros.common.mailbox import Mailbox
 CONTEXT_DIM = 6176
 CARD = {"name": "timed", "fingerprint": "timed", "signals": ["context"], "context_dim": CONTEXT_DIM}
 POLICY_TIME = 0.08
+CAMERA_RATE = 30.3
+"""Hz. At exactly 30, one chance offset between frames and ticks would hold for the whole run."""
 
 
 def paper_sized_verifier(folder: Path) -> Path:
@@ -59,7 +61,9 @@ def measure(folder: Path, steps: int, size: tuple[int, int], **parameters: objec
 
     with Ros() as ros, FakePolicyServer(policy, {"pav": CARD}) as server, Processes(folder) as processes:
         PlainRobot(
-            ros, {f"/camera/{n}/image_raw": (picture((9, 9, 9), "rgb8", *size), 1) for n in CAMERAS}, 30
+            ros,
+            {f"/camera/{n}/image_raw": (picture((9, 9, 9), "rgb8", *size), 1) for n in CAMERAS},
+            CAMERA_RATE,
         )
         # Read afterwards, with the times at which DDS sent them, so that this process's delays do not count.
         topics = {"joint_targets": JointTrajectory, "step": Step, "decision": Decision}
@@ -92,6 +96,8 @@ def measure(folder: Path, steps: int, size: tuple[int, int], **parameters: objec
         "steps": np.diff(stepped)[within],
         "added": np.array(added),
         "start": np.array(start_up),
+        "wire": np.array([one.policy_seconds for one, _ in decisions[1:]]) - own_times[1:],
+        "verifier": np.array([one.selector_seconds for one, _ in decisions[1:]]),
     }
 
 
@@ -111,6 +117,8 @@ def main() -> int:
     print(f"Rate within a prefix: {rate:.3f} Hz (target 15 Hz within 5 %)")
     print(f"Added to a query: median {np.median(added):.1f} ms of {len(added)} (target 10 ms)")
     print(f"  95th percentile {np.percentile(added, 95):.1f} ms, worst {added.max():.1f} ms")
+    wire, verifier = (1000 * np.median(figures[part]) for part in ("wire", "verifier"))
+    print(f"  of which to the server and back {wire:.1f} ms, and checks and verifier {verifier:.1f} ms")
     print(f"From the process's start to ready: {figures['start']:.1f} s (target 3 s)")
     is_slow = np.median(added) > 10 or figures["start"] > 3
     return int(on_time < 0.99 or abs(rate / CONTROL_RATE - 1) > 0.05 or is_slow)

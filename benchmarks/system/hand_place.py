@@ -50,7 +50,7 @@ def measure(scales: list[float], speeds: list[float]) -> np.ndarray:
         for row, scale in enumerate(scales):
             settings = {
                 "policy": server.url,
-                "selector": "fixed:50",
+                "selector": "fixed:1",
                 "speed_scale": scale,
                 "needs_bridge": True,
             }
@@ -62,7 +62,9 @@ def measure(scales: list[float], speeds: list[float]) -> np.ndarray:
                 since = nanoseconds(ros.call(ResetScene, "/pav/reset_scene").stamp)
                 # After a pause in its targets, the bridge looks at the fingers again.
                 wait_for(lambda since=since: states and nanoseconds(states[-1].header.stamp) > since + 1.2e9)
-                if (result := Run(ros, max_steps=len(chunk)).result).outcome == "aborted":
+                if (
+                    result := Run(ros, selector=f"fixed:{len(chunk)}", max_steps=len(chunk)).result
+                ).outcome == "aborted":
                     raise RuntimeError(result.reason)
                 grasped = max(nanoseconds(goal.goal_info.stamp) for goal in grasps[-1].status_list)
                 if grasped < since:

@@ -3,6 +3,8 @@
 They are read on demand, so a tick always sees the newest messages, however long the node was held up.
 """
 
+import time
+
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
@@ -30,18 +32,22 @@ class Inputs:
             camera: full_topic_name(node, getattr(settings, f"{camera}_camera")) for camera in CAMERAS
         }
         self._cameras: dict[str, Mailbox] = {}
+        self._frames_read = 0.0
         self._joints = Mailbox(node, JointState, "/joint_states", _JOINT_QOS)
         steady = Clock(clock_type=ClockType.STEADY_TIME)
         node.create_timer(period, self.refresh, clock=steady)
         node.create_timer(_MATCHING_PERIOD, self._match_cameras, clock=steady)
         self._match_cameras()
 
-    def refresh(self) -> None:
-        """Hand the waiting messages to `sensors`."""
+    def refresh(self, spare: float = 0.0) -> None:
+        """Hand the waiting messages to `sensors`. Frames are left if read in the last `spare` s."""
         now = self._node.get_clock().now().nanoseconds
         for joints, _ in self._joints.take():
             came = self._arrival(self._joints, now)
             self.sensors.measure(joints.name, joints.position, nanoseconds(joints.header.stamp), came)
+        if time.monotonic() - self._frames_read < spare:
+            return
+        self._frames_read = time.monotonic()
         for camera, mailbox in self._cameras.items():
             for frame, _ in mailbox.take():
                 self.sensors.see(camera, frame, nanoseconds(frame.header.stamp), self._arrival(mailbox, now))

@@ -4,6 +4,7 @@ Everything happens on one thread, except the policy's queries. Nothing here has 
 trajectory ends at rest, so sending no more of them is the stop.
 """
 
+import sys
 import time
 import traceback
 from collections.abc import Callable
@@ -59,7 +60,7 @@ class Executor(Node):
         safety = Safety(
             settings.arm, settings.safety, speed_scale=settings.speed_scale, dry_run=settings.dry_run
         )
-        self._wake = self.create_guard_condition(self._poll)
+        self._wake = self.create_guard_condition(partial(self._poll, _POLLING_PERIOD))
         self._parts = Parts(
             settings=settings,
             logger=self.get_logger(),
@@ -173,7 +174,8 @@ class Executor(Node):
             reply.success, reply.message = result.outcome == outcome, f"{result.outcome}: {result.reason}"
         return reply
 
-    def _poll(self) -> None:
+    def _poll(self, spare: float = 0.0) -> None:
+        """A reply is handled with the frames of the last `spare` s, as new ones would delay it."""
         self._claim.check()
         if not (goal := self._goal):
             return
@@ -185,7 +187,7 @@ class Executor(Node):
             reason = f"The clock has stood still for {_LONGEST_PAUSE:g} s. Let the simulator run."
             self._abort(reason, ErrorCode.CLOCK_FAULT)
         else:
-            self._drive(goal.poll)
+            self._drive(goal.poll, spare)
 
     def _try_start(self, goal: Goal, now: int) -> None:
         self._ticks.reset()  # The timer's grid and the trajectories' must start together.
@@ -208,10 +210,10 @@ class Executor(Node):
             self._inputs.refresh()
             goal.prepare_query()
 
-    def _drive(self, call: Callable[[int], None]) -> None:
+    def _drive(self, call: Callable[[int], None], spare: float = 0.0) -> None:
         """Call a method of the running goal. Any fault ends the goal and leaves the node up."""
         try:
-            self._inputs.refresh()
+            self._inputs.refresh(spare)
             call(self._now())
         except PavError as error:
             self._abort(str(error), error.code)
@@ -253,4 +255,5 @@ class Executor(Node):
 
 
 def main() -> int:
+    sys.setswitchinterval(0.001)  # A query changes threads four times, and each could wait 5 ms for its turn.
     return run_node(Executor)

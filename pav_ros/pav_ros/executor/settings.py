@@ -19,7 +19,10 @@ from pav_ros.common.profiles import JointPrefix, check_prefix
 
 
 def _camera(name: str) -> str:
-    description = f"The {name} camera's topic: Image or CompressedImage, reliable or best effort"
+    description = (
+        f"The {name} camera's topic, reliable or best effort: Image (rgb8, bgr8, rgba8, bgra8, mono8, YUYV, "
+        "UYVY, 8-bit Bayer) or CompressedImage (JPEG, PNG)"
+    )
     return Field(f"/camera/{name}/image_raw", min_length=1, description=description)
 
 
@@ -35,11 +38,15 @@ class ExecutorSettings(AgeLimits):
     needs_recorder: bool = Field(
         False, description="Set by the launch: no episode starts before the recorder is heard"
     )
-    policy: str = Field("builtin", description="builtin, or a server's address as ws://HOST:PORT")
+    policy: str = Field(
+        "builtin", description="builtin, or a server's address as ws://HOST:PORT; each goal tries to connect"
+    )
     policy_profile: str = Field(
         "", description="The policy's keys, action space and deadlines: a shipped profile's name, or a file"
     )
-    verifier: str = Field("", description="A verifier's folder; the built-in policy has one of its own")
+    verifier: str = Field(
+        "", description="A verifier's folder, read at start-up only; the built-in policy has its own"
+    )
     selector: str = Field("pav", min_length=1, description="For goals that name none: pav, random, fixed:N")
     baseline: str = Field(
         "", description="fixed:N, the horizon that you run today: random and explore stay near it"
@@ -58,7 +65,9 @@ class ExecutorSettings(AgeLimits):
     speed_scale: float = Field(
         1.0, ge=0.05, le=1, description="The share of the policy's speed at which the arm takes its path"
     )
-    dry_run: bool = Field(False, description="Query, score and show everything, and send the arm nothing")
+    dry_run: bool = Field(
+        False, description="Query, score and show everything, and send nothing; you may guide the arm by hand"
+    )
     front_camera: str = _camera("front")
     wrist_camera: str = _camera("wrist")
     side_camera: str = _camera("side")
