@@ -21,10 +21,12 @@ from pav_core.evaluation.verdict import judge
 from pav_core.example.tasks import TASKS, TELEOP_TASKS
 from pav_core.records.files import replace_file
 from pav_core.rollouts.bag import episode_path, read_episode, write_episode
+from pav_core.rollouts.blocks import Blocks
 from pav_core.rollouts.queries import Queries
 from pav_core.verifier.anchored.recipe import AnchoredSettings
 from pav_core.verifier.anchored.training import train_anchored
-from pav_core.verifier.card import CARD_FILE, Card, read_card, write_folder
+from pav_core.verifier.anchored.watching import add_watch
+from pav_core.verifier.card import CARD_FILE, Card, read_card
 from pav_core.verifier.verdict import DEPLOY, TOLERANCE
 from pav_core.workers.results import EpisodeResult
 from pav_core.workers.runner import Runner
@@ -114,14 +116,18 @@ class Study:
                 queries = replace(queries, success=np.random.default_rng(seed).permutation(queries.success))
             settings = AnchoredSettings(seed=seed, direct=variant == "direct")  # type: ignore[call-arg]
             verifier = train_anchored(queries, self.baseline, settings)
-            write_folder(folder, verifier.card, verifier.model.weights())
+            add_watch(verifier, queries, Blocks.read(self.bags(SIZES[0], seed))).save(folder)
         return folder
 
     def bags(self, size: int, seed: int) -> list[Path]:
         before = max((smaller for smaller in SIZES if smaller < size), default=0)
         earlier, guide = (self.bags(before, seed), self.verifier(before, seed)) if before else ([], None)
         first = self.first_training_scene + 10_000 * seed
-        jobs = [Job(task, "explore", first + n) for task in self.unit.tasks for n in range(before, size)]
+        jobs = [
+            Job(task, "explore", first + n, images=not before)
+            for task in self.unit.tasks
+            for n in range(before, size)
+        ]
         with self._runner(guide, self.baseline) as runner:
             return earlier + list(runner.map(partial(_record, self.folder / "bags"), jobs))
 
@@ -168,7 +174,7 @@ def cell_name(size: int, seed: int, variant: str = "") -> str:
 
 
 def _record(folder: Path, worker: Worker, job: Job) -> Path:
-    """As `pav collect`, but without encoding the scenes between queries, which this recipe does not read."""
+    """As `pav collect`, less what the recipe does not read: contexts between queries, and later pictures."""
     if not (path := episode_path(folder, worker.episode_id(job))).exists():
         write_episode(folder, worker.run(replace(job, contexts="context" not in worker.policy.info.signals)))
     return path

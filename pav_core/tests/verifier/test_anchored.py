@@ -106,7 +106,7 @@ def test_the_posterior_finds_a_known_harm():
     rng = np.random.default_rng(1)
     exposures = rng.normal(size=(600, len(KINDS), len(PLACES))).astype(np.float32)
     success = rng.random(600) < 1 / (1 + np.exp(-(0.5 - 1.0 * exposures[:, 2, 4])))
-    posterior = weigh(exposures, success, np.zeros(600, int), rng)
+    posterior = weigh(exposures, success, np.zeros(600, int), np.ones((1, 2, len(PLACES))), rng)
     harms = posterior.harms[0].mean(axis=0)
     assert harms[2, 4] == pytest.approx(1, abs=0.25)
     assert np.delete(harms.ravel(), 2 * len(PLACES) + 4).max() < 0.12
@@ -214,4 +214,4 @@ def test_a_later_round_explores_around_the_verifier(verifier, tmp_path):
     for place in (15, 80):
         chances = selector.select(proposal(place), np.array([place / 100])).chances
         median = np.searchsorted(chances.cumsum(), 0.5) + 1
-        assert median == pytest.approx(choice(verifier, place).horizon, rel=0.3)
+        assert median == pytest.approx(choice(verifier, place).horizon, abs=5)

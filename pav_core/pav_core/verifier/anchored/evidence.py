@@ -39,24 +39,26 @@ class Posterior:
     """(tasks, kinds, places): the rollouts' mean exposure."""
 
     def success(self, exposures: Floats) -> Floats:
-        """(tasks, draws), for a rule with these `exposures`, (tasks, kinds, places)."""
-        chances: Floats = expit(self.levels - np.einsum("tdkp,tkp->td", self.harms, exposures - self.centres))
+        """(tasks, draws), for a rule with these `exposures`, which broadcast against `harms`."""
+        chances: Floats = expit(
+            self.levels - (self.harms * (exposures - self.centres[:, None])).sum(axis=(2, 3))
+        )
         return chances
 
 
 def weigh(
-    exposures: Floats, success: NDArray[np.bool_], task: Indices, rng: np.random.Generator
+    exposures: Floats, success: NDArray[np.bool_], task: Indices, odds: Floats, rng: np.random.Generator
 ) -> Posterior:
     """From each episode's `exposures`, (E, kinds, places), by elliptical slice sampling of many chains."""
-    tasks = range(task.max() + 1)
+    tasks, log_odds = range(len(odds)), np.log(odds)
     centres = np.array([exposures[task == one].mean(axis=0) for one in tasks])
     centred = [(exposures[task == one] - centres[one]).reshape(-1, centres[0].size).T for one in tasks]
     signs = [np.where(success[task == one], 1, -1).astype(np.float32) for one in tasks]
 
     def likelihood(one: int, shared: Floats, own: Floats) -> Floats:
-        levels, harms = _parameters(shared, own)
-        odds = levels[:, None] - harms.reshape(len(own), -1) @ centred[one]
-        total: Floats = log_expit(odds * signs[one]).sum(axis=1)
+        levels, harms = _parameters(shared, own, log_odds[one])
+        scores = (levels[:, None] - harms.reshape(len(own), -1) @ centred[one]) * signs[one]
+        total: Floats = log_expit(scores).sum(axis=1)
         return total
 
     column = np.arange(1 + len(KINDS) + 2 * len(PLACES))
@@ -71,7 +73,7 @@ def weigh(
                 _slice(owns[one], part, lambda x, rows, one=one: likelihood(one, shared[rows], x), rng)  # type: ignore[misc]
         _slice(shared, ~parts[0], lambda x, rows: sum(likelihood(t, x, owns[t][rows]) for t in tasks), rng)  # type: ignore[arg-type, return-value]
         if sweep >= _WARM_UP and sweep % _THINNING == 0:
-            draws.append([_parameters(shared, own) for own in owns])
+            draws.append([_parameters(shared, owns[one], log_odds[one]) for one in tasks])
     levels, harms = (
         np.array([np.concatenate([draw[one][index] for draw in draws]) for one in tasks]) for index in (0, 1)
     )
@@ -96,11 +98,11 @@ def chance_of_noise(
     return float(np.mean(fits >= fits[0] - 1e-9))
 
 
-def _parameters(shared: Floats, own: Floats) -> tuple[Floats, Floats]:
+def _parameters(shared: Floats, own: Floats, log_odds: Floats) -> tuple[Floats, Floats]:
     """From standard normals to levels, (chains,), and harms, (chains, kinds, places)."""
     mixed = np.sqrt(_SHARED) * shared + np.sqrt(1 - _SHARED) * own
     totals = _USUAL_HARM * np.exp(_HARM_SPREAD * mixed[:, 1 : 1 + len(KINDS)])
-    odds = _PLACE_SPREAD * mixed[:, 1 + len(KINDS) :].reshape(len(own), 2, -1) + np.log(list(PLACES.values()))
+    odds = _PLACE_SPREAD * mixed[:, 1 + len(KINDS) :].reshape(len(own), 2, -1) + log_odds
     # Both curves of age act in the same places.
     harms = totals[..., None] * softmax(odds, axis=-1)[:, [0, 0, 1]]
     return (_LEVEL_MEAN + _LEVEL_SPREAD * own[:, 0]).astype(np.float32), harms.astype(np.float32)

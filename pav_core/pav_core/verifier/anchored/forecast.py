@@ -11,6 +11,8 @@ from pav_core.verifier.anchored.harms import doses
 
 _PLACE_PRIOR = 0.25
 """An episode that barely visits a place is given this share of a usual visit, at the usual dose."""
+_WALK_ERROR = 0.2
+"""In doses. A walk only guesses where a rule's queries would fall, and a fixed horizon may fall luckily."""
 
 
 @dataclass(frozen=True)
@@ -51,16 +53,25 @@ def exposures(queries: Queries, places: Floats, baseline: int) -> tuple[Floats, 
 
 
 def forecast(
-    queries: Queries, places: Floats, posterior: Posterior, baseline: int, rules: dict[float, Indices]
+    queries: Queries,
+    places: Floats,
+    posterior: Posterior,
+    baseline: int,
+    rules: dict[float, Indices],
+    rng: np.random.Generator,
 ) -> list[Forecast]:
     """`rules` gives, by price, the horizon at each recorded query. The first is the baseline's."""
     member = queries.task[queries.episode] == np.arange(len(queries.tasks))[:, None]
+    slips = _WALK_ERROR * rng.standard_normal((*posterior.levels.shape, 1, places.shape[1]))
     successes, counts = [], []
     for horizons, visits in zip(rules.values(), _visits(queries, np.array([*rules.values()])), strict=True):
         dose, steps = _met(places, horizons, baseline, queries)
         weights = (member * visits).astype(np.float32)
         means = np.tensordot(weights, dose, 1) / (weights @ steps + 1e-6)[:, None]
-        successes.append(posterior.success(means).mean(axis=0))
+        departing = weights @ (horizons != baseline) / weights.sum(axis=1)
+        successes.append(
+            posterior.success(means[:, None] + departing[:, None, None, None] * slips).mean(axis=0)
+        )
         counts.append((weights.sum(axis=1) / np.bincount(queries.task)).mean())
     return [
         Forecast(price, success - successes[0], float(count / counts[0]))

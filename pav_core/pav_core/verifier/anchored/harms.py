@@ -21,11 +21,14 @@ PLACES = {
     "anywhere": 3.0,
     "at the very end": 1.5,
     "towards the end": 1.5,
+    "shortly before failures": 1.5,
     **{f"about {100 * phase // (_PHASES - 1)} % of the way": 0.5 for phase in range(_PHASES)},
     "where the plan is slow": 1.0,
     "where the plan changes sharply": 0.5,
 }
 """With the prior odds of each. The last two are read off the chunk; the others are predicted."""
+_BLAME_ON_THE_END = 8.0
+"""A failure that ends its episode was most likely caused just before, unlike one that runs out of steps."""
 PREDICTED_PLACES = len(PLACES) - 2
 _LEAST_ALIVE = 0.05
 """An episode may always outlast its predicted end."""
@@ -54,6 +57,15 @@ def doses(baseline: int, stride: int, chunk_length: int) -> tuple[Floats, Floats
     return by_block[:-1], by_block[-1]
 
 
+def prior_odds(queries: Queries) -> Floats:
+    """(tasks, 2, P): of each place, for the harm of age and for that of queries."""
+    failed = ~queries.success
+    sudden = np.bincount(queries.task, failed & ~queries.ran_out) / (np.bincount(queries.task, failed) + 1)
+    odds = np.tile(list(PLACES.values()), (len(sudden), 2, 1))
+    odds[:, 0, 1 : 2 + len(_ENDINGS)] *= 1 + _BLAME_ON_THE_END * sudden[:, None]
+    return odds
+
+
 def places_in_hindsight(queries: Queries, progress: Floats) -> Floats:
     """(N, `PREDICTED_PLACES`, K): how far each block after each query turned out to lie in each place.
 
@@ -74,6 +86,7 @@ def places_in_hindsight(queries: Queries, progress: Floats) -> Floats:
     estimated = np.interp(queries.on_one_clock(episode[:, None], seen), queries.clock, progress)
     way = np.where(queries.success[episode, None], steps / ends, estimated + ended * (steps - seen) / usual)
     endings = [ended * np.exp(-np.maximum(ends - steps, 0) / (share * usual)) for share in _ENDINGS]
+    endings.append(endings[-1] * ~queries.success[episode, None])
     phases = [np.maximum(0, 1 - np.abs(way.clip(0, 1) * (_PHASES - 1) - phase)) for phase in range(_PHASES)]
     return np.stack([alive, *(alive * place for place in (*endings, *phases))], axis=1, dtype=np.float32)
 

@@ -10,7 +10,7 @@ from pav_core.rollouts.usable import states_by_task
 from pav_core.verifier.anchored.candidates import candidate_horizons
 from pav_core.verifier.anchored.evidence import chance_of_noise, weigh
 from pav_core.verifier.anchored.forecast import Forecast, exposures, forecast
-from pav_core.verifier.anchored.harms import Pace, doses, places_in_hindsight
+from pav_core.verifier.anchored.harms import Pace, doses, places_in_hindsight, prior_odds
 from pav_core.verifier.anchored.model import Model, Outlook
 from pav_core.verifier.anchored.recipe import AnchoredRecipe, AnchoredSettings, AnchoredVerifier
 from pav_core.verifier.anchored.scenes import FOLDS, SceneFeatures, regress
@@ -65,9 +65,9 @@ def train_anchored(queries: Queries, baseline: int, settings: AnchoredSettings) 
     places = pace.places(predicted.reshape(hindsight.shape), queries.chunks, stride)
 
     exposed, usual_steps = exposures(queries, places, baseline)
-    posterior = weigh(exposed, queries.success, queries.task, rng)
+    posterior = weigh(exposed, queries.success, queries.task, prior_odds(queries), rng)
     at_baseline = doses(baseline, stride, length)[0].sum(axis=1)[:, baseline - 1, None] / baseline
-    chances = posterior.success(np.broadcast_to(at_baseline, posterior.centres.shape))
+    chances = posterior.success(at_baseline)
     slopes = (chances * (1 - chances))[..., None, None]
     harms = ((posterior.harms * slopes).mean(axis=1) / usual_steps[:, None]).astype(np.float32)
 
@@ -78,7 +78,7 @@ def train_anchored(queries: Queries, baseline: int, settings: AnchoredSettings) 
         baseline, stride, length, harms[task] @ places, places[:, 0], bounds[task], values[:, 0]
     )
     prices = [0.0, *(float(f"{min(1, price):.3g}") for price in _PRICES * baseline / queries.length.mean())]
-    forecasts = forecast(queries, places, posterior, baseline, {p: outlook.horizons(p) for p in prices})
+    forecasts = forecast(queries, places, posterior, baseline, {p: outlook.horizons(p) for p in prices}, rng)
     chosen, verdict = _decide(queries, baseline, forecasts, settings.tolerance, noise)
 
     farthest = np.array(_UNKNOWN_SCENE * max(np.quantile(distances, 0.99), 1), np.float32)
