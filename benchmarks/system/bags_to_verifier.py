@@ -1,4 +1,4 @@
-"""The time from 50 bags, as the recorder wrote them, to a tuned verifier: the tutorial's commands."""
+"""The time from 50 bags, as the recorder wrote them, to a verifier and its verdict."""
 
 import argparse
 import os
@@ -29,14 +29,13 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         recorded, bags, verifier = (Path(scratch, name) for name in ("recorded", "bags", "verifier"))
         recorded = options.keep or recorded
-        records = run_over_ros("stack_cubes", "random", TRAINING[: options.episodes], recorded)
+        records = run_over_ros("stack_cubes", "random:baseline=7", TRAINING[: options.episodes], recorded)
         shutil.copytree(recorded, bags)  # Encoding adds to the bags, and the kept ones must stay as recorded.
         megabytes = sum(file.stat().st_size for file in bags.rglob("*.mcap")) / 1e6
         times = {}
         for words in (
             ["encode", bags, "--policy", "builtin"],
-            ["train", bags, "--out", verifier],
-            ["tune", verifier, "--bags", bags, "--max-queries", "20"],
+            ["train", bags, "--baseline", "fixed:7", "--out", verifier],
         ):
             began, used = time.perf_counter(), processor_seconds()
             subprocess.run(["pav", *words], check=True)

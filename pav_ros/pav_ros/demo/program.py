@@ -31,6 +31,8 @@ from pav_ros.demo.video import FRAME_RATE, Moment, compose, write_video
 from pav_ros.launching.graph import PREFIX
 
 _OWN_DOMAIN = "17"
+_CLEAR_SCENE = REPORTING[5]
+"""Its cubes lie far apart, so that strides in free space stand out from steps near contact."""
 # All in s.
 _DISCOVERY = 2.0
 _AFTERMATH = 1.5
@@ -45,10 +47,10 @@ _PATIENCE = {
 class DemoSettings(Settings):
     """Starts the simulator and PAV's nodes, runs one episode, and leaves its bag and a video."""
 
-    task: str = Field("place_cube", description="place_cube, stack_cubes or press_button")
+    task: str = Field("stack_cubes", description="place_cube, stack_cubes or press_button")
     selector: str = Field("pav", min_length=1, description="What chooses the horizons")
     verifier: str = Field("", description="A verifier's folder; empty takes the shipped one")
-    seed: int = Field(REPORTING.start, ge=0, lt=2**31, description="Of the scene and the policy's noise")
+    seed: int = Field(_CLEAR_SCENE, ge=0, lt=2**31, description="Of the scene and the policy's noise")
     out: str = Field("runs/demo", min_length=1, description="The folder for the bag, the video and the log")
     rviz: bool = Field(False, description="Whether to show RViz")
 

@@ -18,7 +18,9 @@ def test_it_prints_each_horizon_and_leaves_a_labelled_bag_and_a_video(processes,
     (video,) = tmp_path.glob("*.mp4")
     record = read_episode(video.with_suffix(""))
     assert record.outcome in LABELLED
-    assert (record.info.task, record.info.selector) == ("place_cube", "pav")
+    assert (record.info.task, record.info.selector) == ("stack_cubes", "pav")
+    horizons = [decision.choice.horizon for decision in record.decisions]
+    assert max(horizons[:2]) >= 15 > min(horizons[2:])
     printed = [tuple(map(int, line)) for line in re.findall(r"step +(\d+): horizon +(\d+)", demo.output)]
     assert printed == [(decision.step, decision.choice.horizon) for decision in record.decisions]
     reader = imageio_ffmpeg.read_frames(str(video))
