@@ -9,7 +9,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from time import perf_counter
 
@@ -22,13 +22,11 @@ from pav_core.example.tasks import DISTURBED_TASKS, TASKS
 from pav_core.policies.contexts import build_context
 from pav_core.records.files import replace_file
 from pav_core.records.observation import Observation
-from pav_core.rollouts.bag import episode_path, read_episode, write_episode
-from pav_core.rollouts.blocks import MOST_EPISODES, Blocks
+from pav_core.rollouts.bag import read_episode
 from pav_core.rollouts.queries import Queries
 from pav_core.verifier.anchored.alarm import FALSE_ALARMS
 from pav_core.verifier.anchored.recipe import AnchoredVerifier
-from pav_core.verifier.anchored.watching import add_watch
-from pav_core.verifier.card import CARD_FILE, read_card
+from pav_core.verifier.card import read_card
 from pav_core.workers.runner import Runner
 from pav_core.workers.worker import Job, Setup, Worker
 
@@ -56,25 +54,14 @@ class Watched:
     @cached_property
     def verifier(self) -> Path:
         """With the timer's limits in its cells: each task's from all of its training successes."""
-        study, folder = self.study, self.study.folder / "verifiers" / f"watching-{self.size}"
-        if not (folder / CARD_FILE).exists() or self._name("timer") not in self.cells:
-            plain = study.verifier(self.size, 0)
-            queries = Queries.read(map(read_episode, study.bags(self.size, 0)))
-            first = study.first_training_scene
-            jobs = [
-                Job(task, "explore", first + n, images=True)
-                for task in study.unit.tasks
-                for n in range(MOST_EPISODES)
-            ]
-            with self._runner(None, read_card(plain).baseline) as runner:
-                blocks = Blocks.read(list(runner.map(partial(_record, study.folder / "pictured"), jobs)))
-            add_watch(AnchoredVerifier.load(plain, read_card(plain)), queries, blocks).save(folder)
+        if self._name("timer") not in self.cells:
+            queries = Queries.read(map(read_episode, self.study.bags(self.size, 0)))
             lengths = {
                 task: queries.length[queries.success & (queries.task == index)]
                 for index, task in enumerate(queries.tasks)
             }
             self._keep("timer", {task: str(_conformal(one)) for task, one in lengths.items()})
-        return folder
+        return self.study.verifier(self.size, 0)
 
     def measure(self, spec: str, tasks: Sequence[str], scenes: range) -> None:
         name = _cell(spec, tasks)
@@ -104,21 +91,15 @@ class Watched:
         self.cells[self._name(name)] = cell
         replace_file(self.results, json.dumps(self.cells, indent=1, sort_keys=True) + "\n")
 
-    def _runner(self, verifier: Path | None, baseline: int | None = None) -> Runner:
+    def _runner(self, verifier: Path | None) -> Runner:
         unit = self.study.unit
-        setup = Setup(unit.policy, verifier, tasks=unit.tasks, baseline=baseline, stride=unit.stride)
+        setup = Setup(unit.policy, verifier, tasks=unit.tasks, stride=unit.stride)
         return Runner(setup, self.study.workers)
 
 
 def _cell(spec: str, tasks: Sequence[str]) -> str:
     name = "corrector" if spec.startswith("corrector") else spec
     return f"{name} disturbed" if tasks[0] in DISTURBED_TASKS else name
-
-
-def _record(folder: Path, worker: Worker, job: Job) -> Path:
-    if not (path := episode_path(folder, worker.episode_id(job))).exists():
-        write_episode(folder, worker.run(job))
-    return path
 
 
 def _measure(worker: Worker, job: Job) -> tuple[int, ...]:

@@ -120,7 +120,7 @@ class AnchoredVerifier:
 
 
 def _arrays(prefix: str, part: Expectation | Alarm | SceneFeatures | None) -> dict[str, NDArray[Any]]:
-    arrays = {}
+    arrays: dict[str, NDArray[Any]] = {}
     for field in fields(part) if part else ():
         name, value = f"{prefix}.{field.name}", getattr(part, field.name)
         arrays |= {name: value} if isinstance(value, np.ndarray) else _arrays(name, value)

@@ -56,7 +56,8 @@ class Expectation:
     def surprise(self, before: Floats, blocks: Floats, after: Floats) -> float:
         """In spreads. `blocks`, (K, stride, A), ran between the two observations, each (C,)."""
         with np.errstate(all="ignore"):
-            expected, leeway = before[None].astype(np.float32), np.zeros_like(self.units)
+            expected: Floats = before[None].astype(np.float32)
+            leeway = np.zeros_like(self.units)
             for actions in blocks.astype(np.float32):
                 mean, spread = self._expect(_points(self.features, expected, actions[None]))
                 expected, leeway = expected + mean * self.units, leeway + spread * self.units
