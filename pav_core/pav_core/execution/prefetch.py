@@ -46,6 +46,12 @@ class Prefetch(Settings):
         default=0, ge=0, le=500, description="steps after the reply over which that guidance fades out"
     )
 
+    @property
+    def joining(self) -> str:
+        """For a bag: all but the lead, as far as it has an effect and is not the default."""
+        changed = self.model_dump(exclude={"lead"}, exclude_defaults=True) if self.lead else {}
+        return ", ".join(f"{name}={value}" for name, value in changed.items())
+
     def ticks_after(self, choice: Choice, rate: float) -> int:
         """How long before the end of this choice's prefix the next query is due."""
         expects_trouble = len(choice.scores) > 0 and choice.horizon <= self.fresh_look_horizon

@@ -49,6 +49,8 @@ class EpisodeInfo:
     """The fixed horizon that the user runs without PAV; 0 for none."""
     context_source: str = ""
     """What built the contexts; empty for the policy itself."""
+    joining: str = ""
+    """With prefetch, its other settings where they are not the defaults."""
 
 
 @dataclass(frozen=True)

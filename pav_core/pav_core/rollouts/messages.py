@@ -65,6 +65,7 @@ if TOPIC_TYPES[EPISODE_TOPIC] not in TYPES.types:
     raise PavError("pav_core was built without pav_msgs beside it", "Install it from a whole checkout")
 _INFO_FIELDS = [name for name, _ in TYPES.fielddefs["pav_msgs/msg/EpisodeInfo"][1]]
 _NUMBERS_OR_UNKNOWN = ("speed_scale", "prefetch", "latency")
+_OTHER_DETAILS = ("baseline", "context_source", "joining")
 _START, _END = 0, 1
 
 
@@ -128,8 +129,7 @@ class Narrator:
             episode_id=info.episode_id,
             event=event,
             **{name: _nan_for_none(getattr(info, name)) for name in _NUMBERS_OR_UNKNOWN},
-            baseline=info.baseline,
-            context_source=info.context_source,
+            **{name: getattr(info, name) for name in _OTHER_DETAILS},
             choices=choices,
             checks=checks,
         )
@@ -238,7 +238,7 @@ def unpack_info(message: Any) -> EpisodeInfo:
 def with_details(info: EpisodeInfo, message: Any) -> EpisodeInfo:
     """`message` is an EpisodeDetails."""
     numbers: dict[str, Any] = {name: _none_for_nan(getattr(message, name)) for name in _NUMBERS_OR_UNKNOWN}
-    return replace(info, **numbers, baseline=message.baseline, context_source=message.context_source)
+    return replace(info, **numbers, **{name: getattr(message, name) for name in _OTHER_DETAILS})
 
 
 def pack_decision(episode_id: str, decision: Decision, stamp: int) -> bytes:

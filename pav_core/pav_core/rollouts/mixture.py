@@ -21,6 +21,8 @@ def conditions(info: EpisodeInfo) -> dict[str, str]:
         "latency": (info.latency, " s"),
     }
     told = {name: f"{value:g}{unit}" for name, (value, unit) in numbers.items() if value is not None}
+    if info.prefetch:
+        told["prefetch settings"] = info.joining or "as by default"
     return told | {"action space": repr(info.action_space)}
 
 

@@ -149,6 +149,7 @@ class Worker:
             episode_id=self.episode_id(job),
             selector=job.selector,
             prefetch=self.setup.prefetch.lead,
+            joining=self.setup.prefetch.joining,
             latency=self.setup.latency,
             baseline=getattr(selector, "baseline", self.setup.baseline) or 0,
         )

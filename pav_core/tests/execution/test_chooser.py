@@ -221,7 +221,7 @@ def test_a_verifier_for_other_sizes_is_refused_before_any_action(verifier, chunk
         episode.prefix(chunk, state=state)
 
 
-@pytest.mark.parametrize("page", ["docs/own-policy.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/own-policy.md"])
 def test_the_manuals_loop_records_and_deploys_without_heavy_imports(page, verifier, tmp_path):
     snippet = re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
     deploying = re.sub(r"Chooser\(.*", f"Chooser('pav', verifier='{verifier}', rollouts='deployed')", snippet)

@@ -28,7 +28,7 @@ from policy_samples import observation, pooled_by_hand, serving
 from pav_core.policies.profile import Deadlines, load_profile
 from pav_core.policies.registry import open_backend, open_policy
 from pav_core.records.errors import PavError
-from pav_core.records.proposal import Needs
+from pav_core.records.proposal import Guide, Needs, Pins
 
 WIDTH = 64
 LENGTH = 15
@@ -89,7 +89,6 @@ def trained(request, tmp_path_factory, tiny_offline_models):
         action_expert_variant="dummy",
         action_horizon=LENGTH,
         pi05=kind == "pi05",
-        pytorch_compile_mode=None,
     )
     data = configs.SimpleDataConfig(
         assets=configs.AssetsConfig(asset_id="rig"),
@@ -97,17 +96,17 @@ def trained(request, tmp_path_factory, tiny_offline_models):
             inputs=[droid_policy.DroidInputs(model.model_type)], outputs=[droid_policy.DroidOutputs()]
         ),
     )
+    # As users' configs are: with compilation on, which the server must get round.
     config = configs.TrainConfig(name=name, model=model, data=data)
-    # Registered as users' configs are: with compilation on, which the server must turn off.
-    compiled = dataclasses.replace(model, pytorch_compile_mode="max-autotune")
-    tiny_offline_models.setitem(configs._CONFIGS_DICT, name, dataclasses.replace(config, model=compiled))
+    tiny_offline_models.setitem(configs._CONFIGS_DICT, name, config)
     folder = tmp_path_factory.mktemp(name)
     save_random_weights(framework, model, folder)
     statistics = normalize.NormStats(MEAN, np.full(8, SPREAD), MEAN - SPREAD, MEAN + SPREAD)
     normalize.save(folder / "assets" / "rig", {"state": statistics, "actions": statistics})
-    return SimpleNamespace(
-        name=name, framework=framework, folder=folder, policy=create_trained_policy(config, folder)
-    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch, "compile", lambda function, **_: function)
+        policy = create_trained_policy(config, folder)
+    return SimpleNamespace(name=name, framework=framework, folder=folder, policy=policy)
 
 
 @pytest.fixture(scope="module")
@@ -179,11 +178,22 @@ def test_signals(trained, address):
     np.testing.assert_array_equal(rich.actions, plain.actions)
     assert np.abs(np.diff([rich.actions, *rich.samples], axis=0)).mean(axis=(1, 2)).min() > 0.1
     if trained.framework == "jax":
-        assert policy.info.signals == {"context", "samples"}
+        assert policy.info.signals == {"context", "samples", "pinned"}
         return
     np.testing.assert_allclose(rich.estimates[-1] * SPREAD + MEAN, rich.actions, atol=1e-3)
     assert rich.attention.shape == (LENGTH, LENGTH)
     assert 0 < rich.attention.min() <= rich.attention.sum(axis=1).max() < 1
+
+
+def test_a_guide_draws_the_chunk_and_pins_hold_it(address):
+    wanted = np.random.default_rng(0).normal(size=(LENGTH, 8))
+    pins = Pins(wanted, np.tri(2, LENGTH, 3) > 0)
+    with closing(open_policy(address)) as policy:
+        free = policy.propose(observation(), seed=SEED, needs=Needs(frozenset({"pinned"}), pins=pins))
+        drawn = policy.propose(observation(), seed=SEED, needs=Needs(guide=Guide(wanted[:3], np.ones(3))))
+    np.testing.assert_array_equal(np.abs(free.pinned - wanted).max(axis=2) < 1e-3, pins.held)
+    assert np.abs(drawn.actions - wanted)[:3].max() < 0.1 * np.abs(free.actions - wanted)[:3].max()
+    assert np.abs(drawn.actions - wanted)[3:].max(axis=1).min() > 0.5
 
 
 def test_openpis_client_gets_actions_and_context(address):

@@ -16,6 +16,7 @@ from rollout_samples import assert_same, digests, make_detailed_record, make_rec
 from rosbags.highlevel import AnyReader
 
 from pav_core.cli.main import main
+from pav_core.execution.prefetch import Prefetch
 from pav_core.records.episode import Boundary, Check, Decision, EpisodeRecord, ExecutedStep
 from pav_core.records.errors import PavError
 from pav_core.records.proposal import Choice
@@ -216,3 +217,12 @@ def test_older_episodes_and_other_baselines_may_join_and_inspect_lists_the_kinds
         write_episode(tmp_path, record)
     assert main(["inspect", str(tmp_path)]) == 0
     assert f"differ in speed_scale: 1 have 0.5, as {tmp_path}/b; 1 have 1," in capsys.readouterr().out
+
+
+def test_episodes_whose_chunks_were_joined_otherwise_are_a_mixture(tmp_path):
+    joinings = Prefetch(lead=0.2).joining, Prefetch(lead=0.2, overlap=1).joining
+    records = [make_record(f"e{n}", prefetch=0.2, joining=joining) for n, joining in enumerate(joinings)]
+    infos = [read_episode(write_episode(tmp_path, record)).info for record in records]
+    with pytest.raises(PavError, match="prefetch settings overlap=1, and earlier ones as by default"):
+        check_mixture(infos)
+    assert Prefetch(overlap=1).joining == ""

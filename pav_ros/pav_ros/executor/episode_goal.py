@@ -119,6 +119,7 @@ class EpisodeGoal(Goal):
             stride=selector.stride,
             speed_scale=settings.speed_scale,
             prefetch=settings.prefetch.lead,
+            joining=settings.prefetch.joining,
             baseline=getattr(selector, "baseline", 0) or parts.deployment.baseline,
             context_source=selector.needs.context_source,
         )

@@ -2,7 +2,7 @@ rosbag2_bagfile_information:
   relative_file_paths: ["bag_v2_0.mcap", "pav-added_1.mcap", "pav-added_2.mcap"]
   storage_identifier: mcap
   starting_time:
-    nanoseconds_since_epoch: 1798513158490353163
+    nanoseconds_since_epoch: 1798518987783754400
   duration:
     nanoseconds: 1466666676
   message_count: 38
@@ -32,19 +32,19 @@ rosbag2_bagfile_information:
   files:
   - path: "bag_v2_0.mcap"
     starting_time:
-      nanoseconds_since_epoch: 1798513158490353163
+      nanoseconds_since_epoch: 1798518987783754400
     duration:
       nanoseconds: 1466666674
     message_count: 35
   - path: "pav-added_1.mcap"
     starting_time:
-      nanoseconds_since_epoch: 1798513159957019838
+      nanoseconds_since_epoch: 1798518989250421075
     duration:
       nanoseconds: 0
     message_count: 2
   - path: "pav-added_2.mcap"
     starting_time:
-      nanoseconds_since_epoch: 1798513159957019839
+      nanoseconds_since_epoch: 1798518989250421076
     duration:
       nanoseconds: 0
     message_count: 1
