@@ -61,7 +61,7 @@ class ChangeModel:
     def _activations(self, context: Floats, state: Floats, action: Floats) -> list[Floats]:
         """Each layer's output, before its ReLU."""
         values = (model_input(context, state, action, self._offsets) - self._mean) / self._deviation
-        outputs = []
+        outputs: list[Floats] = []
         for weight, bias in self._layers:
             outputs.append(weight @ values + bias)
             values = np.maximum(outputs[-1], 0)

@@ -169,8 +169,13 @@ def _lay_out(record: EpisodeRecord) -> _Episode:
             "hold a misshapen or non-finite context, state or chunk", "Encode or record them again"
         ) from None
     steps, horizons = np.array([(one.step, one.choice.horizon) for one in decisions]).T
+    for cut in (check.step for check in record.checks if check.cut and check.step > steps[0]):
+        running = np.searchsorted(steps, cut) - 1
+        horizons[running] = min(horizons[running], cut - steps[running])
     chances = [one.choice.chances for one in decisions]
-    return _Episode(record.info, record.outcome == "success", length, steps, horizons, *arrays, chances)
+    contexts, states, chunks = arrays
+    success = record.outcome == "success"
+    return _Episode(record.info, success, length, steps, horizons, contexts, states, chunks, chances)
 
 
 def _widths(episode: _Episode) -> tuple[int, int, int]:

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from pav_core.horizon.pav import PavSelector
 from pav_core.horizon.registry import make_selector
+from pav_core.records.episode import Check
 from pav_core.records.errors import PavError
 from pav_core.records.proposal import Proposal
 from pav_core.rollouts.queries import Queries
@@ -134,6 +135,12 @@ def test_the_order_of_the_episodes_does_not_matter(rollouts):
     first, second = (Queries.read(records) for records in (rollouts[:20], rollouts[19::-1]))
     assert first.infos == second.infos
     assert np.array_equal(first.chances, second.chances)
+
+
+def test_a_prefix_that_was_cut_counts_as_far_as_it_ran():
+    [record] = FORKED.rollouts(1, None, "fixed:20")
+    record.checks += [Check(5, 0, 1), Check(25, 2, 1, cut=True)]
+    assert Queries.read([record]).horizon[:3].tolist() == [20, 5, 20]
 
 
 def test_a_scene_unlike_any_recorded_gets_the_baseline(verifier):

@@ -82,6 +82,8 @@ def test_nothing_moves_without_a_goal(lab: Lab) -> None:
 
 def test_the_reference_lists_what_the_nodes_offer(lab: Lab) -> None:
     node = lab.ros.node
+    wait_for(lambda: node.count_publishers("/pav/markers"), "the monitor, which nothing else waits for")
+    lab.pass_time(0.5)
     offered = node.get_topic_names_and_types() + node.get_service_names_and_types()
     offered += get_action_names_and_types(node)
     ours = {

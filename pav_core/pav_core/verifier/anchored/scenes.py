@@ -36,9 +36,8 @@ class SceneFeatures:
         scene_mean, scene_axes = _leading_axes(scenes, _SCENE_COMPONENTS, rng)
         plan_mean, plan_axes = _leading_axes(plans, _PLAN_COMPONENTS, rng)
         points = np.hstack([(scenes - scene_mean) @ scene_axes, (plans - plan_mean) @ plan_axes])
-        return cls(
-            *np.split(scene_mean, [contexts.shape[1]]), scene_axes, plan_mean, plan_axes, points[:_LANDMARKS]
-        )
+        context_mean, state_mean = np.split(scene_mean, [contexts.shape[1]])
+        return cls(context_mean, state_mean, scene_axes, plan_mean, plan_axes, points[:_LANDMARKS])
 
     def points(self, contexts: Floats, states: Floats, chunks: Floats) -> Floats:
         """(N, P): the leading components alone."""

@@ -5,13 +5,16 @@ what makes it sharp: a cube that never moves at this point of the task may not m
 """
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pav_core.records.arrays import Floats, Indices
-from pav_core.rollouts.blocks import Blocks
 from pav_core.verifier.anchored.neighbours import nearest
 from pav_core.verifier.anchored.scenes import SceneFeatures
+
+if TYPE_CHECKING:  # Deploying reads no bag, and need not load their libraries.
+    from pav_core.rollouts.blocks import Blocks
 
 _NEIGHBOURS = 25
 _LEAST_SPREAD = 0.02
@@ -35,7 +38,7 @@ class Expectation:
     """(): the surprise past which a prefix is cut."""
 
     @classmethod
-    def fit(cls, blocks: Blocks, false_cuts: float, rng: np.random.Generator) -> "Expectation":
+    def fit(cls, blocks: "Blocks", false_cuts: float, rng: np.random.Generator) -> "Expectation":
         """The share `false_cuts` of the blocks passes the threshold, each judged without its episode."""
         count, width = blocks.before.shape
         rows = rng.permutation(count)[: min(_MOST_BLOCKS, _MOST_NUMBERS // width)]

@@ -81,7 +81,7 @@ def train_anchored(queries: Queries, baseline: int, settings: AnchoredSettings) 
     forecasts = forecast(queries, places, posterior, baseline, {p: outlook.horizons(p) for p in prices}, rng)
     chosen, verdict = _decide(queries, baseline, forecasts, settings.tolerance, noise)
 
-    farthest = np.array(_UNKNOWN_SCENE * max(np.quantile(distances, 0.99), 1), np.float32)
+    farthest = np.array(_UNKNOWN_SCENE * max(float(np.quantile(distances, 0.99)), 1), np.float32)
     heads = place_weights, task_weights, value_weights[:, 0]
     model = Model(baseline, stride, length, scene_features, pace, *heads, harms, bounds, farthest)
     # Without a price of its own, tuning starts where a tenth of the queries is worth a point.
