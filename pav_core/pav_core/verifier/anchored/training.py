@@ -31,10 +31,10 @@ _NOISE = 0.03
 """Labels whose p-value is above this are not believed."""
 _PRICES = np.geomspace(0.003, 1, 40)
 """In chance of success for all the queries of one of the baseline's episodes."""
-_RISK = 0.125
-"""The chance of losing more than the tolerance that a price may carry. `deploy` asks for far less."""
+_RISK, _SURE = 0.125, 0.025
+"""The chance of losing more than is at stake: to save queries, and to claim a gain or say `deploy`."""
 _USUAL_LOSS = 2 / 3
-"""The share of the tolerance that may be expected to go, and then only for half the queries or more."""
+"""The share of the stake that may be expected to go."""
 _MOST_QUERIES = 0.95
 """Of the baseline's. The forecast is a few per cent off."""
 _UNKNOWN_SCENE = 3.0
@@ -127,24 +127,29 @@ def _decide(
     stay = forecasts[0]
     if lack := lack_of_evidence(queries.success, set(queries.horizon.tolist())):
         return stay, Verdict(MORE_ROLLOUTS, lack)
-    safe = [
-        one
-        for one in forecasts
-        if (one is stay or one.queries <= _MOST_QUERIES)
-        and np.quantile(one.changes, _RISK) >= -tolerance
-        and one.change >= -_USUAL_LOSS * tolerance * min(1, 2 * (1 - one.queries))
-    ]
-    chosen = max(safe, key=lambda one: one.change)
-    if chosen.change <= tolerance or np.quantile(chosen.changes, _RISK) <= 0:
-        chosen = min(safe, key=lambda one: one.queries)
-        if chosen.queries > 1 - LEAST_SAVING:
-            return stay, _why_it_stays(baseline, forecasts, tolerance, noise)
-    low, high = np.quantile(chosen.changes, [0.025, 0.975])
+    affordable = [one for one in forecasts if one.queries <= _MOST_QUERIES]
+    gainful = [one for one in affordable if one.change > tolerance and np.quantile(one.changes, _SURE) > 0]
+    cheap = [one for one in affordable if _is_worth_its_risk(one, tolerance)]
+    if gainful:
+        chosen = max(gainful, key=lambda one: one.change)
+    elif cheap:
+        chosen = min(cheap, key=lambda one: one.queries)
+    else:
+        return stay, _why_it_stays(baseline, forecasts, tolerance, noise)
+    low, high = np.quantile(chosen.changes, [_SURE, 1 - _SURE])
     expected = f"The rollouts forecast {against_baseline(baseline, chosen.change, low, high, chosen.queries)}"
     if low >= -tolerance and noise < _NOISE:
         return chosen, Verdict(DEPLOY, f"{expected}.")
     remedy = "record another round with this verifier, or compare the two"
     return chosen, Verdict(MORE_ROLLOUTS, f"{expected}, which is not yet sure enough: {remedy}.")
+
+
+def _is_worth_its_risk(forecast: Forecast, tolerance: float) -> bool:
+    """Half the queries are worth the whole tolerance, and fewer a part of it."""
+    saving = 1 - forecast.queries
+    stake = tolerance * min(1, 2 * saving)
+    is_safe = np.quantile(forecast.changes, _RISK) >= -stake and forecast.change >= -_USUAL_LOSS * stake
+    return bool(saving >= LEAST_SAVING and is_safe)
 
 
 def _why_it_stays(baseline: int, forecasts: Sequence[Forecast], tolerance: float, noise: float) -> Verdict:
@@ -158,7 +163,7 @@ def _why_it_stays(baseline: int, forecasts: Sequence[Forecast], tolerance: float
     if not cheaper:
         return Verdict(MORE_ROLLOUTS, f"Too few rollouts tried longer horizons, {stays}.")
     best = max(cheaper, key=lambda one: one.change)
-    low, high = np.quantile(best.changes, [0.025, 0.975])
+    low, high = np.quantile(best.changes, [_SURE, 1 - _SURE])
     reason = (
         f"The safest saving would give {against_baseline(baseline, best.change, low, high, best.queries)}"
     )
