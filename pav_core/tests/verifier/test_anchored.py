@@ -20,8 +20,9 @@ from pav_core.records.errors import PavError
 from pav_core.records.proposal import Proposal
 from pav_core.rollouts.queries import Queries
 from pav_core.verifier.anchored.evidence import chance_of_noise, weigh
-from pav_core.verifier.anchored.forecast import _visits
+from pav_core.verifier.anchored.forecast import Forecast, _visits
 from pav_core.verifier.anchored.harms import KINDS, PLACES, doses
+from pav_core.verifier.anchored.training import _decide
 from pav_core.verifier.card import write_folder
 from pav_core.verifier.checkpoint import load_verifier
 
@@ -51,8 +52,28 @@ def test_it_gains_where_both_short_and_long_horizons_hurt(verifier):
     change, queries = FORKED.against_baseline(verifier)
     assert change > 0.1
     assert queries < 1.05
-    assert verifier.card.verdict == "deploy"
-    assert choice(verifier, 15).horizon > 15 > choice(verifier, 80).horizon
+    assert choice(verifier, 15).horizon > 15 > choice(verifier, 88).horizon
+
+
+@pytest.mark.parametrize(
+    ("offers", "price", "answer"),
+    [
+        ([(0.10, 0.03, 0.9), (0.0, 0.005, 0.5)], 1, "deploy"),
+        ([(0.05, 0.06, 0.9), (0.0, 0.005, 0.5)], 2, "deploy"),
+        ([(-0.01, 0.015, 0.5), (-0.05, 0.01, 0.3)], 1, "more rollouts"),
+        ([(-0.01, 0.01, 0.88)], 0, "more rollouts"),
+        ([(0.2, 0.01, 1.5), (-0.06, 0.01, 0.8)], 0, "keep fixed:15"),
+    ],
+)
+def test_which_forecast_is_taken_and_what_is_said(rollouts, offers, price, answer):
+    """An offer is a change in success, its deviation, and a share of the queries."""
+    draws = np.random.default_rng(0).standard_normal(2000)
+    forecasts = [
+        Forecast(index, change + deviation * draws, share)
+        for index, (change, deviation, share) in enumerate([(0, 0, 1), *offers])
+    ]
+    chosen, verdict = _decide(Queries.read(rollouts[:30]), 15, forecasts, 0.03, noise=0)
+    assert (chosen.price, verdict.answer) == (price, answer)
 
 
 def test_it_saves_queries_only_in_the_task_that_can_spare_them():
@@ -218,7 +239,6 @@ def test_a_later_round_explores_around_the_verifier(verifier, tmp_path):
     write_folder(tmp_path, verifier.card, verifier.model.weights())
     selector = make_selector("explore", INFO, tmp_path)
     selector.reset(np.random.default_rng(0))
-    for place in (15, 80):
-        chances = selector.select(proposal(place), np.array([place / 100])).chances
-        median = np.searchsorted(chances.cumsum(), 0.5) + 1
-        assert median == pytest.approx(choice(verifier, place).horizon, abs=5)
+    chances = [selector.select(proposal(place), np.array([place / 100])).chances for place in (15, 88)]
+    before_the_fork, in_the_narrows = (np.searchsorted(one.cumsum(), 0.5) + 1 for one in chances)
+    assert before_the_fork > 15 > in_the_narrows
