@@ -122,6 +122,8 @@ class Study:
     def bags(self, size: int, seed: int) -> list[Path]:
         before = max((smaller for smaller in SIZES if smaller < size), default=0)
         earlier, guide = (self.bags(before, seed), self.verifier(before, seed)) if before else ([], None)
+        if guide and not read_card(guide).operating_point:
+            guide = None  # It is the baseline, and so the bags stay good when the recipe changes.
         first = self.first_training_scene + 10_000 * seed
         jobs = [
             Job(task, "explore", first + n, images=not before)

@@ -19,7 +19,7 @@ from pav_core.records.files import replace_file
 from pav_core.rollouts.folder import labelled_episodes
 from pav_core.rollouts.queries import Queries
 from pav_core.rollouts.rollout_set import RolloutSet
-from pav_core.verifier.anchored.harms import PLACES
+from pav_core.verifier.anchored.places import PLACES
 from pav_core.verifier.anchored.recipe import AnchoredVerifier
 from pav_core.verifier.card import Card
 from pav_core.verifier.checkpoint import AnyVerifier, load_verifier

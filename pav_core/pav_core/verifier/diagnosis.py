@@ -81,7 +81,7 @@ def diagnose_anchored(verifier: AnchoredVerifier, queries: Queries) -> Diagnosis
         except ValueError as error:
             raise PavError(f"A query cannot be scored: {error}", _LIKE_TRAINING) from None
         horizons[int(outlook.horizons(card.operating_point)[0])] += 1
-        pairs.append((float(outlook.values[0]), queries.success[queries.episode[row]]))
+        pairs.append((outlook.value, queries.success[queries.episode[row]]))
     if card.operating_point:
         warnings += _warn_of_collapse(horizons)
     left_out = len(queries.infos) - len(episodes)

@@ -10,8 +10,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from corridor import CHUNK, INFO, Corridor, trained
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from pav_core.horizon.pav import PavSelector
 from pav_core.horizon.registry import make_selector
@@ -20,8 +18,9 @@ from pav_core.records.errors import PavError
 from pav_core.records.proposal import Proposal
 from pav_core.rollouts.queries import Queries
 from pav_core.verifier.anchored.evidence import chance_of_noise, weigh
-from pav_core.verifier.anchored.forecast import Forecast, _visits
-from pav_core.verifier.anchored.harms import KINDS, PLACES, doses
+from pav_core.verifier.anchored.forecast import Forecast
+from pav_core.verifier.anchored.harms import KINDS
+from pav_core.verifier.anchored.places import PLACES
 from pav_core.verifier.anchored.training import _decide
 from pav_core.verifier.card import write_folder
 from pav_core.verifier.checkpoint import load_verifier
@@ -59,6 +58,7 @@ def test_it_gains_where_both_short_and_long_horizons_hurt(verifier):
     ("offers", "price", "answer"),
     [
         ([(0.10, 0.03, 0.9), (0.0, 0.005, 0.5)], 1, "deploy"),
+        ([(0.07, 0.055, 0.9), (0.0, 0.005, 0.5)], 1, "more rollouts"),
         ([(0.05, 0.06, 0.9), (0.0, 0.005, 0.5)], 2, "deploy"),
         ([(-0.01, 0.015, 0.5), (-0.05, 0.01, 0.3)], 1, "more rollouts"),
         ([(-0.01, 0.01, 0.88)], 0, "more rollouts"),
@@ -127,29 +127,12 @@ def test_the_chance_of_noise_is_a_p_value():
 def test_the_posterior_finds_a_known_harm():
     rng = np.random.default_rng(1)
     exposures = rng.normal(size=(600, len(KINDS), len(PLACES))).astype(np.float32)
-    success = rng.random(600) < 1 / (1 + np.exp(-(0.5 - 1.0 * exposures[:, 2, 4])))
+    success = rng.random(600) < 1 / (1 + np.exp(-(0.5 - 1.0 * exposures[:, 3, 4])))
     posterior = weigh(exposures, success, np.zeros(600, int), np.ones((1, 2, len(PLACES))), rng)
     harms = posterior.harms[0].mean(axis=0)
-    assert harms[2, 4] == pytest.approx(1, abs=0.25)
-    assert np.delete(harms.ravel(), 2 * len(PLACES) + 4).max() < 0.12
+    assert harms[3, 4] == pytest.approx(1, abs=0.25)
+    assert np.delete(harms.ravel(), 3 * len(PLACES) + 4).max() < 0.12
     assert posterior.levels.mean() == pytest.approx(0.5, abs=0.25)
-
-
-@settings(max_examples=25, derandomize=True, deadline=None)
-@given(st.integers(1, 20), st.integers(1, 12), st.integers(0, 30))
-def test_doses_are_counted_in_doublings_of_the_baseline(baseline, stride, spare):
-    dose, steps = doses(baseline, stride, 2 * baseline + spare)
-    assert steps.sum(axis=0).tolist() == list(range(1, 2 * baseline + spare + 1))
-    per_step = dose.sum(axis=1) / steps.sum(axis=0)
-    assert per_step[:, 2 * baseline - 1] - per_step[:, baseline - 1] == pytest.approx([1, 1, -0.5], abs=1e-4)
-
-
-def test_a_walk_counts_the_queries_that_a_rule_would_make(rollouts):
-    queries = Queries.read(rollouts[:40])
-    rules = np.array([queries.horizon, np.full_like(queries.horizon, 5)])
-    recorded, fixed = _visits(queries, rules)
-    assert recorded == pytest.approx(1)
-    assert fixed.sum() == pytest.approx(queries.length.sum() / 5, rel=0.03)
 
 
 def test_the_order_of_the_episodes_does_not_matter(rollouts):
@@ -213,7 +196,7 @@ for place in (0.0, 0.15, 0.6, 0.8):
 print(*{"torch", "scipy"} & set(sys.modules))
 """
     printed = subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True, timeout=120)
-    assert printed.split() == ["40", "25", "15", "10"]
+    assert printed.split() == ["40", "30", "15", "10"]
 
 
 def test_exploration_costs_far_less_success_than_random_horizons():

@@ -11,14 +11,15 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, log_expit, logit, logsumexp, softmax
+from scipy.special import log_expit, logit, logsumexp, softmax
 
 from pav_core.records.arrays import Floats, Indices
-from pav_core.verifier.anchored.harms import KINDS, PLACES
+from pav_core.verifier.anchored.harms import KINDS
+from pav_core.verifier.anchored.places import PLACES
 
-_USUAL_HARM = np.array([0.35, 0.12, 0.04])
+_USUAL_HARM = np.array([0.2, 0.08, 0.2, 0.04])
 """For each kind, the prior's median in log-odds. Together, doubling the horizon costs about 10 points."""
-_HARM_SPREAD = np.array([1.0, 1.0, 1.5])
+_HARM_SPREAD = np.array([1.0, 1.0, 1.0, 1.5])
 _PLACE_SPREAD = 2.5
 _LEVEL_MEAN, _LEVEL_SPREAD = 0.5, 2.5
 _SHARED = 0.35
@@ -38,12 +39,10 @@ class Posterior:
     centres: Floats
     """(tasks, kinds, places): the rollouts' mean exposure."""
 
-    def success(self, exposures: Floats) -> Floats:
+    def log_odds(self, exposures: Floats) -> Floats:
         """(tasks, draws), for a rule with these `exposures`, which broadcast against `harms`."""
-        chances: Floats = expit(
-            self.levels - (self.harms * (exposures - self.centres[:, None])).sum(axis=(2, 3))
-        )
-        return chances
+        odds: Floats = self.levels - (self.harms * (exposures - self.centres[:, None])).sum(axis=(2, 3))
+        return odds
 
 
 def weigh(
@@ -103,8 +102,8 @@ def _parameters(shared: Floats, own: Floats, log_odds: Floats) -> tuple[Floats, 
     mixed = np.sqrt(_SHARED) * shared + np.sqrt(1 - _SHARED) * own
     totals = _USUAL_HARM * np.exp(_HARM_SPREAD * mixed[:, 1 : 1 + len(KINDS)])
     odds = _PLACE_SPREAD * mixed[:, 1 + len(KINDS) :].reshape(len(own), 2, -1) + log_odds
-    # Both curves of age act in the same places.
-    harms = totals[..., None] * softmax(odds, axis=-1)[:, [0, 0, 1]]
+    # Staleness of any kind acts in the same places.
+    harms = totals[..., None] * softmax(odds, axis=-1)[:, [0, 0, 0, 1]]
     return (_LEVEL_MEAN + _LEVEL_SPREAD * own[:, 0]).astype(np.float32), harms.astype(np.float32)
 
 

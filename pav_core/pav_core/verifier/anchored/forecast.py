@@ -1,18 +1,26 @@
 """What a rule would have done on the recorded episodes, and what the posterior expects of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from pav_core.records.arrays import Floats, Indices
 from pav_core.rollouts.queries import Queries
-from pav_core.verifier.anchored.evidence import Posterior
-from pav_core.verifier.anchored.harms import doses
+from pav_core.verifier.anchored.harms import block_count, doses_met, doses_of_staleness
+from pav_core.verifier.anchored.outlook import Outlook
+from pav_core.verifier.anchored.risks import Risks
+from pav_core.verifier.anchored.tracks import Tracks
 
 _PLACE_PRIOR = 0.25
 """An episode that barely visits a place is given this share of a usual visit, at the usual dose."""
 _WALK_ERROR = 0.2
 """In doses. A walk only guesses where a rule's queries would fall, and a fixed horizon may fall luckily."""
+_WALKED_EPISODES = 100
+"""Of each task."""
+_BATCH = 500_000
+"""Numbers in one array."""
 
 
 @dataclass(frozen=True)
@@ -30,19 +38,18 @@ class Forecast:
         return float(self.changes.mean())
 
 
-def exposures(queries: Queries, places: Floats, baseline: int) -> tuple[Floats, Floats]:
+def exposures(queries: Queries, places: Floats, ways: Floats, baseline: int) -> tuple[Floats, Floats]:
     """Each episode's mean dose in each place, (E, kinds, P), and each task's usual steps there, (T, P).
 
-    A mean, because failures often last longer. Where a verifier steered the horizons, only the part that was
-    drawn counts for an episode: its choices follow the scene, and so would be blamed for the scene's faults.
+    A mean, because failures often last longer. Only the part that was drawn counts for an episode: a
+    verifier's choices and a plan's speed follow the scene, and so would be blamed for the scene's faults.
     """
-    dose, steps = _met(places, queries.horizon, baseline, queries)
+    dose, steps = doses_met(places, ways, queries.horizon, baseline, queries.stride)
     visits = queries.by_episode(steps)
     usual = np.array([visits[queries.task == task].mean(axis=0) for task in range(len(queries.tasks))]) + 1e-3
-    per_horizon = doses(baseline, queries.stride, queries.chunk_length)[0].sum(axis=1).T
-    rates = (
-        queries.chances @ per_horizon / (queries.chances @ np.arange(1, queries.chunk_length + 1))[:, None]
-    )
+    reached = queries.chances[:, ::-1].cumsum(axis=1)[:, ::-1]
+    expected = np.einsum("nch,nh->nc", doses_of_staleness(baseline, ways), reached)
+    rates = np.column_stack([expected, np.full(len(expected), baseline)]) / reached.sum(axis=1, keepdims=True)
     steered = queries.by_episode(rates[..., None] * steps[:, None])
     spread_over = (visits + _PLACE_PRIOR * usual[queries.task]) / (1 + _PLACE_PRIOR)
     means = (queries.by_episode(dose) - steered) / spread_over[:, None]
@@ -52,59 +59,63 @@ def exposures(queries: Queries, places: Floats, baseline: int) -> tuple[Floats, 
     return means.astype(np.float32), usual
 
 
-def forecast(
-    queries: Queries,
-    places: Floats,
-    posterior: Posterior,
-    baseline: int,
-    rules: dict[float, Indices],
-    rng: np.random.Generator,
-) -> list[Forecast]:
-    """`rules` gives, by price, the horizon at each recorded query. The first is the baseline's."""
-    member = queries.task[queries.episode] == np.arange(len(queries.tasks))[:, None]
-    slips = _WALK_ERROR * rng.standard_normal((*posterior.levels.shape, 1, places.shape[1]))
-    successes, counts = [], []
-    for horizons, visits in zip(rules.values(), _visits(queries, np.array([*rules.values()])), strict=True):
-        dose, steps = _met(places, horizons, baseline, queries)
-        weights = (member * visits).astype(np.float32)
-        means = np.tensordot(weights, dose, 1) / (weights @ steps + 1e-6)[:, None]
-        departing = weights @ (horizons != baseline) / weights.sum(axis=1)
-        successes.append(
-            posterior.success(means[:, None] + departing[:, None, None, None] * slips).mean(axis=0)
-        )
-        counts.append((weights.sum(axis=1) / np.bincount(queries.task)).mean())
+class Walk(NamedTuple):
+    """What a rule meets in each task, by price."""
+
+    doses: Floats
+    """(prices, tasks, kinds, P): a step's mean."""
+    queries: Floats
+    """(prices, tasks): in an episode."""
+    departing: Floats
+    """(prices, tasks): the share of horizons other than the baseline."""
+
+
+def walk(
+    tracks: Tracks, task: Indices, baseline: int, harms: Floats, bounds: Indices, prices: Sequence[float]
+) -> Walk:
+    """Along some episodes of each task, as though every fresh plan were the path that the episode took."""
+    tasks = len(harms)
+    walked = np.concatenate([_some(np.flatnonzero(task == one)) for one in range(tasks)])
+    rule, episode = np.repeat(np.arange(len(prices)), len(walked)), np.tile(walked, len(prices))
+    step = tracks.starts[episode]
+    doses, steps = np.zeros((len(step), *harms.shape[1:])), np.zeros((len(step), harms.shape[2]))
+    queries, departures = np.zeros((2, len(step)))
+    blocks = block_count(tracks.chunk_length, tracks.stride)
+    size = max(2 * blocks**2, tracks.chunk_length * tracks.positions.shape[1])
+    while len(going := np.flatnonzero(step < tracks.ends[episode])):
+        for rows in np.array_split(going, min(len(going), len(going) * size // _BATCH + 1)):
+            (places, ways), own = tracks.ahead(episode[rows], step[rows]), task[episode[rows]]
+            outlook = Outlook(baseline, tracks.stride, harms[own] @ places, places[:, 0], ways, bounds[own])
+            horizons = outlook.horizons(np.array(prices, np.float32)[rule[rows]])
+            more_doses, more_steps = doses_met(places, ways, horizons, baseline, tracks.stride)
+            doses[rows] += more_doses
+            steps[rows] += more_steps
+            queries[rows] += 1
+            departures[rows] += horizons != baseline
+            step[rows] += horizons
+
+    def by_task(values: Floats) -> Floats:
+        parts = np.searchsorted(task[walked], np.arange(tasks))
+        return np.add.reduceat(values.reshape(len(prices), len(walked), *values.shape[1:]), parts, axis=1)
+
+    mean_doses = by_task(doses) / (by_task(steps)[:, :, None] + 1e-6)
+    return Walk(
+        mean_doses, by_task(queries) / np.bincount(task[walked]), by_task(departures) / by_task(queries)
+    )
+
+
+def forecast(walked: Walk, prices: Sequence[float], risks: Risks, rng: np.random.Generator) -> list[Forecast]:
+    """The first price is 0, the baseline's."""
+    slips = _WALK_ERROR * rng.standard_normal((walked.doses.shape[1], risks.draws, 1, walked.doses.shape[-1]))
+    successes = [
+        risks.success(doses[:, None] + departing[:, None, None, None] * slips).mean(axis=0)
+        for doses, departing in zip(walked.doses, walked.departing, strict=True)
+    ]
     return [
-        Forecast(price, success - successes[0], float(count / counts[0]))
-        for price, success, count in zip(rules, successes, counts, strict=True)
+        Forecast(price, success - successes[0], float(queries.mean() / walked.queries[0].mean()))
+        for price, success, queries in zip(prices, successes, walked.queries, strict=True)
     ]
 
 
-def _met(places: Floats, horizons: Indices, baseline: int, queries: Queries) -> tuple[Floats, Floats]:
-    """The doses, (N, kinds, P), and the steps, (N, P), that these horizons put into each place."""
-    dose, steps = doses(baseline, queries.stride, queries.chunk_length)
-    met = np.concatenate([dose, steps[None]]).transpose(2, 0, 1)[horizons - 1] @ places.transpose(0, 2, 1)
-    return met[:, :-1], met[:, -1]
-
-
-def _visits(queries: Queries, horizons: Indices) -> Floats:
-    """(rules, N): how often each rule would query about there.
-
-    A rule walks along each recorded episode. Where it lands between two recorded queries, both take a share.
-    """
-    count, episodes = len(queries.episode), np.arange(len(queries.infos))
-    stops = np.arange(count) + queries.episode  # Each episode's end is a stop too.
-    times = np.insert(queries.clock, queries.last + 1, queries.on_one_clock(episodes, queries.length))
-    visits = np.zeros((len(horizons), len(times) + 1))
-    visits[:, stops[queries.first]] = 1
-    rule, rank = np.arange(len(horizons))[:, None], np.arange(count) - queries.first[queries.episode]
-    for rows in np.split(np.argsort(rank, kind="stable"), np.cumsum(np.bincount(rank))[:-1]):
-        episode = queries.episode[rows]
-        reached = np.minimum(queries.step[rows] + horizons[:, rows], queries.length[episode])
-        landing = np.interp(queries.on_one_clock(episode, reached), times, np.arange(len(times)))
-        before, beyond = landing.astype(int), landing % 1
-        stays = before == stops[rows]
-        visits[:, stops[rows]] /= np.where(stays, beyond, 1)
-        here = visits[:, stops[rows]]
-        visits[rule, before] += np.where(stays, 0, here * (1 - beyond))
-        visits[rule, before + 1] += here * beyond
-    return visits[:, stops]
+def _some(episodes: Indices) -> Indices:
+    return episodes[:: -(-len(episodes) // _WALKED_EPISODES)]

@@ -14,7 +14,8 @@ from pav_core.records.errors import PavError
 from pav_core.records.proposal import Choice
 from pav_core.records.settings import Settings, parse_settings
 from pav_core.verifier.anchored.alarm import FALSE_ALARMS, MOST_FALSE_ALARMS, Alarm
-from pav_core.verifier.anchored.model import Model, Outlook
+from pav_core.verifier.anchored.model import Model
+from pav_core.verifier.anchored.outlook import Outlook
 from pav_core.verifier.anchored.scenes import SceneFeatures
 from pav_core.verifier.anchored.surprise import Expectation
 from pav_core.verifier.card import CARD_FILE, Card, read_weights, write_folder
@@ -86,7 +87,9 @@ class AnchoredVerifier:
         recipe = AnchoredRecipe(parse_settings(AnchoredSettings, card.settings, str(folder / CARD_FILE)))
         weights = read_weights(folder, card)
         try:
-            model = Model.of(card.baseline, card.stride, card.chunk_length, weights)
+            model = Model.of(
+                card.baseline, card.stride, card.chunk_length, weights, direct=recipe.settings.direct
+            )
             if not card.baseline:
                 raise ValueError("it names no baseline")
             action = model.pace.action_scale[None].repeat(card.chunk_length, axis=0)

@@ -33,8 +33,8 @@ class SceneFeatures:
     ) -> "SceneFeatures":
         rows = rng.permutation(len(contexts))[:_SAMPLED_ROWS]
         scenes, plans = np.hstack([contexts[rows], states[rows]]), _plans(chunks[rows])
-        scene_mean, scene_axes = _leading_axes(scenes, _SCENE_COMPONENTS, rng)
-        plan_mean, plan_axes = _leading_axes(plans, _PLAN_COMPONENTS, rng)
+        scene_mean, scene_axes = leading_axes(scenes, _SCENE_COMPONENTS, rng)
+        plan_mean, plan_axes = leading_axes(plans, _PLAN_COMPONENTS, rng)
         points = np.hstack([(scenes - scene_mean) @ scene_axes, (plans - plan_mean) @ plan_axes])
         context_mean, state_mean = np.split(scene_mean, [contexts.shape[1]])
         return cls(context_mean, state_mean, scene_axes, plan_mean, plan_axes, points[:_LANDMARKS])
@@ -46,17 +46,32 @@ class SceneFeatures:
 
     def __call__(self, contexts: Floats, states: Floats, chunks: Floats) -> tuple[Floats, Floats]:
         """(N, C), (N, S) and (N, H, A) to features, (N, F), and the squared way to the nearest landmark."""
-        points = self.points(contexts, states, chunks)
-        lengths = np.square(points).sum(axis=1, keepdims=True) + np.square(self.landmarks).sum(axis=1)
-        distances = np.maximum(lengths - 2 * points @ self.landmarks.T, 0)
-        features = [np.exp(-distances / 2), points, np.full((len(points), 1), _INTERCEPT)]
-        return np.hstack(features, dtype=np.float32), distances.min(axis=1)
+        return kernel_features(self.points(contexts, states, chunks), self.landmarks)
+
+
+def kernel_features(points: Floats, landmarks: Floats) -> tuple[Floats, Floats]:
+    """From (N, P) to (N, F), and the squared way to the nearest of the `landmarks`."""
+    lengths = np.square(points).sum(axis=1, keepdims=True) + np.square(landmarks).sum(axis=1)
+    distances = np.maximum(lengths - 2 * points @ landmarks.T, 0)
+    features = [np.exp(-distances / 2), points, np.full((len(points), 1), _INTERCEPT, np.float32)]
+    return np.hstack(features, dtype=np.float32), distances.min(axis=1)
 
 
 def regress(
     features: Floats, targets: Floats, fold: Indices, known: NDArray[np.bool_] | None = None
 ) -> tuple[Floats, Floats]:
     """Ridge weights, (F, T), from the `known` rows, and for each row a prediction that never saw its fold."""
+    weights, without_fold = regress_by_fold(features, targets, fold, known)
+    predictions = np.zeros(targets.shape, np.float32)
+    for index in range(FOLDS):
+        predictions[fold == index] = features[fold == index] @ without_fold[index]
+    return weights, predictions
+
+
+def regress_by_fold(
+    features: Floats, targets: Floats, fold: Indices, known: NDArray[np.bool_] | None = None
+) -> tuple[Floats, Floats]:
+    """Ridge weights from all `known` rows, (F, T), and from all but each fold, (`FOLDS`, F, T)."""
     rows = [(fold == index) & (True if known is None else known) for index in range(FOLDS)]
     grams = np.array([(part := features[mask].astype(np.float64)).T @ part for mask in rows])
     moments = np.array([features[mask].T.astype(np.float64) @ targets[mask] for mask in rows])
@@ -69,10 +84,7 @@ def regress(
     penalty = min(
         _PENALTIES, key=lambda p: np.square(features[rows[0]] @ solve(p, 0) - targets[rows[0]]).sum()
     )
-    predictions = np.zeros(targets.shape, np.float32)
-    for index in range(FOLDS):
-        predictions[fold == index] = features[fold == index] @ solve(penalty, index)
-    return solve(penalty), predictions
+    return solve(penalty), np.array([solve(penalty, index) for index in range(FOLDS)])
 
 
 def _plans(chunks: Floats) -> Floats:
@@ -81,7 +93,7 @@ def _plans(chunks: Floats) -> Floats:
     return np.hstack([chunks[:, 0], (chunks[:, later] - chunks[:, :1]).reshape(len(chunks), -1)])
 
 
-def _leading_axes(values: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def leading_axes(values: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """The mean, and a projection onto half-whitened principal axes whose variances add up to 1."""
     mean, spread = values.mean(axis=0), values.std(axis=0, dtype=np.float64)
     spread = np.where(spread > 1e-6 * np.maximum(np.abs(mean), 1), spread, np.inf)

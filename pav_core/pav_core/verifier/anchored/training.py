@@ -4,16 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pav_core.records.arrays import Floats
 from pav_core.records.errors import PavError
 from pav_core.rollouts.queries import Queries
 from pav_core.rollouts.usable import states_by_task
 from pav_core.verifier.anchored.candidates import candidate_horizons
-from pav_core.verifier.anchored.evidence import chance_of_noise, weigh
-from pav_core.verifier.anchored.forecast import Forecast, exposures, forecast
-from pav_core.verifier.anchored.harms import Pace, doses, places_in_hindsight, prior_odds
-from pav_core.verifier.anchored.model import Model, Outlook
+from pav_core.verifier.anchored.evidence import chance_of_noise
+from pav_core.verifier.anchored.forecast import Forecast, exposures, forecast, walk
+from pav_core.verifier.anchored.model import Model
+from pav_core.verifier.anchored.pace import Pace
+from pav_core.verifier.anchored.places import Predictor, all_places, surviving
 from pav_core.verifier.anchored.recipe import AnchoredRecipe, AnchoredSettings, AnchoredVerifier
-from pav_core.verifier.anchored.scenes import FOLDS, SceneFeatures, regress
+from pav_core.verifier.anchored.risks import Risks
+from pav_core.verifier.anchored.scenes import FOLDS, SceneFeatures, kernel_features, regress
+from pav_core.verifier.anchored.tracks import Tracks
 from pav_core.verifier.card import Card
 from pav_core.verifier.verdict import (
     DEPLOY,
@@ -29,13 +33,15 @@ _FEWEST_TRIES = 8
 """Episodes that went at least as far from the baseline as a horizon, for it to be chosen."""
 _NOISE = 0.03
 """Labels whose p-value is above this are not believed."""
-_PRICES = np.geomspace(0.003, 1, 40)
+_PRICES = np.geomspace(0.003, 1, 30)
 """In chance of success for all the queries of one of the baseline's episodes."""
+_FINER = np.geomspace(0.84, 1.19, 10)
+"""Factors on the best of those, which reach nearly to its neighbours."""
 _RISK, _SURE = 0.125, 0.025
-"""The chance of losing more than is at stake: to save queries, and to claim a gain or say `deploy`."""
+"""The chance of losing more than is at stake: to leave the baseline, and to say `deploy`."""
 _USUAL_LOSS = 2 / 3
 """The share of the stake that may be expected to go."""
-_MOST_QUERIES = 0.95
+_MOST_QUERIES = 0.94
 """Of the baseline's. The forecast is a few per cent off."""
 _UNKNOWN_SCENE = 3.0
 """Times the squared way to a landmark within which nearly all recorded scenes lie."""
@@ -52,40 +58,44 @@ def train_anchored(queries: Queries, baseline: int, settings: AnchoredSettings) 
     success = queries.success[queries.episode]
 
     scene_features = SceneFeatures.fit(queries.contexts, queries.states, queries.chunks, rng)
-    features, distances = scene_features(queries.contexts, queries.states, queries.chunks)
+    points = scene_features.points(queries.contexts, queries.states, queries.chunks)
+    features, distances = kernel_features(points, scene_features.landmarks)
     fold = (rng.permutation(len(queries.infos)) % FOLDS)[queries.episode]
-    _, progress = regress(features, (queries.step / queries.length[queries.episode])[:, None], fold, success)
     value_weights, values = regress(features, success[:, None].astype(np.float32), fold)
     task_weights, _ = regress(features, np.eye(len(queries.tasks), dtype=np.float32)[task], fold)
-    hindsight = places_in_hindsight(queries, progress[:, 0])
-    if settings.direct:
-        hindsight[:] = hindsight[..., :1]
-    place_weights, predicted = regress(features, hindsight.reshape(len(features), -1), fold)
-    pace = Pace.fit(queries.chunks, stride)
-    places = pace.places(predicted.reshape(hindsight.shape), queries.chunks, stride)
+    predictor, predicted = Predictor.fit(queries, features, points, fold, rng)
+    pace = Pace.fit(queries, baseline, rng)
+    places = all_places(predicted, pace.places(queries.chunks, stride), settings.direct)
+    ways = pace.ways(queries.chunks)
 
-    exposed, usual_steps = exposures(queries, places, baseline)
-    posterior = weigh(exposed, queries.success, queries.task, prior_odds(queries), rng)
-    at_baseline = doses(baseline, stride, length)[0].sum(axis=1)[:, baseline - 1, None] / baseline
-    chances = posterior.success(at_baseline)
-    slopes = (chances * (1 - chances))[..., None, None]
-    harms = ((posterior.harms * slopes).mean(axis=1) / usual_steps[:, None]).astype(np.float32)
-
-    signs = np.column_stack([exposed[:, 0], queries.length, values[queries.last]])
+    exposed, usual_steps = exposures(queries, surviving(places), ways, baseline)
+    risks = Risks.weigh(queries, exposed, rng)
+    signs = np.column_stack([exposed[:, 0], exposed[:, 2], queries.length, values[queries.last]])
     noise = chance_of_noise(queries.success, queries.task, signs, rng)
     bounds = np.array([_bounds(queries, one, baseline, noise < _NOISE) for one in range(len(queries.tasks))])
-    outlook = Outlook(
-        baseline, stride, length, harms[task] @ places, places[:, 0], bounds[task], values[:, 0]
-    )
-    prices = [0.0, *(float(f"{min(1, price):.3g}") for price in _PRICES * baseline / queries.length.mean())]
-    forecasts = forecast(queries, places, posterior, baseline, {p: outlook.horizons(p) for p in prices}, rng)
+
+    tracks = Tracks.lay(queries, places, ways)
+    any_harms = np.ones((len(queries.tasks), *exposed.shape[1:]))
+    at_baseline = walk(tracks, queries.task, baseline, any_harms, bounds, [0]).doses[0]
+    harms = (risks.slopes(at_baseline[:, None]) / usual_steps[:, None]).astype(np.float32)
+
+    def forecasts_at(prices: Floats) -> list[Forecast]:
+        listed = [0.0, *(float(f"{min(1, price):.3g}") for price in prices)]
+        return forecast(walk(tracks, queries.task, baseline, harms, bounds, listed), listed, risks, rng)
+
+    forecasts = forecasts_at(_PRICES * baseline / queries.length.mean())
     chosen, verdict = _decide(queries, baseline, forecasts, settings.tolerance, noise)
+    if chosen.price:
+        finer = forecasts_at(_FINER * chosen.price)[1:]
+        chosen, verdict = _decide(queries, baseline, forecasts + finer, settings.tolerance, noise)
 
     farthest = np.array(_UNKNOWN_SCENE * max(float(np.quantile(distances, 0.99)), 1), np.float32)
-    heads = place_weights, task_weights, value_weights[:, 0]
-    model = Model(baseline, stride, length, scene_features, pace, *heads, harms, bounds, farthest)
+    heads = predictor, task_weights, value_weights[:, 0]
+    model = Model(
+        baseline, stride, length, scene_features, pace, *heads, harms, bounds, farthest, settings.direct
+    )
     # Without a price of its own, tuning starts where a tenth of the queries is worth a point.
-    settings = settings.model_copy(update={"price": chosen.price or prices[len(prices) * 3 // 5]})
+    settings = settings.model_copy(update={"price": chosen.price or forecasts[len(forecasts) * 3 // 5].price})
     card = Card(
         recipe=AnchoredRecipe.name,
         settings=settings.model_dump(mode="json"),
@@ -128,7 +138,7 @@ def _decide(
     if lack := lack_of_evidence(queries.success, set(queries.horizon.tolist())):
         return stay, Verdict(MORE_ROLLOUTS, lack)
     affordable = [one for one in forecasts if one.queries <= _MOST_QUERIES]
-    gainful = [one for one in affordable if one.change > tolerance and np.quantile(one.changes, _SURE) > 0]
+    gainful = [one for one in affordable if one.change > tolerance and np.quantile(one.changes, _RISK) > 0]
     cheap = [one for one in affordable if _is_worth_its_risk(one, tolerance)]
     if gainful:
         chosen = max(gainful, key=lambda one: one.change)

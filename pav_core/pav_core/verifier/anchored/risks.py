@@ -1,0 +1,60 @@
+"""The two ways to fail, each weighed against the successes alone.
+
+A stale plan tends to end an episode early, and queries that hesitate make it run out of steps. Weighed as
+one, the two would cancel wherever both act.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pav_core.records.arrays import Floats
+from pav_core.rollouts.queries import Queries
+from pav_core.verifier.anchored.evidence import Posterior, weigh
+from pav_core.verifier.anchored.places import prior_odds
+
+
+@dataclass(frozen=True)
+class Risks:
+    posteriors: list[Posterior]
+    applies: NDArray[np.bool_]
+    """(ways to fail, tasks)."""
+
+    @classmethod
+    def weigh(cls, queries: Queries, exposures: Floats, rng: np.random.Generator) -> "Risks":
+        """From each episode's `exposures`, (E, kinds, places)."""
+        success, task = queries.success, queries.task
+        failures = ~success & ~queries.ran_out, ~success & queries.ran_out
+        applies = np.array([np.bincount(task, failed) > 0 for failed in failures])
+        # A task that has not failed yet still can, most likely as the others do.
+        applies[np.argmax(np.sum(failures, axis=1))] |= ~applies.any(axis=0)
+        posteriors = []
+        for way in np.flatnonzero(applies.any(axis=1)):
+            rows = success | failures[way] | ~applies[way, task]
+            sudden = np.bincount(task, failures[0] & rows) / (np.bincount(task, failures[way]) + 1)
+            outcomes = (success | ~applies[way, task])[rows]
+            posteriors.append(weigh(exposures[rows], outcomes, task[rows], prior_odds(sudden), rng))
+        return cls(posteriors, applies[applies.any(axis=1)])
+
+    @property
+    def draws(self) -> int:
+        return self.posteriors[0].levels.shape[1]
+
+    def success(self, exposures: Floats) -> Floats:
+        """(tasks, draws), for a rule with these `exposures`, (tasks, 1 or draws, kinds, places)."""
+        chances: Floats = 1 / (1 + self._odds(exposures).sum(axis=0))
+        return chances
+
+    def slopes(self, exposures: Floats) -> Floats:
+        """(tasks, kinds, places): the chance of success that one more of each exposure takes."""
+        weights = self._odds(exposures) * self.success(exposures) ** 2
+        harms = np.array([one.harms for one in self.posteriors])
+        slopes: Floats = (weights[..., None, None] * harms).sum(axis=0).mean(axis=1)
+        return slopes
+
+    def _odds(self, exposures: Floats) -> Floats:
+        """(ways to fail, tasks, draws): against success."""
+        log_odds = np.array([one.log_odds(exposures) for one in self.posteriors], np.float64)
+        odds: Floats = self.applies[..., None] * np.exp(-log_odds.clip(-50, 50))
+        return odds
