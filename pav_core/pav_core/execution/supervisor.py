@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from pav_core.execution.peers import Bridge, Operator
 from pav_core.motion.safety import Safety
-from pav_core.motion.stream import Arm, Stamped
+from pav_core.motion.stream import Stamped
 from pav_core.records.episode import DRY_RUN, LABELLED, Outcome
 from pav_core.records.errors import ErrorCode, PavError, UnsafeMotion
 from pav_core.robot.evidence import Response
@@ -15,38 +15,30 @@ _LONGEST_STOP = 10**9
 
 
 class Supervisor:
-    """Watches over one goal. It is that goal's `Arm`, so that it knows what was commanded."""
+    """Watches over one goal, from beside the way that its commands take."""
 
     def __init__(
         self,
         safety: Safety,
         sensors: Sensors,
-        arm: Arm,
+        last_sent: Callable[[], Stamped | None],
         *,
         bridge: Bridge,
         operator: Operator,
         check_master: Callable[[], None],
         now: int,
-        at_rest: int,
     ) -> None:
-        """`at_rest` is when the last goal's motion ends."""
-        self.since = min(max(now, at_rest), now + _LONGEST_STOP)
+        """`last_sent` gives the arm's newest trajectory, which at first is the last goal's."""
+        self._last_sent, self._known = last_sent, last_sent()
+        self.since = min(max(now, self._known.end if self._known else 0), now + _LONGEST_STOP)
         """Readings from before this time may show the arm still moving, or the last scene."""
         self._safety = safety
         self._sensors = sensors
-        self._arm = arm
         self._bridge = bridge
         self._operator = operator
         self._check_master = check_master
         self._response = Response(safety.limits.max_unanswered_motion)
         self._now = now
-
-    def move(self, stamped: Stamped) -> None:
-        self._arm.move(stamped)
-        self._response.command(stamped.trajectory.positions[-1], self._now)
-
-    def grip(self, closed: float) -> None:
-        self._arm.grip(closed)
 
     def check_start(self, now: int, cameras: Sequence[str]) -> None:
         if now == 0:
@@ -69,7 +61,9 @@ class Supervisor:
 
     def check(self, now: int) -> None:
         """Call before each poll and tick of the running goal."""
-        self._now = now
+        if (sent := self._last_sent()) and sent is not self._known:
+            self._response.command(sent.trajectory.positions[-1], self._now)
+        self._known, self._now = sent, now
         self._operator.check()
         if self._safety.dry_run:
             return

@@ -19,7 +19,7 @@ from pav_core.records.settings import Settings
 from pav_core.robot.description import Robot
 from pav_core.robot.evidence import Liveliness
 
-OVERDUE_SHARE = 0.35
+OVERDUE_SHARE = 0.3
 """Of its age limit: after so long a silence of an input the arm brakes, and goes on if it returns."""
 _NAMES_SHOWN = 12
 

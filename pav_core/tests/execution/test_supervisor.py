@@ -22,12 +22,11 @@ def supervise(world, status=None, heartbeats=None):
     return Supervisor(
         Safety(PANDA),
         world.sensors,
-        world,
+        lambda: world.sent[-1][1] if world.sent else None,
         bridge=Bridge(status or heard(), 0.5),
         operator=Operator(heartbeats, 0.175),
         check_master=lambda: None,
         now=world.now,
-        at_rest=0,
     )
 
 

@@ -50,7 +50,7 @@ class EpisodeGoal(Goal):
             selector,
             parts.safety,
             sensors=parts.sensors,
-            arm=self._supervisor,
+            arm=parts.arm,
             report=partial(parts.record.add, self._id),
             submit=parts.worker.submit,
             now=now,

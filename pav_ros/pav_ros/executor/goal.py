@@ -50,12 +50,11 @@ class Goal(ABC):
         self._supervisor = Supervisor(
             parts.safety,
             parts.sensors,
-            parts.arm,
+            lambda: parts.arm.last_sent,
             bridge=parts.bridge,
             operator=Operator(heartbeats, OVERDUE_SHARE * parts.settings.max_joint_age),
             check_master=parts.arm.check_master,
             now=now,
-            at_rest=parts.arm.at_rest,
         )
         self._restart_deadline()
 

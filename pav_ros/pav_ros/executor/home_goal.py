@@ -19,8 +19,8 @@ class HomeGoal(Goal):
                 ErrorCode.INVALID_GOAL,
             )
         if self._is_ready(now):
-            home, arm = np.array(settings.home), self._supervisor
-            self._homing = Homing(home, parts.safety, parts.sensors, arm, now, settings.control_rate)
+            home = np.array(settings.home)
+            self._homing = Homing(home, parts.safety, parts.sensors, parts.arm, now, settings.control_rate)
             self.started = True
 
     def poll(self, now: int) -> None:

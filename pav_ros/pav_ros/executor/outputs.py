@@ -44,8 +44,7 @@ class ArmTopics:
     """In a dry run the topics exist and stay silent."""
 
     def __init__(self, node: Node, safety: Safety) -> None:
-        self.at_rest = 0
-        """ns: when the last trajectory ends."""
+        self.last_sent: Stamped | None = None
         self._node = node
         self._safety = safety
         self._targets = node.create_publisher(JointTrajectory, TARGET_TOPIC, 10)
@@ -54,7 +53,7 @@ class ArmTopics:
     def move(self, stamped: Stamped) -> None:
         if not self._safety.dry_run:
             self._targets.publish(trajectory_message(stamped, self._safety.robot.joint_names))
-            self.at_rest = stamped.end
+            self.last_sent = stamped
 
     def grip(self, closed: float) -> None:
         if not self._safety.dry_run:
