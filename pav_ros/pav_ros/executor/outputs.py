@@ -50,6 +50,11 @@ class ArmTopics:
         self._targets = node.create_publisher(JointTrajectory, TARGET_TOPIC, 10)
         self._gripper = node.create_publisher(Float64, "/pav/gripper_target", 10)
 
+    @property
+    def at_rest(self) -> int:
+        """ns: when the last trajectory ends."""
+        return self.last_sent.end if self.last_sent else 0
+
     def move(self, stamped: Stamped) -> None:
         if not self._safety.dry_run:
             self._targets.publish(trajectory_message(stamped, self._safety.robot.joint_names))
