@@ -19,6 +19,7 @@ from pav_core.envs.seeds import TRAINING, TUNING
 from pav_core.evaluation.paired import evaluate
 from pav_core.evaluation.verdict import judge
 from pav_core.example.tasks import TASKS, TELEOP_TASKS
+from pav_core.execution.prefetch import SYNCHRONOUS, Prefetch
 from pav_core.records.files import replace_file
 from pav_core.rollouts.bag import episode_path, read_episode, write_episode
 from pav_core.rollouts.blocks import Blocks
@@ -82,6 +83,8 @@ class Study:
     scenes: range
     """Reporting scenes, or tuning scenes while the recipe is being developed."""
     first_training_scene: int = TRAINING.start
+    latency: float = 0.0
+    prefetch: Prefetch = SYNCHRONOUS
 
     @cached_property
     def cells(self) -> dict[str, Any]:
@@ -130,7 +133,7 @@ class Study:
             for task in self.unit.tasks
             for n in range(before, size)
         ]
-        with self._runner(guide, self.baseline) as runner:
+        with self.runner(guide, self.baseline) as runner:
             return earlier + list(runner.map(partial(_record, self.folder / "bags"), jobs))
 
     def measure(self, name: str, spec: Callable[[], str], scenes: range) -> list[EpisodeResult]:
@@ -139,16 +142,17 @@ class Study:
         return self._kept(name)
 
     def _run(self, spec: str, scenes: range) -> list[EpisodeResult]:
-        with self._runner() as runner:
+        with self.runner() as runner:
             return evaluate(runner, self.unit.tasks, [spec], scenes)
 
-    def _runner(self, verifier: Path | None = None, baseline: int | None = None) -> Runner:
+    def runner(self, verifier: Path | None = None, baseline: int | None = None) -> Runner:
         unit = self.unit
         setup = Setup(unit.policy, verifier, tasks=unit.tasks, baseline=baseline, stride=unit.stride)
-        return Runner(setup, self.workers)
+        return Runner(replace(setup, latency=self.latency, prefetch=self.prefetch), self.workers)
 
     def _keep(self, name: str, run: Sequence[EpisodeResult], **facts: str) -> None:
         successes = "".join(str(int(one.succeeded)) for one in run)
+        del self.cells  # Another run may have added some meanwhile.
         self.cells[name] = facts | {
             "successes": successes,
             "queries": " ".join(str(one.queries) for one in run),

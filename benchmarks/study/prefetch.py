@@ -1,19 +1,21 @@
-"""Idle time, success and time to completion with a slow policy, with and without prefetch, in lock-step."""
+"""Idle time, success and time to completion with a slow policy, with and without prefetch, in lock-step.
+
+`pav` is an anchored verifier from 200 rollouts a task, recorded with the same latency and in the same mode.
+"""
 
 import argparse
 from pathlib import Path
 
+from anchored import BENCHMARKS, REPORTING, Study
+
 from pav_core.evaluation.paired import evaluate
 from pav_core.evaluation.statistics import compare, summarise
-from pav_core.example.tasks import TASKS
 from pav_core.execution.prefetch import SYNCHRONOUS, Prefetch
 from pav_core.records.episode import CONTROL_RATE
 from pav_core.workers.results import EpisodeResult
-from pav_core.workers.runner import Runner
-from pav_core.workers.worker import Setup
 
 LATENCY = 0.2
-FIRST_SEED = 5_000_000
+ROLLOUTS = 200
 MODES = {
     "synchronous": SYNCHRONOUS,
     "prefetch": Prefetch(lead=LATENCY),
@@ -21,13 +23,16 @@ MODES = {
     **{f"overlap-{steps}": Prefetch(lead=LATENCY, overlap=steps) for steps in (1, 2, 3)},
     "overlap-2-guided": Prefetch(lead=LATENCY, overlap=2, guided=True),
 }
-RUNS = ("pav/synchronous", "pav/overlap-1", "pav/overlap-2", "pav/never-wait")
+RUNS = ("pav/synchronous", "pav/overlap-1")
 
 
-def measure(run: str, seeds: range, workers: int = 1, progress: Path | None = None) -> list[EpisodeResult]:
+def measure(run: str, seeds: range, workers: int, out: Path) -> list[EpisodeResult]:
     selector, _, mode = run.rpartition("/")
-    with Runner(Setup(latency=LATENCY, prefetch=MODES[mode]), workers) as runner:
-        return evaluate(runner, list(TASKS), [selector], seeds, progress_file=progress)
+    [unit] = BENCHMARKS["scripted"]
+    sweep = Path(__file__).with_name("results") / f"{unit.name}.json"
+    study = Study(unit, out.resolve() / mode, sweep, workers, seeds, latency=LATENCY, prefetch=MODES[mode])
+    with study.runner(study.verifier(ROLLOUTS, 0) if selector == "pav" else None) as runner:
+        return evaluate(runner, unit.tasks, [selector], seeds, progress_file=out / "progress.sqlite")
 
 
 def describe(results: list[EpisodeResult], reference: list[EpisodeResult]) -> str:
@@ -48,22 +53,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="*", default=RUNS, help=f"SELECTOR/MODE, with {', '.join(MODES)}")
     parser.add_argument("--episodes", type=int, default=200, help="of each task")
-    parser.add_argument("--seed", type=int, default=FIRST_SEED)
+    parser.add_argument("--seed", type=int, default=REPORTING.start)
     parser.add_argument("--workers", type=int, default=1)
-    parser.add_argument(
-        "--progress",
-        type=Path,
-        default=Path("runs/prefetch.sqlite"),
-        help="keeps episodes, so that a run resumes",
-    )
+    parser.add_argument("--out", type=Path, default=Path("runs/prefetch"), help="kept, so that a run resumes")
     arguments = parser.parse_args()
-    arguments.progress.parent.mkdir(parents=True, exist_ok=True)
+    arguments.out.mkdir(parents=True, exist_ok=True)
     seeds = range(arguments.seed, arguments.seed + arguments.episodes)
     print(f"A policy that takes {1000 * LATENCY:.0f} ms. Target: idle under 5 % with prefetch.")
     print(f"{'':22} success  less first, 95 %  queries   idle  slowed  s to success")
     reference: list[EpisodeResult] = []
     for run in arguments.runs:
-        results = measure(run, seeds, arguments.workers, arguments.progress)
+        results = measure(run, seeds, arguments.workers, arguments.out)
         reference = reference or results
         print(f"{run:22}{describe(results, reference)}", flush=True)
 

@@ -68,7 +68,8 @@ def _pack_numpy(value: np.ndarray[Any, Any] | np.generic) -> dict[bytes, Any]:
     dtype = _plain_dtype(value.dtype).str
     if isinstance(value, np.generic):
         return {b"__npgeneric__": True, b"data": value.item(), b"dtype": dtype}
-    return {b"__ndarray__": True, b"data": value.tobytes(), b"dtype": dtype, b"shape": value.shape}
+    data = value.ravel().view(np.uint8).data  # A picture is not copied.
+    return {b"__ndarray__": True, b"data": data, b"dtype": dtype, b"shape": value.shape}
 
 
 def _unpack_numpy(fields: dict[Any, Any]) -> Any:

@@ -163,10 +163,11 @@ def test_live_and_lock_step_keep_the_same_schedule(horizons, latency, lead, over
     assert [boundary.step for boundary in world.of(Boundary)] == list(record.boundaries)
 
 
-def test_the_built_in_policy_is_idle_less_and_done_sooner_with_prefetch():
-    benchmark = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "study" / "prefetch.py"))
+def test_the_built_in_policy_is_idle_less_and_done_sooner_with_prefetch(monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(study := Path(__file__).parents[3] / "benchmarks" / "study")
+    benchmark = runpy.run_path(str(study / "prefetch.py"))
     waiting, early = (
-        summarise(benchmark["measure"](f"fixed:10/{mode}", TUNING[:1]))
+        summarise(benchmark["measure"](f"fixed:10/{mode}", TUNING[:1], 1, tmp_path))
         for mode in ("synchronous", "prefetch")
     )
     assert early.idle_share < 0.1 < 0.2 < waiting.idle_share
