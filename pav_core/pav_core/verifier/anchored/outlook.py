@@ -10,6 +10,9 @@ from pav_core.records.proposal import Choice
 from pav_core.verifier.anchored.candidates import candidate_horizons
 from pav_core.verifier.anchored.harms import doses_of_age, doses_of_way
 
+_LEAST_WAY = 0.5
+"""In blocks at the usual speed. A prefix that is shorter than the baseline must come this far."""
+
 
 class Stops(NamedTuple):
     """Where a query could be made: now, at each candidate, and for as long again after the chunk."""
@@ -67,6 +70,9 @@ class Outlook(NamedTuple):
         slack = np.minimum(np.arange(last + 1), 1)[:, None] * (self.stride - 1)
         allowed = (at.horizons >= np.maximum(shortest - slack, 1)) & (at.horizons <= longest + slack)
         allowed[:, 0, last:] = False
+        # A look from the same pose shows nothing new, and a policy that pauses may start its pause again.
+        has_moved = self._distances(at.steps[1:]) >= _LEAST_WAY * 2 * self.stride / self.baseline
+        allowed &= has_moved | (at.horizons >= self.baseline - slack)
         costs = np.where(allowed, costs, np.inf)
         # Past the chunk, each step that is done saves what it would cost at its best steady horizon.
         steady = (costs[:, last, last:] / at.horizons[last, last:]).min(axis=1, keepdims=True)
@@ -94,12 +100,17 @@ class Outlook(NamedTuple):
         """(N, 1 + C, L): the harm from a query at each stop to the end of each leg."""
         at = self._stops
         lengths, harms = np.diff(at.steps).astype(np.float32), self.harms[:, :, None, at.blocks[:-1]]
-        starts = self._come_to(at.steps[: len(at.horizons)])
-        middles = self._come_to((at.steps[:-1] + at.steps[1:]) // 2)
-        squares = np.square(starts).sum(axis=2)[..., None] + np.square(middles).sum(axis=2)[:, None]
-        ways = np.sqrt(np.maximum(squares - 2 * starts @ middles.transpose(0, 2, 1), 0))
+        ways = self._distances((at.steps[:-1] + at.steps[1:]) // 2)
         by_way = harms[:, 2] * doses_of_way(ways) * (lengths * (at.horizons > 0))
         return np.cumsum(harms[:, 0] * at.ages[0] + harms[:, 1] * at.ages[1] + by_way, axis=2)
+
+    def _distances(self, steps: Indices) -> Floats:
+        """(N, 1 + C, steps): from each stop within the chunk."""
+        at = self._stops
+        starts, ends = self._come_to(at.steps[: len(at.horizons)]), self._come_to(steps)
+        squares = np.square(starts).sum(axis=2)[..., None] + np.square(ends).sum(axis=2)[:, None]
+        distances: Floats = np.sqrt(np.maximum(squares - 2 * starts @ ends.transpose(0, 2, 1), 0))
+        return distances
 
     def _come_to(self, steps: Indices) -> Floats:
         """(N, steps, A). Past its end, a chunk goes on as in its last block."""

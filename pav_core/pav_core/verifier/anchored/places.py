@@ -17,14 +17,14 @@ PLACES = {
     "shortly before failures": 1.5,
     **{f"about {100 * phase // (_PHASES - 1)} % of the way": 0.5 for phase in range(_PHASES)},
     "where the plan is slow": 1.0,
-    "where the plan changes sharply": 0.5,
+    "where the plan changes sharply": 1.0,
 }
 """With the prior odds of each. The last two are read off the chunk; the others are predicted."""
-_ENDINGS = slice(1, 4)
 _VERY_END, _TOWARDS_THE_END, _BEFORE_FAILURES = 0.03, 0.15, 0.05
 """Shares of a usual episode's length."""
-_BLAME_ON_THE_END = 8.0
-"""A failure that ends its episode was most likely caused just before, unlike one that runs out of steps."""
+_BEYOND_REPAIR, _BLAME = [1, 2, 3, -1], 24.0
+"""A later query mends most errors. So a failure that ends its episode was most likely caused just before, or
+where the plan changes sharply, as it does when the hand closes."""
 _LEAST_ALIVE = 0.05
 """An episode may always outlast its predicted end."""
 _PART_WEIGHTS = (1.4, 0.5, 0.8, 0.4)
@@ -127,7 +127,7 @@ def prior_odds(sudden: Floats) -> Floats:
     `sudden`, (tasks,), is the share of the failures that end their episode.
     """
     odds = np.tile(list(PLACES.values()), (len(sudden), 2, 1))
-    odds[:, 0, _ENDINGS] *= 1 + _BLAME_ON_THE_END * sudden[:, None]
+    odds[:, 0, _BEYOND_REPAIR] *= 1 + _BLAME * sudden[:, None]
     return odds
 
 
