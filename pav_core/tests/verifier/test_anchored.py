@@ -196,7 +196,7 @@ for place in (0.0, 0.15, 0.6, 0.8):
 print(*{"torch", "scipy"} & set(sys.modules))
 """
     printed = subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True, timeout=120)
-    assert printed.split() == ["40", "30", "15", "10"]
+    assert printed.split() == ["40", "30", "20", "10"]
 
 
 def test_exploration_costs_far_less_success_than_random_horizons():

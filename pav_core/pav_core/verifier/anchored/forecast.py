@@ -50,12 +50,16 @@ def exposures(queries: Queries, places: Floats, ways: Floats, baseline: int) -> 
     reached = queries.chances[:, ::-1].cumsum(axis=1)[:, ::-1]
     expected = np.einsum("nch,nh->nc", doses_of_staleness(baseline, ways), reached)
     rates = np.column_stack([expected, np.full(len(expected), baseline)]) / reached.sum(axis=1, keepdims=True)
-    steered = queries.by_episode(rates[..., None] * steps[:, None])
+    doses = queries.by_episode(dose)
+    drawn = doses - queries.by_episode(rates[..., None] * steps[:, None])
     spread_over = (visits + _PLACE_PRIOR * usual[queries.task]) / (1 + _PLACE_PRIOR)
-    means = (queries.by_episode(dose) - steered) / spread_over[:, None]
+    means = np.zeros_like(drawn)
     for group in np.unique(queries.group):
         own = queries.group == group
-        means[own] += steered[own].sum(axis=0) / (visits[own].sum(axis=0) + 1e-3)
+        all_visits = visits[own].sum(axis=0) + 1e-3
+        # Merely to reach a place must say nothing, since failures often do not.
+        centred = drawn[own] - drawn[own].sum(axis=0) / all_visits * visits[own, None]
+        means[own] = centred / spread_over[own, None] + doses[own].sum(axis=0) / all_visits
     return means.astype(np.float32), usual
 
 

@@ -1,7 +1,7 @@
-"""The two ways to fail, each weighed against the successes alone.
+"""The ways to fail, each weighed against the successes alone.
 
 A stale plan tends to end an episode early, and queries that hesitate make it run out of steps. Weighed as
-one, the two would cancel wherever both act.
+one, the two would cancel wherever both act. And a failure halfway says nothing of what the end needs.
 """
 
 from dataclasses import dataclass
@@ -14,6 +14,9 @@ from pav_core.rollouts.queries import Queries
 from pav_core.verifier.anchored.evidence import Posterior, weigh
 from pav_core.verifier.anchored.places import prior_odds
 
+_EARLY = 0.85
+"""Of the steps that the quickest tenth of a task's successes take."""
+
 
 @dataclass(frozen=True)
 class Risks:
@@ -25,14 +28,15 @@ class Risks:
     def weigh(cls, queries: Queries, exposures: Floats, rng: np.random.Generator) -> "Risks":
         """From each episode's `exposures`, (E, kinds, places)."""
         success, task = queries.success, queries.task
-        failures = ~success & ~queries.ran_out, ~success & queries.ran_out
+        is_sudden, is_early = ~success & ~queries.ran_out, _end_early(queries)
+        failures = is_sudden & ~is_early, is_sudden & is_early, ~success & queries.ran_out
         applies = np.array([np.bincount(task, failed) > 0 for failed in failures])
         # A task that has not failed yet still can, most likely as the others do.
         applies[np.argmax(np.sum(failures, axis=1))] |= ~applies.any(axis=0)
         posteriors = []
         for way in np.flatnonzero(applies.any(axis=1)):
             rows = success | failures[way] | ~applies[way, task]
-            sudden = np.bincount(task, failures[0] & rows) / (np.bincount(task, failures[way]) + 1)
+            sudden = np.bincount(task, is_sudden & failures[way]) / (np.bincount(task, failures[way]) + 1)
             outcomes = (success | ~applies[way, task])[rows]
             posteriors.append(weigh(exposures[rows], outcomes, task[rows], prior_odds(sudden), rng))
         return cls(posteriors, applies[applies.any(axis=1)])
@@ -58,3 +62,11 @@ class Risks:
         log_odds = np.array([one.log_odds(exposures) for one in self.posteriors], np.float64)
         odds: Floats = self.applies[..., None] * np.exp(-log_odds.clip(-50, 50))
         return odds
+
+
+def _end_early(queries: Queries) -> NDArray[np.bool_]:
+    """(E,): the episodes that are over before any success would be."""
+    lengths = [queries.length[queries.success & (queries.task == task)] for task in range(len(queries.tasks))]
+    quickest = np.array([np.quantile(own, 0.1) if len(own) else 0 for own in lengths])
+    early: NDArray[np.bool_] = queries.length < _EARLY * quickest[queries.task]
+    return early

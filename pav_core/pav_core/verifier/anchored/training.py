@@ -41,8 +41,8 @@ _RISK, _SURE = 0.125, 0.025
 """The chance of losing more than is at stake: to leave the baseline, and to say `deploy`."""
 _USUAL_LOSS = 2 / 3
 """The share of the stake that may be expected to go."""
-_MOST_QUERIES = 0.94
-"""Of the baseline's. The forecast is a few per cent off."""
+_MOST_QUERIES = 0.9
+"""Of the baseline's. The forecast runs up to a tenth low, since fresh plans hesitate and cuts add some."""
 _UNKNOWN_SCENE = 3.0
 """Times the squared way to a landmark within which nearly all recorded scenes lie."""
 
