@@ -77,6 +77,14 @@ class Rig:
             ExecutorStatus, EXECUTOR_TOPIC, self._on_executor, LATCHED
         )
 
+    def executor_client(self, kind: Any, service: str) -> Any:
+        """A new client that the executor has found. It would drop its reply to any other."""
+        client = self.node.create_client(kind, service)
+        self._listen_to_executor()
+        if self.node.count_publishers(EXECUTOR_TOPIC):
+            self.wait(lambda: self._can_be_answered, "the executor to find this tool")
+        return client
+
     def _on_executor(self, status: ExecutorStatus) -> None:
         self.executor, self._can_be_answered = status, True
 

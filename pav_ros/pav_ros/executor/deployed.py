@@ -15,7 +15,7 @@ EXECUTOR = "executor"
 
 
 def executor_parameters(rig: Rig, names: list[str]) -> dict[str, Any]:
-    client = rig.node.create_client(GetParameters, f"/{EXECUTOR}/get_parameters")
+    client = rig.executor_client(GetParameters, f"/{EXECUTOR}/get_parameters")
     values = rig.call(client, GetParameters.Request(names=names)).values
     rig.node.destroy_client(client)
     return dict(zip(names, map(parameter_value_to_python, values), strict=True))
