@@ -92,7 +92,7 @@ def conclude_probe(swept: Sequence[EpisodeResult], room: Room | None) -> Probe:
     effect = max(gain, drop, 0.02) / 2
     variance = max(best.success_rate * (1 - best.success_rate), 0.05)
     needed = _FEWEST_ROLLOUTS * math.ceil(variance * (2 * 1.96 / effect) ** 2 / _FEWEST_ROLLOUTS)
-    if room and gain < TOLERANCE and room.summary.mean_queries > 0.75 * best.mean_queries:
+    if room and _is_no_room(room, best):
         return Probe(sweep, baseline, room, 0, f"Even foresight gains little here: keep {best.selector}.")
     if needed > _MOST_ROLLOUTS:
         advice = "The horizon matters too little for a verifier to find out where: take a long fixed one."
@@ -104,6 +104,12 @@ def conclude_probe(swept: Sequence[EpisodeResult], room: Room | None) -> Probe:
         f"A verifier may bring {hope}: record about {needed} rollouts a task with --baseline {best.selector}."
     )
     return Probe(sweep, baseline, room, needed, advice)
+
+
+def _is_no_room(room: Room, best: Summary) -> bool:
+    """Foresight neither gains nor saves, or it saves only by clearly losing success."""
+    against, saves = room.against_baseline, room.summary.mean_queries <= 0.75 * best.mean_queries
+    return against.success_interval[1] < 0 or (against.success_difference < TOLERANCE and not saves)
 
 
 def _with_foresight(horizons: Sequence[int], worker: Worker, job: Job) -> EpisodeResult | None:
