@@ -1,7 +1,7 @@
 """The default recipe against the best fixed horizon, on all four benchmarks and at three sizes.
 
 Every measured cell is kept in results/, and is not measured again: delete it there to do so. Run it from the
-repository's root, Meta-World with `PYTHONPATH=.venv/metaworld`. All of it takes about four hours of one core.
+repository's root, Meta-World with `PYTHONPATH=.venv/metaworld`. All of it takes about two hours of one core.
 """
 
 import argparse
@@ -64,7 +64,7 @@ _PUSHT = "python:examples/pusht/policy.py:act", ("gym:examples.pusht.task:PushT-
 BENCHMARKS = {
     "scripted": [Unit("scripted", "builtin", tuple(TASKS), (5, 7, 10, 15))],
     "teleop": [Unit("teleop", "builtin:teleop", tuple(TELEOP_TASKS), (5, 10, 15, 20, 30, 50))],
-    "pusht": [Unit("pusht", *_PUSHT, (2, 4, 8, 12, 16, 24, 32), 4, 600)],
+    "pusht": [Unit("pusht", *_PUSHT, (2, 4, 6, 8, 12, 16, 24, 32), 4, 600)],
     "metaworld": [
         _metaworld("pick_place", "PickPlace"),
         _metaworld("peg_insert_side", "PegInsertSide"),
@@ -85,6 +85,15 @@ class Study:
     first_training_scene: int = TRAINING.start
     latency: float = 0.0
     prefetch: Prefetch = SYNCHRONOUS
+
+    @classmethod
+    def open(cls, unit: Unit, options: argparse.Namespace) -> "Study":
+        """From those of `add_study_options`."""
+        folder, file = options.out.resolve() / unit.name, f"{unit.name}.json"
+        if options.develop:
+            folder /= "develop"
+            return cls(unit, folder, folder / file, options.workers, TUNING[1000:][: unit.scenes], 500_000)
+        return cls(unit, folder, options.results / file, options.workers, REPORTING[: unit.scenes])
 
     @cached_property
     def cells(self) -> dict[str, Any]:
@@ -234,30 +243,24 @@ def _first(run: Sequence[EpisodeResult], scenes: int) -> list[EpisodeResult]:
     return [one for one in run if int(one.scene.split()[1]) < scenes]
 
 
+def add_study_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--develop", action="store_true", help="other training scenes, and tuning scenes")
+    parser.add_argument("--out", type=Path, default=Path("runs/anchored"))
+    parser.add_argument("--results", type=Path, default=Path(__file__).with_name("results"))
+    parser.add_argument("--workers", type=int, default=2)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmarks", nargs="*", help=f"to measure, of {', '.join(BENCHMARKS)}; none prints")
     parser.add_argument("--size", type=int, nargs="+", choices=SIZES, default=SIZES)
     parser.add_argument("--seed", type=int, nargs="+", choices=SEEDS, default=SEEDS)
     parser.add_argument("--variant", choices=("direct", "shuffled"), default="", help="ablation, or labels")
-    parser.add_argument("--develop", action="store_true", help="other training scenes, and tuning scenes")
-    parser.add_argument("--out", type=Path, default=Path("runs/anchored"))
-    parser.add_argument("--results", type=Path, default=Path(__file__).with_name("results"))
-    parser.add_argument("--workers", type=int, default=2)
+    add_study_options(parser)
     arguments = parser.parse_args()
     if unknown := set(arguments.benchmarks) - BENCHMARKS.keys():
         parser.error(f"unknown benchmark {min(unknown)!r}")
-
-    def open_study(unit: Unit) -> Study:
-        folder, file = arguments.out.resolve() / unit.name, f"{unit.name}.json"
-        if arguments.develop:
-            folder /= "develop"
-            return Study(
-                unit, folder, folder / file, arguments.workers, TUNING[1000:][: unit.scenes], 500_000
-            )
-        return Study(unit, folder, arguments.results / file, arguments.workers, REPORTING[: unit.scenes])
-
-    studies = {name: list(map(open_study, units)) for name, units in BENCHMARKS.items()}
+    studies = {name: [Study.open(unit, arguments) for unit in units] for name, units in BENCHMARKS.items()}
     for seed in arguments.seed:
         for study in (study for name in arguments.benchmarks for study in studies[name]):
             study.fixed()

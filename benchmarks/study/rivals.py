@@ -5,9 +5,8 @@ rollouts a task. It resumes as anchored.py does, and takes about half an hour of
 """
 
 import argparse
-from pathlib import Path
 
-from anchored import BENCHMARKS, REPORTING, SEEDS, Study
+from anchored import BENCHMARKS, SEEDS, Study, add_study_options
 from measuring import difference, per_scene
 
 from pav_core.envs.seeds import TRAINING, TUNING
@@ -56,13 +55,9 @@ def row(study: Study, spec: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rival", nargs="+", choices=GRIDS, default=list(GRIDS))
-    parser.add_argument("--out", type=Path, default=Path("runs/anchored"))
-    parser.add_argument("--results", type=Path, default=Path(__file__).with_name("results"))
-    parser.add_argument("--workers", type=int, default=2)
+    add_study_options(parser)
     arguments = parser.parse_args()
-    [unit] = BENCHMARKS["scripted"]
-    folder, results = arguments.out.resolve() / unit.name, arguments.results / f"{unit.name}.json"
-    study = Study(unit, folder, results, arguments.workers, REPORTING[: unit.scenes])
+    study = Study.open(BENCHMARKS["scripted"][0], arguments)
     rows = [row(study, tuned(study, rival)) for rival in arguments.rival]
     print("| Rival | Success | Queries | Against the baseline | Against PAV |\n" + "| --- " * 5 + "|")
     print(*rows, sep="\n")

@@ -1,20 +1,20 @@
 """The cut on the disturbed tasks, and the alarm on all four benchmarks, each beside its peers.
 
-The verifiers are those of anchored.py, and it is run and resumed in the same way. `cut` takes about a quarter
-of an hour of one core, and the alarm a minute or two for each verifier.
+The verifiers are those of anchored.py, and it is run and resumed in the same way. `cut` takes about half an
+hour of one core, and the alarm a minute or two for each verifier.
 """
 
 import argparse
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
 
 import numpy as np
-from anchored import BENCHMARKS, REPORTING, SIZES, Study, Unit
+from anchored import BENCHMARKS, SEEDS, SIZES, Study, add_study_options, cell_name
+from rivals import completed, tuned
 
 from pav_core.envs.seeds import TUNING
 from pav_core.evaluation.statistics import student_interval
@@ -31,75 +31,73 @@ from pav_core.workers.runner import Runner
 from pav_core.workers.worker import Job, Setup, Worker
 
 WITH_CUT, WITHOUT_CUT = "pav", "pav:watch=false"
-FIXED = ("fixed:5", "fixed:7", "fixed:10", "fixed:15")
+PEERS = ("fixed:5", "fixed:7", "fixed:10", "fixed:15", "corrector")
 COLUMNS = ("success", "queries", "cuts", "steps", "limit", "alarm")
 """Of each episode. The last is the step of its alarm, or -1."""
-_BATCH = 25
-"""Scenes, after which the results are kept."""
 
 Run = dict[str, np.ndarray]
-"""By column, each (tasks, scenes)."""
+"""By column, each (training seeds, tasks, scenes)."""
 
 
 @dataclass
 class Watched:
     study: Study
     size: int
-    results: Path
 
-    @cached_property
-    def cells(self) -> dict[str, dict[str, str]]:
-        return json.loads(self.results.read_bytes()) if self.results.exists() else {}
+    def measure(self, spec: str, tasks: Sequence[str], seed: int) -> None:
+        if (name := self._name(spec, tasks, seed)) in self._cells():
+            return
+        study, verifier = self.study, None
+        if spec.startswith("pav"):
+            verifier = study.verifier(self.size, seed)
+        elif spec == "corrector":
+            spec = completed(study, tuned(study, spec))
+        setup = Setup(study.unit.policy, verifier, tasks=study.unit.tasks, stride=study.unit.stride)
+        with Runner(setup, study.workers) as runner:
+            jobs = [Job(task, spec, scene) for task in tasks for scene in study.scenes]
+            columns = np.array(list(runner.map(_measure, jobs))).T
+        self._keep(name, {key: " ".join(map(str, one)) for key, one in zip(COLUMNS, columns, strict=True)})
 
-    @cached_property
-    def verifier(self) -> Path:
-        """With the timer's limits in its cells: each task's from all of its training successes."""
-        if self._name("timer") not in self.cells:
-            queries = Queries.read(map(read_episode, self.study.bags(self.size, 0)))
-            lengths = {
-                task: queries.length[queries.success & (queries.task == index)]
+    def set_timer(self, seed: int) -> None:
+        """Each task's limit comes from all of its training successes."""
+        if (name := cell_name(self.size, seed, "timer")) not in self._cells():
+            queries = Queries.read(map(read_episode, self.study.bags(self.size, seed)))
+            limits = {
+                task: str(_conformal(queries.length[queries.success & (queries.task == index)]))
                 for index, task in enumerate(queries.tasks)
             }
-            self._keep("timer", {task: str(_conformal(one)) for task, one in lengths.items()})
-        return self.study.verifier(self.size, 0)
+            self._keep(name, limits)
 
-    def measure(self, spec: str, tasks: Sequence[str], scenes: range) -> None:
-        name = _cell(spec, tasks)
-        while (done := self.run(spec, tasks)["success"].shape[1]) < len(scenes):
-            jobs = [Job(task, spec, scene) for scene in scenes[done : done + _BATCH] for task in tasks]
-            with self._runner(self.verifier if spec.startswith("pav") else None) as runner:
-                rows = np.array(list(runner.map(_measure, jobs)))
-            kept = self.cells.get(self._name(name), {})
-            columns = zip(COLUMNS, rows.T, strict=True)
-            self._keep(
-                name, {key: " ".join([*kept.get(key, "").split(), *map(str, new)]) for key, new in columns}
-            )
+    def run(self, spec: str, tasks: Sequence[str]) -> Run | None:
+        """None until it is measured with every training seed."""
+        cells, names = self._cells(), dict.fromkeys(self._name(spec, tasks, seed) for seed in SEEDS)
+        if not names.keys() <= cells.keys():
+            return None
+        shape = len(names), len(tasks), -1
+        return {
+            key: np.array([cells[name][key].split() for name in names], int).reshape(shape) for key in COLUMNS
+        }
 
-    def run(self, spec: str, tasks: Sequence[str]) -> Run:
-        """As far as it has been measured."""
-        cell = self.cells.get(self._name(_cell(spec, tasks)), {})
-        return {key: np.array(cell.get(key, "").split(), int).reshape(-1, len(tasks)).T for key in COLUMNS}
+    def timers(self) -> np.ndarray | None:
+        """(training seeds, tasks, 1): the steps after which the timer goes off."""
+        cells, names = self._cells(), [cell_name(self.size, seed, "timer") for seed in SEEDS]
+        if not set(names) <= cells.keys():
+            return None
+        return np.array([[[int(cells[name][task])] for task in self.study.unit.tasks] for name in names])
 
-    def timer(self) -> np.ndarray:
-        """(tasks, 1): the steps after which the timer goes off."""
-        return np.array([[int(self.cells[self._name("timer")][task])] for task in self.study.unit.tasks])
+    def _name(self, spec: str, tasks: Sequence[str], seed: int) -> str:
+        name = f"{spec} disturbed" if tasks[0] in DISTURBED_TASKS else spec
+        return cell_name(self.size, seed, name) if spec.startswith("pav") else name
 
-    def _name(self, name: str) -> str:
-        return f"{name}, from {self.size} rollouts" if name.startswith(("pav", "timer")) else name
+    @property
+    def _file(self) -> Path:
+        return self.study.results.with_name(f"watch-{self.study.results.name}")
+
+    def _cells(self) -> dict[str, dict[str, str]]:
+        return json.loads(self._file.read_bytes()) if self._file.exists() else {}
 
     def _keep(self, name: str, cell: dict[str, str]) -> None:
-        self.cells[self._name(name)] = cell
-        replace_file(self.results, json.dumps(self.cells, indent=1, sort_keys=True) + "\n")
-
-    def _runner(self, verifier: Path | None) -> Runner:
-        unit = self.study.unit
-        setup = Setup(unit.policy, verifier, tasks=unit.tasks, stride=unit.stride)
-        return Runner(setup, self.study.workers)
-
-
-def _cell(spec: str, tasks: Sequence[str]) -> str:
-    name = "corrector" if spec.startswith("corrector") else spec
-    return f"{name} disturbed" if tasks[0] in DISTURBED_TASKS else name
+        replace_file(self._file, json.dumps(self._cells() | {name: cell}, indent=1, sort_keys=True) + "\n")
 
 
 def _measure(worker: Worker, job: Job) -> tuple[int, ...]:
@@ -114,11 +112,11 @@ def _conformal(lengths: np.ndarray) -> int:
     return int(np.sort(lengths)[rank - 1]) if rank <= len(lengths) else 10**9
 
 
-def costs(watched: Watched) -> str:
-    """Median times in one episode."""
-    verifier = AnchoredVerifier.load(watched.verifier, card := read_card(watched.verifier))
+def costs(folder: Path) -> str:
+    """Median times of that verifier in one episode."""
+    verifier = AnchoredVerifier.load(folder, card := read_card(folder))
     assert verifier.expectation
-    with closing(Worker(Setup(verifier=watched.verifier))) as worker:
+    with closing(Worker(Setup(verifier=folder))) as worker:
         record = worker.run(Job("stack_cubes", WITH_CUT, TUNING.start, images=True))
     block, checks = record.decisions[0].actions[None, : card.stride], []
     for boundary in record.boundaries.values():
@@ -134,34 +132,34 @@ def costs(watched: Watched) -> str:
 
 
 def cut_rows(watched: Watched) -> Iterator[str]:
-    """Markdown. Differences are on the scenes that both selectors have run, with Student's 95 % interval."""
-    yield "| Tasks | Selector | Episodes | Success | Queries | Cuts | `pav` against it: points | queries |"
+    """Markdown. Differences are by scene, between means over the seeds, with Student's 95 % interval."""
+    yield "| Tasks | Selector | Success | By task | Queries | Cuts | `pav` against it: points | queries |"
     yield "| --- " * 8 + "|"
     for name, tasks in (("disturbed", tuple(DISTURBED_TASKS)), ("undisturbed", tuple(TASKS))):
         own = watched.run(WITH_CUT, tasks)
-        for spec in (WITH_CUT, WITHOUT_CUT, *FIXED, "corrector"):
-            if not (run := watched.run(spec, tasks))["success"].size:
+        for spec in (WITH_CUT, WITHOUT_CUT, *PEERS):
+            if not (own and (run := watched.run(spec, tasks))):
                 continue
-            against = " | "
-            if spec != WITH_CUT and (shared := min(own["success"].shape[1], run["success"].shape[1])):
-                gains = 100 * (own["success"][:, :shared] - run["success"][:, :shared]).ravel()
-                low, high = student_interval(gains.tolist()) or (np.nan, np.nan)
-                ratio = own["queries"][:, :shared].sum() / run["queries"][:, :shared].sum()
-                against = f"{gains.mean():+.1f} ± {(high - low) / 2:.1f} | {100 * (ratio - 1):+.0f} %"
+            gains = 100 * (own["success"].mean(axis=0) - run["success"].mean(axis=0)).ravel()
+            low, high = student_interval(gains.tolist()) or (np.nan, np.nan)
+            by_task = ", ".join(f"{100 * one:.0f}" for one in run["success"].mean(axis=(0, 2)))
             yield (
-                f"| {name} | `{spec}` | {run['success'].size} | {100 * run['success'].mean():.1f} | "
-                f"{run['queries'].mean():.1f} | {run['cuts'].mean():.2f} | {against} |"
+                f"| {name} | `{spec}` | {100 * run['success'].mean():.1f} | {by_task} | "
+                f"{run['queries'].mean():.1f} | {run['cuts'].mean():.2f} | "
+                f"{gains.mean():+.1f} ± {(high - low) / 2:.1f} | "
+                f"{100 * (own['queries'].mean() / run['queries'].mean() - 1):+.0f} % |"
             )
 
 
 def alarm_rows(units: Sequence[Watched]) -> Iterator[str]:
-    """Markdown, in %. Each cell gives the alarm, and then the timer."""
+    """Markdown, in % of the episodes of all seeds. Each cell gives the alarm, and then the timer."""
     yield "| Tasks | Successes | False alarms | Failures | Caught before half the limit | Caught at all |"
     yield "| --- " * 6 + "|"
     for watched in units:
-        if not (run := watched.run(WITH_CUT, watched.study.unit.tasks))["success"].size:
+        run, timers = watched.run(WITH_CUT, watched.study.unit.tasks), watched.timers()
+        if run is None or timers is None:
             continue
-        good, timer = run["success"] == 1, np.where(run["steps"] > watched.timer(), watched.timer(), -1)
+        good, timer = run["success"] == 1, np.where(run["steps"] > timers, timers, -1)
         cells = [
             " / ".join(
                 f"{100 * ((steps >= 0) & (steps < before))[episodes].mean():.0f}"
@@ -175,43 +173,32 @@ def alarm_rows(units: Sequence[Watched]) -> Iterator[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = f"cut, or for the alarm {', '.join(BENCHMARKS)}"
+    parts = f"cut, its peers, or for the alarm {', '.join(BENCHMARKS)}"
     parser.add_argument("parts", nargs="*", help=f"to measure: {parts}; none prints")
     parser.add_argument("--size", type=int, choices=SIZES, default=200, help="rollouts a task")
-    parser.add_argument("--scenes", type=int, default=200, help="of each task")
-    parser.add_argument(
-        "--corrector", metavar="SPEC", help="as `pav tune` chose it, to measure beside the cut"
-    )
-    parser.add_argument("--develop", action="store_true", help="other training scenes, and tuning scenes")
-    parser.add_argument("--out", type=Path, default=Path("runs/anchored"))
-    parser.add_argument("--results", type=Path, default=Path(__file__).with_name("results"))
-    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--seed", type=int, nargs="+", choices=SEEDS, default=SEEDS)
+    add_study_options(parser)
     arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - {"cut", *BENCHMARKS}:
+    if unknown := set(arguments.parts) - {"cut", "peers", *BENCHMARKS}:
         parser.error(f"unknown part {min(unknown)!r}")
-    scenes = (TUNING[1000:] if arguments.develop else REPORTING)[: arguments.scenes]
 
-    def open_unit(unit: Unit) -> Watched:
-        folder, file = arguments.out.resolve() / unit.name, f"{unit.name}.json"
-        study = Study(unit, folder, arguments.results / file, arguments.workers, scenes)
-        if arguments.develop:
-            folder /= "develop"
-            study = replace(study, folder=folder, results=folder / file, first_training_scene=500_000)
-        return Watched(study, arguments.size, study.results.with_name(f"watch-{file}"))
-
-    units = {name: list(map(open_unit, group)) for name, group in BENCHMARKS.items()}
+    units = {
+        name: [Watched(Study.open(unit, arguments), arguments.size) for unit in group]
+        for name, group in BENCHMARKS.items()
+    }
     [scripted] = units["scripted"]
     for part in arguments.parts:
-        if part == "cut":
-            print(costs(scripted))
-            # Scene by scene, so that whatever has been measured is paired.
-            for count in range(_BATCH, len(scenes) + _BATCH, _BATCH):
-                for spec in (WITH_CUT, WITHOUT_CUT, *FIXED, *filter(None, [arguments.corrector])):
-                    scripted.measure(spec, tuple(DISTURBED_TASKS), scenes[:count])
+        for seed in arguments.seed:
+            if part == "cut":
+                print(costs(scripted.study.verifier(arguments.size, seed)))
                 for spec in (WITH_CUT, WITHOUT_CUT):
-                    scripted.measure(spec, tuple(TASKS), scenes[:count])
-        for watched in units.get(part, ()):
-            watched.measure(WITH_CUT, watched.study.unit.tasks, scenes)
+                    scripted.measure(spec, tuple(DISTURBED_TASKS), seed)
+                    scripted.measure(spec, tuple(TASKS), seed)
+            for spec in PEERS if part == "peers" else ():
+                scripted.measure(spec, tuple(DISTURBED_TASKS), seed)
+            for watched in units.get(part, ()):
+                watched.set_timer(seed)
+                watched.measure(WITH_CUT, watched.study.unit.tasks, seed)
     print(*cut_rows(scripted), "", *alarm_rows([one for group in units.values() for one in group]), sep="\n")
 
 
