@@ -34,7 +34,8 @@ _OWN_DOMAIN = "17"
 _CLEAR_SCENE = REPORTING[5]
 """Its cubes lie far apart, so that strides in free space stand out from steps near contact."""
 # All in s.
-_DISCOVERY = 2.0
+_DISCOVERY = 4.0
+"""Fast DDS repeats a lost announcement after 3."""
 _AFTERMATH = 1.5
 _STOP_DEADLINE = 20.0
 # A simulator that a busy computer holds up is no failed sensor, and no reason to end the demo.
@@ -91,16 +92,13 @@ def demonstrate(rig: Rig, settings: DemoSettings) -> int:
     out = Path(settings.out).expanduser()
     print("Starting the simulator and PAV's nodes ...", flush=True)
     rig.pause(_DISCOVERY)
-    if rig.has_executor or rig.node.count_publishers("/joint_states"):  # The goal could move a real arm.
-        raise PavError(
-            f"A robot or a simulator is running in ROS domain {os.environ['ROS_DOMAIN_ID']}",
-            "Stop it, or set another ROS_DOMAIN_ID for the demo",
-        )
+    _check_alone(rig, launched=False)
     rig.keep_to_simulator()
     with NamedTemporaryFile("w", suffix=".json") as params, _launched(rig, settings, out, params):
         rig.reset_scene(settings.seed)
         footage = Footage(rig)
         rig.wait(lambda: footage.frames, "the overview camera")
+        _check_alone(rig, launched=True)
         result = rig.run(ExecuteTask.Goal(seed=settings.seed, initial_state_id=str(settings.seed)))
         if result.outcome not in LABELLED:
             raise PavError(
@@ -114,6 +112,15 @@ def demonstrate(rig: Rig, settings: DemoSettings) -> int:
     write_video(video, compose(read_episode(bag, images=True), footage.moments()))
     print(f"Video: {video}")
     return 0
+
+
+def _check_alone(rig: Rig, *, launched: bool) -> None:
+    """The goal could move a real arm. Once launched, one source of joints is the demo's own."""
+    if rig.node.count_publishers("/joint_states") > int(launched) or (rig.has_executor and not launched):
+        raise PavError(
+            f"A robot or a simulator is running in ROS domain {os.environ['ROS_DOMAIN_ID']}",
+            "Stop it, or set another ROS_DOMAIN_ID for the demo",
+        )
 
 
 @contextmanager

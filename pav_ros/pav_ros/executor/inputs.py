@@ -26,7 +26,8 @@ _CAMERA_QOS = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 class Inputs:
     def __init__(self, node: Node, settings: ExecutorSettings, period: float = 0.005) -> None:
         """`refresh` is called every `period` s."""
-        self.sensors = Sensors(settings.arm, settings)
+        # The simulator's pictures repeat whenever the arm moves outside their view.
+        self.sensors = Sensors(settings.arm, settings, refuse_frozen=not settings.simulated)
         self._node = node
         self._topics = {
             camera: full_topic_name(node, getattr(settings, f"{camera}_camera")) for camera in CAMERAS

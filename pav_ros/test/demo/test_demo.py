@@ -4,6 +4,7 @@ import re
 
 import imageio_ffmpeg
 import numpy as np
+from harness import wait_for
 from plain_robot import PlainRobot
 
 from pav_core.envs.registry import open_env
@@ -38,6 +39,15 @@ def test_it_keeps_out_of_a_domain_with_a_robot(ros, processes, tmp_path):
     assert demo.wait(120) == 1
     assert "demo: A robot or a simulator is running" in demo.output
     assert not list(tmp_path.iterdir())
+
+
+def test_it_sends_no_goal_if_a_robot_shows_up_while_it_starts(ros, processes, tmp_path):
+    demo = processes.module("pav_ros.demo", f"out:={tmp_path}")
+    wait_for(lambda: list(tmp_path.glob("*.log")), "the launch")
+    robot = PlainRobot(ros)
+    assert demo.wait(120) == 1
+    assert "demo: A robot or a simulator is running" in demo.output
+    assert not robot.targets
 
 
 def test_the_path_is_drawn_where_the_simulator_shows_it():

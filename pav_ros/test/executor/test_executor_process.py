@@ -10,10 +10,12 @@ import numpy as np
 import pytest
 from builtin_interfaces.msg import Time
 from harness import DEADLINE, Process, Processes, Ros, answer, wait_for
-from plain_robot import PATIENT, PlainRobot, Run
+from plain_robot import PATIENT, PlainRobot, Run, picture
 from rosgraph_msgs.msg import Clock
 
 from pav_core.policies.fake_server import FakePolicyServer, ramp
+from pav_core.records.errors import ErrorCode
+from pav_core.records.observation import CAMERAS
 from pav_msgs import msg
 from pav_msgs.action import Home
 from pav_ros.common.presence import EXECUTOR_TOPIC, LATCHED
@@ -190,3 +192,16 @@ def test_it_says_that_it_is_loading_and_gives_way_to_an_executor_on_another_comp
         ros.node.create_publisher(msg.ExecutorStatus, EXECUTOR_TOPIC, LATCHED).publish(first)
     assert executor.wait(DEADLINE) == 1
     assert "(process 7 on lab, commanding /arm)" in executor.output
+
+
+@pytest.mark.parametrize(("simulated", "code"), [(False, ErrorCode.CAMERA_FROZEN), (True, ErrorCode.NONE)])
+def test_only_the_simulators_picture_may_come_to_a_stand_while_the_arm_moves(
+    ros: Ros, processes: Processes, server: FakePolicyServer, simulated: bool, code: ErrorCode
+) -> None:
+    frame = picture((9, 9, 9))
+    PlainRobot(ros, {f"/camera/{name}/image_raw": (frame, 1) for name in CAMERAS})
+    noise = ros.node.create_timer(0.01, lambda: frame.data.__setitem__(0, (frame.data[0] + 1) % 256))
+    start(processes, server, simulated=simulated)
+    run = Run(ros, max_steps=45).reach(15)
+    noise.cancel()
+    assert run.result.error_code == code
