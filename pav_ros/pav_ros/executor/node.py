@@ -255,5 +255,5 @@ class Executor(Node):
 
 
 def main() -> int:
-    sys.setswitchinterval(0.001)  # A query changes threads four times, and each could wait 5 ms for its turn.
+    sys.setswitchinterval(1e-4)  # A query changes threads four times, and each could wait 5 ms for its turn.
     return run_node(Executor)

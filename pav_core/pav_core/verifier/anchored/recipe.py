@@ -40,7 +40,7 @@ class AnchoredSettings(Settings):
         0.03,
         ge=0,
         le=1,
-        description="share of queries that cuts may add to undisturbed episodes; 0 for no cut",
+        description="aim for the share of queries that cuts add to undisturbed episodes; 0 for no cut",
     )
     false_alarms: float = Field(
         FALSE_ALARMS,
