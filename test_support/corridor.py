@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pav_core.horizon.pav import PavSelector
-from pav_core.horizon.registry import make_selector
+from pav_core.control.selectors.pav import PavSelector
+from pav_core.control.selectors.registry import make_selector
 from pav_core.policies.base import PolicyInfo
 from pav_core.records.episode import Decision, EpisodeInfo, EpisodeRecord, ExecutedStep
 from pav_core.records.proposal import Proposal

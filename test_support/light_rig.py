@@ -15,9 +15,9 @@ from harness import Process, Processes, Ros, killable, wait_for
 from sensor_msgs.msg import Image, JointState
 from trajectory_msgs.msg import JointTrajectory
 
+from pav_core.arm.robot.description import Robot
+from pav_core.arm.robot.franka import HOME
 from pav_core.records.observation import CAMERAS
-from pav_core.robot.description import Robot
-from pav_core.robot.franka import HOME
 from pav_msgs.msg import RobotStatus
 from pav_ros.common.mailbox import Mailbox
 from pav_ros.common.profiles import DriverSettings, find_profile

@@ -6,17 +6,17 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from pav_core.execution.live import LiveEpisode
-from pav_core.execution.prefetch import SYNCHRONOUS
-from pav_core.horizon.base import Selector
-from pav_core.motion.safety import Safety
+from pav_core.arm.live.driver import LiveEpisode
+from pav_core.arm.motion.safety import Safety
+from pav_core.arm.robot.franka import HOME, PANDA
+from pav_core.arm.robot.sensors import AgeLimits, Sensors
+from pav_core.control.prefetch import SYNCHRONOUS
+from pav_core.control.selectors.base import Selector
 from pav_core.policies.base import Policy, PolicyInfo
 from pav_core.records.episode import EpisodeInfo
 from pav_core.records.errors import PavError
 from pav_core.records.observation import CAMERAS
 from pav_core.records.proposal import NO_NEEDS, Choice, Proposal
-from pav_core.robot.franka import HOME, PANDA
-from pav_core.robot.sensors import AgeLimits, Sensors
 
 TICK = round(1e9 / 15)
 FRAME = SimpleNamespace(data=bytes(3 * 8 * 8), encoding="rgb8", width=8, height=8, step=24)

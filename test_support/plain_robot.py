@@ -9,8 +9,8 @@ from sensor_msgs.msg import Image, JointState
 from std_msgs.msg import Float64
 from trajectory_msgs.msg import JointTrajectory
 
+from pav_core.arm.robot.franka import HOME, PANDA
 from pav_core.records.observation import CAMERAS
-from pav_core.robot.franka import HOME, PANDA
 from pav_msgs.action import ExecuteTask
 
 PATIENT = {"max_camera_age": 10, "max_joint_age": 10, "max_gripper_age": 10, "start_timeout": 30}

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from pav_core.arm.robot.franka import HOME
 from pav_core.policies.backend import Backend
 from pav_core.policies.profile import Profile
-from pav_core.policies.serving.server import PolicyServer
 from pav_core.records.observation import CAMERAS, Observation
-from pav_core.robot.franka import HOME
+from pav_core.serving.server import PolicyServer
 
 PATIENCE = 30
 

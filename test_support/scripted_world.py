@@ -8,14 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from pav_core.arm.robot.franka import HOME, PANDA
 from pav_core.cli.main import main
+from pav_core.control.results import EpisodeResult
+from pav_core.evaluation.workers.runner import Runner
+from pav_core.evaluation.workers.worker import Job, Setup
 from pav_core.policies.base import Policy, PolicyInfo
 from pav_core.records.observation import CAMERAS
 from pav_core.records.proposal import NO_NEEDS, Proposal
-from pav_core.robot.franka import HOME, PANDA
-from pav_core.workers.results import EpisodeResult
-from pav_core.workers.runner import Runner
-from pav_core.workers.worker import Job, Setup
 
 INFO = PolicyInfo("scripted", "scripted-1", frozenset({"context", "samples"}), context_dim=4, chunk_length=50)
 

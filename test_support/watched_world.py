@@ -6,8 +6,8 @@ import numpy as np
 from live_world import INFO, IdealEnv, Scripted
 
 from pav_core.cli.main import main
-from pav_core.execution.lockstep import run_episode
-from pav_core.horizon.registry import make_selector
+from pav_core.control.selectors.registry import make_selector
+from pav_core.evaluation.lockstep import run_episode
 from pav_core.policies.contexts import name_source
 from pav_core.records.observation import CAMERAS
 from pav_core.rollouts.bag import write_episode

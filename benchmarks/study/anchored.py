@@ -15,12 +15,15 @@ from typing import Any
 import numpy as np
 from measuring import Runs, difference, per_scene
 
-from pav_core.envs.seeds import TRAINING, TUNING
+from pav_core.control.prefetch import SYNCHRONOUS, Prefetch
+from pav_core.control.results import EpisodeResult
 from pav_core.evaluation.paired import evaluate
 from pav_core.evaluation.verdict import judge
-from pav_core.example.tasks import TASKS, TELEOP_TASKS
-from pav_core.execution.prefetch import SYNCHRONOUS, Prefetch
+from pav_core.evaluation.workers.runner import Runner
+from pav_core.evaluation.workers.worker import Job, Setup, Worker
+from pav_core.plugins.franka.tasks import TASKS, TELEOP_TASKS
 from pav_core.records.files import replace_file
+from pav_core.records.seeds import TRAINING, TUNING
 from pav_core.rollouts.bag import episode_path, read_episode, write_episode
 from pav_core.rollouts.blocks import Blocks
 from pav_core.rollouts.queries import Queries
@@ -29,9 +32,6 @@ from pav_core.verifier.anchored.training import train_anchored
 from pav_core.verifier.anchored.watching import add_watch
 from pav_core.verifier.card import CARD_FILE, Card, read_card
 from pav_core.verifier.verdict import DEPLOY, TOLERANCE
-from pav_core.workers.results import EpisodeResult
-from pav_core.workers.runner import Runner
-from pav_core.workers.worker import Job, Setup, Worker
 
 REPORTING = range(5_000_000, 6_000_000)
 SIZES = (50, 200, 1000)

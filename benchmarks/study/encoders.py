@@ -20,14 +20,14 @@ import safetensors.numpy
 from huggingface_hub import hf_hub_download
 from scipy import spatial, stats
 
-from pav_core.envs.seeds import TUNING
+from pav_core.evaluation.workers.worker import Job, Setup, Worker
 from pav_core.policies.dinov2 import Dinov2
 from pav_core.policies.encoders import Encoder, colours
 from pav_core.records.arrays import Floats, Image
 from pav_core.records.files import replacing
 from pav_core.records.observation import IMAGE_SIZE
-from pav_core.runtime.graph import Graph, Program, Value
-from pav_core.workers.worker import Job, Setup, Worker
+from pav_core.records.seeds import TUNING
+from pav_core.verifier.runtime.graph import Graph, Program, Value
 
 TASKS = ("stack_cubes", "press_button")
 """The policy hardly ever fails at place_cube."""

@@ -12,8 +12,8 @@ from measuring import TRAINING_SEEDS, Bench, Runs, table
 from pav_core.evaluation.analysis import Section
 from pav_core.evaluation.plot import save_plot
 from pav_core.evaluation.statistics import summarise
-from pav_core.example.builtin import SHIPPED_VERIFIER
-from pav_core.workers.runner import Runner
+from pav_core.evaluation.workers.runner import Runner
+from pav_core.plugins.franka.builtin import SHIPPED_VERIFIER
 
 RIVALS = (
     "random:10",

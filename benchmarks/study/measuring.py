@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from pav_core.envs.seeds import REPORTING
+from pav_core.control.results import EpisodeResult, by_selector
 from pav_core.evaluation.analysis import analyse, read_results, write_json
 from pav_core.evaluation.curve import mixture
 from pav_core.evaluation.paired import evaluate
 from pav_core.evaluation.statistics import student_interval
-from pav_core.example.tasks import TASKS
-from pav_core.workers.results import EpisodeResult, by_selector
-from pav_core.workers.runner import Runner
+from pav_core.evaluation.workers.runner import Runner
+from pav_core.plugins.franka.tasks import TASKS
+from pav_core.records.seeds import REPORTING
 
 SCENES = REPORTING[:200]
 TRAINING_SEEDS = (7, 8, 9)

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from anchored import BENCHMARKS, REPORTING, Study
 
+from pav_core.control.prefetch import SYNCHRONOUS, Prefetch
+from pav_core.control.results import EpisodeResult
 from pav_core.evaluation.paired import evaluate
 from pav_core.evaluation.statistics import compare, summarise
-from pav_core.execution.prefetch import SYNCHRONOUS, Prefetch
 from pav_core.records.episode import CONTROL_RATE
-from pav_core.workers.results import EpisodeResult
 
 LATENCY = 0.2
 ROLLOUTS = 200

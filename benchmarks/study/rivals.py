@@ -9,14 +9,14 @@ import argparse
 from anchored import BENCHMARKS, SEEDS, Study, add_study_options
 from measuring import difference, per_scene
 
-from pav_core.envs.seeds import TRAINING, TUNING
-from pav_core.horizon.a3 import A3
-from pav_core.horizon.change_training import train_change_model
-from pav_core.horizon.corrector import Corrector
+from pav_core.evaluation.workers.collection import collect
+from pav_core.plugins.rivals.a3 import A3
+from pav_core.plugins.rivals.change_training import train_change_model
+from pav_core.plugins.rivals.corrector import Corrector
+from pav_core.records.seeds import TRAINING, TUNING
 from pav_core.rollouts.bag import read_episode
 from pav_core.rollouts.folder import find_bags
 from pav_core.verifier.card import CARD_FILE
-from pav_core.workers.collection import collect
 
 ROLLOUTS = 200
 TUNING_SCENES = TUNING[:50]

@@ -13,19 +13,19 @@ from typing import Any
 
 from measuring import SCENES, TRAINING_SEEDS, Bench, Runs, difference, per_scene, table
 
-from pav_core.envs.seeds import TRAINING, TUNING
+from pav_core.control.results import by_selector
+from pav_core.control.selectors.registry import candidates, parse_spec
 from pav_core.evaluation.statistics import summarise
 from pav_core.evaluation.tuning import choose_selector
-from pav_core.horizon.registry import candidates, parse_spec
+from pav_core.evaluation.workers.collection import collect
+from pav_core.evaluation.workers.runner import Runner
+from pav_core.evaluation.workers.worker import Setup
+from pav_core.records.seeds import TRAINING, TUNING
 from pav_core.rollouts.bag import read_episode
 from pav_core.rollouts.rollout_set import RolloutSet
 from pav_core.verifier.checkpoint import CARD_FILE, store_operating_point
 from pav_core.verifier.recipes.registry import make_recipe
 from pav_core.verifier.training import train
-from pav_core.workers.collection import collect
-from pav_core.workers.results import by_selector
-from pav_core.workers.runner import Runner
-from pav_core.workers.worker import Setup
 
 TUNING_SCENES = TUNING[:50]
 ABLATION_SCENES = SCENES[:100]

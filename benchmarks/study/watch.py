@@ -16,19 +16,19 @@ import numpy as np
 from anchored import BENCHMARKS, SEEDS, SIZES, Study, add_study_options, cell_name
 from rivals import completed, tuned
 
-from pav_core.envs.seeds import TUNING
 from pav_core.evaluation.statistics import student_interval
-from pav_core.example.tasks import DISTURBED_TASKS, TASKS
+from pav_core.evaluation.workers.runner import Runner
+from pav_core.evaluation.workers.worker import Job, Setup, Worker
+from pav_core.plugins.franka.tasks import DISTURBED_TASKS, TASKS
 from pav_core.policies.contexts import build_context
 from pav_core.records.files import replace_file
 from pav_core.records.observation import Observation
+from pav_core.records.seeds import TUNING
 from pav_core.rollouts.bag import read_episode
 from pav_core.rollouts.queries import Queries
 from pav_core.verifier.anchored.alarm import FALSE_ALARMS
 from pav_core.verifier.anchored.recipe import AnchoredVerifier
 from pav_core.verifier.card import read_card
-from pav_core.workers.runner import Runner
-from pav_core.workers.worker import Job, Setup, Worker
 
 WITH_CUT, WITHOUT_CUT = "pav", "pav:watch=false"
 PEERS = ("fixed:5", "fixed:7", "fixed:10", "fixed:15", "corrector")

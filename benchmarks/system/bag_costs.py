@@ -15,7 +15,7 @@ from foreign_bags import START, array, image, joint_state, raw, write_foreign_ba
 from rollout_samples import make_record
 from rosbags.highlevel import AnyReader
 
-from pav_core.robot.franka import HOME, PANDA
+from pav_core.arm.robot.franka import HOME, PANDA
 from pav_core.rollouts.bag import read_bag, write_episode
 
 

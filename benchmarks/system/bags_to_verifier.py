@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ros_success import run_over_ros
 
-from pav_core.envs.seeds import TRAINING
+from pav_core.records.seeds import TRAINING
 
 TARGET = 300.0
 """s on two cores."""

@@ -16,10 +16,10 @@ from plain_robot import PATIENT, PlainRobot, Run, picture
 from rollout_samples import make_record
 from trajectory_msgs.msg import JointTrajectory
 
+from pav_core.arm.robot.franka import HOME
 from pav_core.policies.fake_server import FakePolicyServer, ramp
 from pav_core.records.episode import CONTROL_RATE
 from pav_core.records.observation import CAMERAS
-from pav_core.robot.franka import HOME
 from pav_core.rollouts.bag import read_episode
 from pav_core.rollouts.folder import find_bags
 from pav_core.rollouts.rollout_set import RolloutSet

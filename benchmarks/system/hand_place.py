@@ -14,10 +14,10 @@ from plain_robot import PATIENT, Run
 from rclpy.qos import qos_profile_action_status_default
 from sensor_msgs.msg import JointState
 
+from pav_core.arm.robot.franka import HOME
+from pav_core.arm.robot.kinematics import fingertip_position
 from pav_core.policies.fake_server import FakePolicyServer
 from pav_core.records.episode import CONTROL_RATE
-from pav_core.robot.franka import HOME
-from pav_core.robot.kinematics import fingertip_position
 from pav_msgs.srv import ResetScene
 from pav_ros.common.running import nanoseconds
 

@@ -15,7 +15,7 @@ from stack import bring_up
 from usage import MAX_GROWTH, usage_by_node
 from visualization_msgs.msg import MarkerArray
 
-from pav_core.example.builtin import SHIPPED_VERIFIER
+from pav_core.plugins.franka.builtin import SHIPPED_VERIFIER
 from pav_core.policies.fake_server import FakePolicyServer
 from pav_core.policies.wire import Message
 from pav_core.rollouts.bag import read_episode

@@ -27,9 +27,9 @@ from recorder_rig import (
 from rollout_samples import assert_same, make_record
 from sensor_msgs.msg import Image, JointState
 
+from pav_core.arm.robot.franka import HOME, PANDA
 from pav_core.records.images import resize_with_pad
 from pav_core.records.observation import CAMERAS
-from pav_core.robot.franka import HOME, PANDA
 from pav_core.rollouts.bag import read_bag
 from pav_ros.common import dds
 

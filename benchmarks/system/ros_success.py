@@ -16,18 +16,18 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "test_support"))
 from harness import Processes, private_domain
 from stack import bring_up
 
-from pav_core.envs.seeds import REPORTING
+from pav_core.arm.motion.spline import Motion, Trajectory
+from pav_core.control.results import EpisodeResult, abort_lines
 from pav_core.evaluation.paired import evaluate
 from pav_core.evaluation.statistics import compare, summarise
-from pav_core.example.simulator.franka import FrankaEnv
-from pav_core.example.tasks import TASKS
-from pav_core.motion.spline import Motion, Trajectory
+from pav_core.evaluation.workers.runner import Runner
+from pav_core.evaluation.workers.worker import Setup
+from pav_core.plugins.franka.simulator.franka import FrankaEnv
+from pav_core.plugins.franka.tasks import TASKS
 from pav_core.records.episode import CONTROL_RATE, EpisodeRecord
+from pav_core.records.seeds import REPORTING
 from pav_core.rollouts.bag import read_episode
 from pav_core.rollouts.folder import find_bags
-from pav_core.workers.results import EpisodeResult, abort_lines
-from pav_core.workers.runner import Runner
-from pav_core.workers.worker import Setup
 
 
 class ArmBehind(FrankaEnv):

@@ -19,13 +19,13 @@ from torch import Tensor, nn
 
 from pav_core.policies.backend import Card
 from pav_core.policies.registry import open_policy
-from pav_core.policies.serving.flow import FlowBackend
-from pav_core.policies.serving.server import PolicyServer
-from pav_core.policies.serving.tap import Tap
 from pav_core.policies.wire import Message
 from pav_core.records.arrays import Floats
 from pav_core.records.observation import CAMERAS, Observation
 from pav_core.records.proposal import Needs, Signal
+from pav_core.serving.flow import FlowBackend
+from pav_core.serving.server import PolicyServer
+from pav_core.serving.tap import Tap
 
 TOKENS, WIDTH, STEPS = 968, 2048, 10
 CHUNK = (50, 32)

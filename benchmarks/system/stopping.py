@@ -18,8 +18,8 @@ from plain_robot import Run
 from sensor_msgs.msg import Image, JointState
 from trajectory_msgs.msg import JointTrajectory
 
+from pav_core.arm.robot.franka import PANDA
 from pav_core.policies.fake_server import FakePolicyServer
-from pav_core.robot.franka import PANDA
 from pav_ros.common import dds
 from pav_ros.common.running import nanoseconds
 

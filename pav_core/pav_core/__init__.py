@@ -3,11 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from pav_core import aliases
-
 if TYPE_CHECKING:
-    from pav_core.execution.broker import ActionChunkBroker
-    from pav_core.execution.chooser import Chooser
+    from pav_core.control.broker import ActionChunkBroker
+    from pav_core.control.chooser import Chooser
     from pav_core.policies.pooling import pool_prefix
     from pav_core.records.errors import AlarmStop, PavError
     from pav_core.verifier.network import Verifier
@@ -28,9 +26,9 @@ __all__ = [
 
 # Imported on first use, so that a node or command with no network in it never loads torch.
 _HOMES = {
-    "ActionChunkBroker": "execution.broker",
+    "ActionChunkBroker": "control.broker",
     "AlarmStop": "records.errors",
-    "Chooser": "execution.chooser",
+    "Chooser": "control.chooser",
     "PavError": "records.errors",
     "Scorer": "verifier.scorer",
     "Verifier": "verifier.network",
@@ -38,8 +36,6 @@ _HOMES = {
     "prefix_scores": "verifier.rule",
     "select_horizon": "verifier.rule",
 }
-
-aliases.install(aliases.ALIASES)
 
 
 def __getattr__(name: str) -> Any:

@@ -3,10 +3,10 @@
 from time import perf_counter
 
 from pav_core.bench.figure import Figure
-from pav_core.envs.seeds import TUNING
-from pav_core.example.tasks import TASKS
-from pav_core.workers.runner import Runner
-from pav_core.workers.worker import Job
+from pav_core.evaluation.workers.runner import Runner
+from pav_core.evaluation.workers.worker import Job
+from pav_core.plugins.franka.tasks import TASKS
+from pav_core.records.seeds import TUNING
 
 _TARGET = 150
 _SELECTORS = ("pav", "fixed:5")

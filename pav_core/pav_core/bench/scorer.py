@@ -8,7 +8,7 @@ import torch
 from pav_core.bench.figure import Figure, interleaved_seconds
 from pav_core.bench.plain_verifier import plain_rollout
 from pav_core.records.arrays import Floats
-from pav_core.runtime.devices import find_device
+from pav_core.records.devices import find_device
 from pav_core.verifier.network import Verifier
 from pav_core.verifier.scorer import Scorer
 from pav_core.verifier.training import torch_threads

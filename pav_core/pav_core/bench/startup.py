@@ -10,7 +10,7 @@ from time import perf_counter
 import numpy as np
 
 from pav_core.bench.figure import Figure
-from pav_core.example.builtin import SHIPPED_VERIFIER
+from pav_core.plugins.franka.builtin import SHIPPED_VERIFIER
 from pav_core.records.errors import PavError
 from pav_core.verifier.blueprint import Blueprint
 from pav_core.verifier.card import Card, read_card, write_folder

@@ -14,8 +14,8 @@ import numpy as np
 from pav_core.bench.figure import Figure, interleaved_seconds
 from pav_core.bench.plain_verifier import PlainObjective
 from pav_core.bench.synthetic import synthetic_episodes
+from pav_core.records.devices import find_device
 from pav_core.rollouts.rollout_set import RolloutSet
-from pav_core.runtime.devices import find_device
 from pav_core.verifier.recipes.paper_objective import PaperObjective
 from pav_core.verifier.recipes.registry import make_recipe
 from pav_core.verifier.training import make_optimiser, torch_threads, train, train_epoch

@@ -3,10 +3,10 @@
 from functools import partial
 
 from pav_core.bench.figure import Figure, interleaved_seconds
-from pav_core.envs.seeds import TUNING
 from pav_core.evaluation.paired import episode_result
-from pav_core.workers.runner import Runner
-from pav_core.workers.worker import Job
+from pav_core.evaluation.workers.runner import Runner
+from pav_core.evaluation.workers.worker import Job
+from pav_core.records.seeds import TUNING
 
 _TARGET = 1.7
 

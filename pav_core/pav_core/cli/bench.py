@@ -10,9 +10,9 @@ from pathlib import Path
 
 from pav_core.bench.figure import Figure
 from pav_core.cli.simulation import prepare_output
+from pav_core.records.devices import find_device
 from pav_core.records.errors import PavError
 from pav_core.records.files import replace_file
-from pav_core.runtime.devices import find_device
 
 FORMAT_VERSION = 1
 BENCHMARKS = ("scorer", "training", "lockstep", "workers", "startup")

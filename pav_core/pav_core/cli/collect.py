@@ -14,10 +14,10 @@ from pav_core.cli.simulation import (
     chosen_tasks,
     open_runner,
 )
-from pav_core.envs.seeds import TRAINING
-from pav_core.workers.collection import collect
-from pav_core.workers.progress import episode_bar
-from pav_core.workers.results import abort_lines
+from pav_core.control.results import abort_lines
+from pav_core.evaluation.workers.collection import collect
+from pav_core.evaluation.workers.progress import episode_bar
+from pav_core.records.seeds import TRAINING
 
 _log = logging.getLogger(__name__)
 

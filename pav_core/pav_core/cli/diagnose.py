@@ -13,9 +13,10 @@ from pav_core.cli.simulation import (
     open_runner,
     simulated_tasks,
 )
-from pav_core.envs.seeds import TUNING
+from pav_core.evaluation.workers.worker import Job, Worker
 from pav_core.records.episode import EpisodeRecord
 from pav_core.records.files import replace_file
+from pav_core.records.seeds import TUNING
 from pav_core.rollouts.folder import labelled_episodes
 from pav_core.rollouts.queries import Queries
 from pav_core.rollouts.rollout_set import RolloutSet
@@ -24,7 +25,6 @@ from pav_core.verifier.anchored.recipe import AnchoredVerifier
 from pav_core.verifier.card import Card
 from pav_core.verifier.checkpoint import AnyVerifier, load_verifier
 from pav_core.verifier.diagnosis import Diagnosis, diagnose, diagnose_anchored
-from pav_core.workers.worker import Job, Worker
 
 FORMAT_VERSION = 1
 _BAR_WIDTH = 50

@@ -7,14 +7,14 @@ from pathlib import Path
 from tqdm import tqdm
 
 from pav_core.cli.simulation import add_runner_arguments, open_runner
+from pav_core.control.encoding import Tally, encode_bag
+from pav_core.evaluation.workers.worker import Worker, check_shared
 from pav_core.policies.contexts import STATE
 from pav_core.policies.encoders import DEFAULT_ENCODER, ENCODERS
 from pav_core.records.episode import HINDSIGHT
 from pav_core.records.errors import PavError
 from pav_core.rollouts.bag import Bag, StoredEpisode
-from pav_core.rollouts.encoding import Tally, encode_bag
 from pav_core.rollouts.folder import find_bags, read_and_report
-from pav_core.workers.worker import Worker, check_shared
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

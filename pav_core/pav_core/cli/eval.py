@@ -15,13 +15,13 @@ from pav_core.cli.simulation import (
     prepare_output,
     progress_file,
 )
-from pav_core.envs.seeds import REPORTING
+from pav_core.control.selectors.registry import SELECTORS, parse_spec, verifier_folder
 from pav_core.evaluation.analysis import Analysis, analyse, write_json
 from pav_core.evaluation.paired import evaluate
 from pav_core.evaluation.verdict import with_verdict
 from pav_core.evaluation.wording import as_text
-from pav_core.horizon.registry import SELECTORS, parse_spec, verifier_folder
 from pav_core.policies.base import PolicyInfo
+from pav_core.records.seeds import REPORTING
 from pav_core.verifier.card import read_card
 
 _DEFAULT_HORIZONS = (5, 10, 25, 50)

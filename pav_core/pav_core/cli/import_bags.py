@@ -6,13 +6,13 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from pav_core.arm.bag_import.importing import import_bag
+from pav_core.arm.bag_import.topic_map import AGE_KEYS, TopicMap
+from pav_core.arm.robot.sensors import AgeLimits
 from pav_core.records.errors import PavError
 from pav_core.records.files import claim
 from pav_core.records.settings import load_settings
-from pav_core.robot.sensors import AgeLimits
 from pav_core.rollouts.folder import find_bags
-from pav_core.rollouts.importing import import_bag
-from pav_core.rollouts.topic_map import AGE_KEYS, TopicMap
 
 logger = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 import argparse
 import ast
 
-from pav_core.horizon.spec import parse_baseline
+from pav_core.control.selectors.spec import parse_baseline
 from pav_core.records.errors import PavError
 from pav_core.records.limits import MAX_STRIDE
 

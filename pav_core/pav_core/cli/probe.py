@@ -17,15 +17,15 @@ from pav_core.cli.simulation import (
     prepare_output,
     progress_file,
 )
-from pav_core.envs.seeds import TUNING
+from pav_core.control.results import abort_lines
 from pav_core.evaluation.paired import evaluate
 from pav_core.evaluation.probe import Probe, best_fixed, conclude_probe, measure_room, sweep_horizons
 from pav_core.evaluation.wording import COLUMNS, aligned, cells, evidence
+from pav_core.evaluation.workers.runner import Runner
+from pav_core.evaluation.workers.worker import Job
 from pav_core.records.episode import STRIDE
 from pav_core.records.files import replace_file
-from pav_core.workers.results import abort_lines
-from pav_core.workers.runner import Runner
-from pav_core.workers.worker import Job
+from pav_core.records.seeds import TUNING
 
 FORMAT_VERSION = 1
 

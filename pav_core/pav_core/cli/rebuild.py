@@ -6,17 +6,17 @@ from pathlib import Path
 from tqdm import tqdm
 
 from pav_core.cli.options import positive_int
-from pav_core.envs.registry import open_env
-from pav_core.envs.seeds import DEMONSTRATION, TRAINING
-from pav_core.example.builtin.policy import save_policy
-from pav_core.example.tasks import TASKS, TELEOP_TASKS
+from pav_core.evaluation.envs.registry import open_env
+from pav_core.evaluation.workers.runner import Runner
+from pav_core.evaluation.workers.worker import Job, Setup
+from pav_core.plugins.franka.builtin.policy import save_policy
+from pav_core.plugins.franka.tasks import TASKS, TELEOP_TASKS
+from pav_core.records.devices import find_device
 from pav_core.records.files import claim
+from pav_core.records.seeds import DEMONSTRATION, TRAINING
 from pav_core.rollouts.rollout_set import RolloutSet
-from pav_core.runtime.devices import find_device
 from pav_core.verifier.recipes.registry import make_recipe
 from pav_core.verifier.training import train
-from pav_core.workers.runner import Runner
-from pav_core.workers.worker import Job, Setup
 
 _SHIPPED_SEED = 8
 
@@ -62,17 +62,17 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _rebuild_policy(folder: Path, demonstrations: int, steps: int, device: str) -> None:
-    from pav_core.example.builtin.demonstrations import demonstrate, gather
-    from pav_core.example.builtin.training import train_policy
+    from pav_core.plugins.franka.builtin.demonstrations import demonstrate, gather
+    from pav_core.plugins.franka.builtin.training import train_policy
 
     frames = gather(demonstrate, TASKS, DEMONSTRATION[:demonstrations])
     save_policy(train_policy(frames, steps, device), folder)
 
 
 def _rebuild_teleop_policy(folder: Path, demonstrations: int, steps: int, device: str) -> None:
-    from pav_core.example.builtin.demonstrations import gather
-    from pav_core.example.builtin.teleoperation import SEEDS, record
-    from pav_core.example.builtin.training import fine_tune, shipped_network
+    from pav_core.plugins.franka.builtin.demonstrations import gather
+    from pav_core.plugins.franka.builtin.teleoperation import SEEDS, record
+    from pav_core.plugins.franka.builtin.training import fine_tune, shipped_network
 
     frames = gather(record, TELEOP_TASKS, SEEDS[:demonstrations])
     save_policy(fine_tune(shipped_network(), frames, steps, device), folder)

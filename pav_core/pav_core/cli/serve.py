@@ -8,7 +8,7 @@ import signal
 from pav_core.policies import wire
 from pav_core.policies.profile import SHIPPED_PROFILES, load_profile
 from pav_core.policies.registry import open_backend
-from pav_core.policies.serving.server import PolicyServer
+from pav_core.serving.server import PolicyServer
 
 logger = logging.getLogger(__name__)
 

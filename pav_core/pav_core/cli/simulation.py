@@ -9,18 +9,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from pav_core.cli import options
-from pav_core.envs.benchmarks import SUITES, is_benchmark, task_names
-from pav_core.envs.gym import PREFIX as GYM
-from pav_core.envs.paper_setting import SHIPPED_SETTINGS, load_setting
-from pav_core.execution.prefetch import SYNCHRONOUS, Prefetch
+from pav_core.control.prefetch import SYNCHRONOUS, Prefetch
+from pav_core.control.results import EpisodeResult
+from pav_core.evaluation.envs.benchmarks import SUITES, is_benchmark, task_names
+from pav_core.evaluation.envs.gym import PREFIX as GYM
+from pav_core.evaluation.envs.paper_setting import SHIPPED_SETTINGS, load_setting
+from pav_core.evaluation.workers.runner import Runner
+from pav_core.evaluation.workers.worker import Setup
 from pav_core.records.episode import STRIDE
 from pav_core.records.errors import PavError
 from pav_core.records.files import digest
 from pav_core.records.settings import parse_settings
 from pav_core.records.tasks import default_tasks, known_tasks
-from pav_core.workers.results import EpisodeResult
-from pav_core.workers.runner import Runner
-from pav_core.workers.worker import Setup
 
 MAX_EPISODES = 100_000
 _FREE_TO_CHANGE = ("run", "episodes", "workers", "cluster", "json", "report", "max_queries")

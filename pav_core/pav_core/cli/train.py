@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace) -> None:
     if name:
         _settings(name, written, arguments)  # Bad settings are refused before any bag is read.
     if arguments.device != "cpu":
-        from pav_core.runtime.devices import find_device
+        from pav_core.records.devices import find_device
 
         find_device(arguments.device)
     if arguments.out.exists() and not arguments.out.is_dir():

@@ -18,20 +18,20 @@ from pav_core.cli.simulation import (
     progress_file,
     simulated_tasks,
 )
-from pav_core.envs.seeds import TUNING
+from pav_core.control.results import EpisodeResult, abort_lines, by_selector, by_task
+from pav_core.control.selectors.registry import candidates, parse_spec
 from pav_core.evaluation.bag_tuning import measured_results, replayed_horizons, score_held_out
 from pav_core.evaluation.paired import evaluate
 from pav_core.evaluation.statistics import summarise
 from pav_core.evaluation.tuning import choose_against_baseline, choose_selector, within_budget
 from pav_core.evaluation.verdict import judge
 from pav_core.evaluation.wording import COLUMNS, aligned, cells
-from pav_core.horizon.registry import candidates, parse_spec
 from pav_core.records.errors import PavError
+from pav_core.records.seeds import TUNING
 from pav_core.verifier.anchored.recipe import AnchoredRecipe, AnchoredVerifier
 from pav_core.verifier.card import read_card, write_card
 from pav_core.verifier.checkpoint import load_verifier, store_operating_point
 from pav_core.verifier.verdict import Verdict
-from pav_core.workers.results import EpisodeResult, abort_lines, by_selector, by_task
 
 _log = logging.getLogger(__name__)
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from pav_core.control.results import ALL_TASKS, EpisodeResult, by_selector, by_task
 from pav_core.evaluation.curve import CurveGain, gain_over_curve, selector_kind
 from pav_core.evaluation.statistics import Comparison, Summary, compare, summarise
 from pav_core.records.errors import PavError
 from pav_core.records.files import replace_file
 from pav_core.verifier.verdict import Verdict
-from pav_core.workers.results import ALL_TASKS, EpisodeResult, by_selector, by_task
 
 FORMAT_VERSION = 1
 

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from pav_core.horizon.spec import Spec
+from pav_core.control.results import EpisodeResult, by_selector
+from pav_core.control.selectors.spec import Spec
 from pav_core.records.arrays import Floats
 from pav_core.records.episode import EpisodeRecord
 from pav_core.records.errors import PavError
 from pav_core.rollouts.usable import initial_state
 from pav_core.verifier.checkpoint import AnyVerifier
-from pav_core.workers.results import EpisodeResult, by_selector
 
 FEWEST_RUNS = 5
 """Of one operating point, for its success to count as measured."""

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
+from pav_core.control.results import EpisodeResult
+from pav_core.control.selectors.spec import Spec
 from pav_core.evaluation.analysis import Analysis, analyse, write_json
 from pav_core.evaluation.logbook import Logbook
 from pav_core.evaluation.report import write_report
@@ -11,12 +13,10 @@ from pav_core.evaluation.timelines import Timeline, choose_examples
 from pav_core.evaluation.trial_plan import trained_since
 from pav_core.evaluation.verdict import with_verdict
 from pav_core.evaluation.wording import as_text
-from pav_core.horizon.spec import Spec
 from pav_core.records.errors import PavError
 from pav_core.records.plugins import plugins
 from pav_core.rollouts.bag import read_episode
 from pav_core.verifier.card import read_card
-from pav_core.workers.results import EpisodeResult
 
 
 def conclude(logbook: Logbook, stem: Path, *, simulated: bool) -> None:

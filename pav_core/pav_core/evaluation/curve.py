@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pav_core.control.results import EpisodeResult
 from pav_core.evaluation.statistics import SIGNIFICANCE, Interval, task_of
-from pav_core.workers.results import EpisodeResult
 
 _RESAMPLES = 1000
 _FEWEST_EPISODES = 20

@@ -7,15 +7,15 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from pav_core.envs.benchmarks import scene_id, task_names
-from pav_core.horizon.registry import parse_spec
-from pav_core.horizon.spec import Spec
+from pav_core.control.results import EpisodeResult
+from pav_core.control.selectors.registry import parse_spec
+from pav_core.control.selectors.spec import Spec
+from pav_core.evaluation.envs.benchmarks import scene_id, task_names
+from pav_core.evaluation.workers.progress import Progress, episode_bar
+from pav_core.evaluation.workers.runner import Runner
+from pav_core.evaluation.workers.worker import Job, SelectorFacts, Worker
 from pav_core.records.errors import PavError
 from pav_core.records.files import digest
-from pav_core.workers.progress import Progress, episode_bar
-from pav_core.workers.results import EpisodeResult
-from pav_core.workers.runner import Runner
-from pav_core.workers.worker import Job, SelectorFacts, Worker
 
 _log = logging.getLogger(__name__)
 

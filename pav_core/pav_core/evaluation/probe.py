@@ -7,14 +7,14 @@ from functools import partial
 
 import numpy as np
 
+from pav_core.control.results import EpisodeResult, by_selector
+from pav_core.control.selectors.registry import fixed_horizon
 from pav_core.evaluation.statistics import Comparison, Summary, compare, summarise
-from pav_core.horizon.registry import fixed_horizon
+from pav_core.evaluation.workers.progress import episode_bar
+from pav_core.evaluation.workers.runner import Runner
+from pav_core.evaluation.workers.worker import Job, Worker
 from pav_core.records.episode import EpisodeRecord
 from pav_core.verifier.verdict import TOLERANCE
-from pav_core.workers.progress import episode_bar
-from pav_core.workers.results import EpisodeResult, by_selector
-from pav_core.workers.runner import Runner
-from pav_core.workers.worker import Job, Worker
 
 FORESIGHT = "foresight"
 _SWEEP_POINTS = 6

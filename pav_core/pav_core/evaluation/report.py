@@ -7,12 +7,12 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from pav_core.control.results import abort_lines
 from pav_core.evaluation import wording
 from pav_core.evaluation.analysis import Analysis, Section
 from pav_core.evaluation.plot import save_plot
 from pav_core.evaluation.timelines import Timeline
 from pav_core.records.files import replace_file
-from pav_core.workers.results import abort_lines
 
 _MAX_PANELS = 12
 

@@ -7,7 +7,7 @@ from math import hypot, sqrt
 import numpy as np
 from scipy import stats
 
-from pav_core.workers.results import ALL_TASKS, EpisodeResult
+from pav_core.control.results import ALL_TASKS, EpisodeResult
 
 SIGNIFICANCE = 0.05
 Interval = tuple[float, float]

@@ -7,15 +7,15 @@ from io import BytesIO
 import numpy as np
 from matplotlib.image import imsave
 
-from pav_core.envs.benchmarks import scene_id
+from pav_core.control.results import EpisodeResult, by_selector, by_task
 from pav_core.evaluation.analysis import Analysis
 from pav_core.evaluation.curve import selector_kind
+from pav_core.evaluation.envs.benchmarks import scene_id
 from pav_core.evaluation.paired import horizon_pool, shuffled_sources
 from pav_core.evaluation.statistics import pair
+from pav_core.evaluation.workers.runner import Runner
+from pav_core.evaluation.workers.worker import Job, Worker
 from pav_core.records.episode import Boundary, EpisodeRecord
-from pav_core.workers.results import EpisodeResult, by_selector, by_task
-from pav_core.workers.runner import Runner
-from pav_core.workers.worker import Job, Worker
 
 MAX_FRAMES = 12
 """Of one episode."""

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from pav_core.envs import seeds
-from pav_core.horizon.spec import Spec
+from pav_core.control.selectors.spec import Spec
+from pav_core.records import seeds
 from pav_core.records.files import current_file
 from pav_core.verifier.card import WEIGHTS_FILE, Card
 

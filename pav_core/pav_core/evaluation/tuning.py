@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from pav_core.control.results import EpisodeResult, by_selector
 from pav_core.evaluation.statistics import Summary, compare, summarise
 from pav_core.records.errors import PavError
 from pav_core.verifier.verdict import TOLERANCE
-from pav_core.workers.results import EpisodeResult, by_selector
 
 _STANDARD_ERRORS_IN_INTERVAL = 2 * 1.96
 

@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pav_core.control.results import EpisodeResult, by_selector
+from pav_core.control.selectors.registry import fixed_horizon
+from pav_core.control.selectors.spec import Spec
 from pav_core.evaluation.analysis import Analysis
 from pav_core.evaluation.curve import selector_kind
 from pav_core.evaluation.statistics import compare, summarise
-from pav_core.horizon.registry import fixed_horizon
-from pav_core.horizon.spec import Spec
 from pav_core.verifier.card import Card, read_card, write_card
 from pav_core.verifier.checkpoint import load_verifier
 from pav_core.verifier.verdict import (
@@ -22,7 +23,6 @@ from pav_core.verifier.verdict import (
     Verdict,
     against_baseline,
 )
-from pav_core.workers.results import EpisodeResult, by_selector
 
 Groups = Mapping[str, Sequence[EpisodeResult]]
 

@@ -1,9 +1,9 @@
 """The statistics as a table and in plain words, for the terminal and the report."""
 
+from pav_core.control.results import abort_lines
 from pav_core.evaluation.analysis import Analysis, Section
 from pav_core.evaluation.curve import CurveGain
 from pav_core.evaluation.statistics import SIGNIFICANCE, Comparison, Summary
-from pav_core.workers.results import abort_lines
 
 COLUMNS = (
     "selector",

@@ -9,10 +9,10 @@ import torch
 
 from pav_core.policies.base import OtherContext, Policy
 from pav_core.records.arrays import Floats, Image
+from pav_core.records.devices import find_device
 from pav_core.records.errors import PavError
 from pav_core.records.images import resize_with_pad
 from pav_core.records.observation import CAMERAS, IMAGE_SIZE, Observation
-from pav_core.runtime.devices import find_device
 
 MODEL = "facebook/dinov2-small"
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import ConfigDict, Field, StringConstraints, field_validator, model_validator
 
+from pav_core.arm.robot.end_effector import EndEffector, Kind
 from pav_core.policies.wire import EXTENSION_KEY, Message
 from pav_core.records.arrays import Floats
 from pav_core.records.episode import CONTROL_RATE
@@ -16,7 +17,6 @@ from pav_core.records.errors import PavError, UnsafeMotion
 from pav_core.records.framing import Framing
 from pav_core.records.observation import CAMERAS, Observation
 from pav_core.records.settings import Settings, nearest, parse_settings, read_mapping
-from pav_core.robot.end_effector import EndEffector, Kind
 
 PROFILE_VERSION = 1
 SHIPPED_PROFILES = {path.stem: path for path in sorted(Path(__file__).with_name("profiles").glob("*.yaml"))}

@@ -50,16 +50,16 @@ def open_backend(spec: str, profile: Profile | None = None) -> Backend:
     kind, argument = _split(spec)
     config, _, checkpoint = argument.partition(":")
     if _is_in_process(kind):
-        from pav_core.policies.serving.local import LocalBackend
+        from pav_core.serving.local import LocalBackend
 
         return LocalBackend(_open_plugin(kind, argument, profile), profile)
     try:
         if kind == "lerobot" and argument:
-            from pav_core.policies.serving.lerobot import open_lerobot
+            from pav_core.serving.lerobot import open_lerobot
 
             return open_lerobot(Path(argument).expanduser())
         if kind == "openpi" and config and checkpoint:
-            from pav_core.policies.serving.openpi import OpenpiBackend
+            from pav_core.serving.openpi import OpenpiBackend
 
             return OpenpiBackend(config, os.path.expanduser(checkpoint))
     except ImportError as error:

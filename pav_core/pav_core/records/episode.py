@@ -24,6 +24,16 @@ DRY_RUN = "dry run: "
 
 
 @dataclass(frozen=True)
+class Assignment:
+    """The draw by which `learn` chose an episode's candidate, before the episode began."""
+
+    candidate: str
+    """The one that ran, written as a selector."""
+    chances: Mapping[str, float]
+    """Each candidate's probability in that draw. They sum to 1."""
+
+
+@dataclass(frozen=True)
 class EpisodeInfo:
     episode_id: str
     task: str
@@ -51,6 +61,8 @@ class EpisodeInfo:
     """What built the contexts; empty for the policy itself."""
     joining: str = ""
     """With prefetch, its other settings where they are not the defaults."""
+    assignment: Assignment | None = None
+    """None unless the selector is `learn`."""
 
 
 @dataclass(frozen=True)

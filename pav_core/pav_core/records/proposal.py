@@ -89,3 +89,5 @@ class Choice:
     """The verifier's chance that the episode will succeed."""
     alarm: bool = False
     """Whether the episode looks lost."""
+    reason: str = ""
+    """Why this horizon, in plain words; empty for a selector that has none."""

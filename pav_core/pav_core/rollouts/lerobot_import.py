@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pav_core.control.encoding import Tally, encode_bag
 from pav_core.policies.contexts import name_source
 from pav_core.records.arrays import Floats, Image
 from pav_core.records.episode import (
@@ -29,7 +30,6 @@ from pav_core.records.images import resize_with_pad
 from pav_core.records.limits import check_size
 from pav_core.records.observation import IMAGE_SIZE
 from pav_core.rollouts.bag import read_bag, write_episode
-from pav_core.rollouts.encoding import Tally, encode_bag
 from pav_core.rollouts.label_sheet import read_labels
 from pav_core.rollouts.labels import needs_label, write_label
 from pav_core.rollouts.layout import episode_path

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from pav_core.runtime.graph import Graph, Program, Value, Weights
+from pav_core.verifier.runtime.graph import Graph, Program, Value, Weights
 
 LATENT_DIM = 128
 HIDDEN_DIM = 192

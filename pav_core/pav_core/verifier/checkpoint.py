@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from pav_core.policies.base import PolicyInfo
 from pav_core.records.settings import parse_settings
-from pav_core.runtime.graph import Weights, weights_of
 from pav_core.verifier.anchored.recipe import AnchoredRecipe, AnchoredVerifier
 from pav_core.verifier.blueprint import StoredNetwork
 from pav_core.verifier.card import CARD_FILE, Card, read_card, read_weights, write_card, write_folder
 from pav_core.verifier.recipes.base import Recipe
 from pav_core.verifier.recipes.registry import make_recipe
+from pav_core.verifier.runtime.graph import Weights, weights_of
 from pav_core.verifier.scorer import Scorer
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pav_core.records.arrays import Floats
-from pav_core.runtime.graph import weights_of
 from pav_core.verifier.blueprint import StoredNetwork
+from pav_core.verifier.runtime.graph import weights_of
 
 if TYPE_CHECKING:
     from pav_core.verifier.network import Network
@@ -79,9 +79,9 @@ class Scorer:
         """For a GPU, and for a network of the user's own: the forward pass itself is compiled."""
         import torch
 
-        from pav_core.runtime.cuda_graph import CudaProgram
-        from pav_core.runtime.devices import find_device
-        from pav_core.runtime.onnx_program import OnnxProgram
+        from pav_core.records.devices import find_device
+        from pav_core.verifier.runtime.cuda_graph import CudaProgram
+        from pav_core.verifier.runtime.onnx_program import OnnxProgram
 
         place = find_device(device)
         network = copy.deepcopy(network).to(place, torch.float32).eval().requires_grad_(False)

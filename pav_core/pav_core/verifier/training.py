@@ -14,11 +14,11 @@ import torch
 from tqdm import tqdm
 
 from pav_core.records.arrays import Indices
+from pav_core.records.devices import find_device
 from pav_core.records.errors import PavError
 from pav_core.rollouts.batch import Batch
 from pav_core.rollouts.rollout_set import RolloutSet
 from pav_core.rollouts.usable import states_by_task
-from pav_core.runtime.devices import find_device
 from pav_core.verifier.card import Card, read_card
 from pav_core.verifier.checkpoint import TrainedVerifier, load_network_verifier, save_verifier
 from pav_core.verifier.losses import class_balanced_mean

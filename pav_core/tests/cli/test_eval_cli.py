@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scripted_world import SliderPolicy, pav, use_in_commands
 
-from pav_core.envs.seeds import REPORTING
 from pav_core.policies.fake_server import FakePolicyServer, ramp
+from pav_core.records.seeds import REPORTING
 from pav_core.rollouts.bag import read_episode
 
 

@@ -11,10 +11,10 @@ import pytest
 from scripted_world import Slider, pav
 
 from pav_core.cli.options import keyword
+from pav_core.evaluation.workers.worker import Job, Setup, Worker
 from pav_core.policies.fake_server import FakePolicyServer
 from pav_core.records.files import claim
 from pav_core.rollouts.bag import read_episode
-from pav_core.workers.worker import Job, Setup, Worker
 
 TASK, POLICY = "gym:mine.world:Reach-v0", "python:mine/world.py:act"
 OWN = ("--task", TASK, "--policy", POLICY)

@@ -2,9 +2,9 @@
 
 import pytest
 
+from pav_core.control.results import EpisodeResult
 from pav_core.evaluation.probe import Room, conclude_probe
 from pav_core.evaluation.statistics import compare, summarise
-from pav_core.workers.results import EpisodeResult
 
 
 def run(selector, successes, queries):

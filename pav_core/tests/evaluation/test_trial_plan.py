@@ -2,8 +2,8 @@
 
 import pytest
 
-from pav_core.envs.seeds import REPORTING
 from pav_core.evaluation.trial_plan import first_scene, series_selectors, trained_since, with_baseline
+from pav_core.records.seeds import REPORTING
 from pav_core.verifier.card import Card
 
 SIZES = {"context_dim": 1, "action_dim": 8, "stride": 5, "chunk_length": 50}

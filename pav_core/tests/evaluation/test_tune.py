@@ -5,9 +5,9 @@ import pytest
 import torch
 from scripted_world import pav, results, train_verifier, use_in_commands
 
-from pav_core.envs.seeds import TUNING
 from pav_core.evaluation.tuning import choose_selector
 from pav_core.records.errors import PavError
+from pav_core.records.seeds import TUNING
 from pav_core.verifier.checkpoint import load_verifier, read_card, save_verifier
 
 SWEEP = [

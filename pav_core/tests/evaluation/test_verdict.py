@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scripted_world import results
 
+from pav_core.control.results import by_selector
 from pav_core.evaluation.tuning import choose_against_baseline
 from pav_core.evaluation.verdict import judge
 from pav_core.verifier.card import Card
-from pav_core.workers.results import by_selector
 
 FIXED = results("fixed:10", "s" * 700 + "f" * 300, queries=10)
 

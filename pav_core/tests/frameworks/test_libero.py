@@ -11,8 +11,8 @@ import pytest
 import torch
 
 from pav_core.cli.main import main
-from pav_core.envs import libero
-from pav_core.envs.libero import LiberoEnv
+from pav_core.plugins import libero
+from pav_core.plugins.libero import LiberoEnv
 from pav_core.policies.fake_server import FakePolicyServer
 from pav_core.rollouts.bag import read_episode
 

@@ -12,6 +12,7 @@ from policy_samples import PATIENCE, observation
 from rollout_samples import make_record
 
 from pav_core.cli.main import main
+from pav_core.control.encoding import Tally, encode_bag
 from pav_core.policies.base import PolicyInfo
 from pav_core.policies.contexts import build_context, cameras_of, name_source, source_for
 from pav_core.policies.encoders import colours
@@ -21,7 +22,6 @@ from pav_core.records.images import resize_with_pad
 from pav_core.records.observation import Observation
 from pav_core.records.proposal import Needs
 from pav_core.rollouts.bag import read_bag, read_episode, write_episode
-from pav_core.rollouts.encoding import Tally, encode_bag
 
 SOURCE = "colours:front,side,wrist"
 RED = 1

@@ -15,7 +15,8 @@ import pytest
 from policy_samples import PATIENCE, observation
 from websockets.sync.server import serve
 
-from pav_core.motion.safety import Safety
+from pav_core.arm.motion.safety import Safety
+from pav_core.arm.robot.franka import HOME, PANDA
 from pav_core.policies import wire
 from pav_core.policies.client import RequestAbandoned
 from pav_core.policies.fake_server import Crash, FakePolicyServer, ramp
@@ -23,7 +24,6 @@ from pav_core.policies.registry import open_policy
 from pav_core.records.errors import PavError, UnsafeMotion
 from pav_core.records.observation import Observation
 from pav_core.records.proposal import Guide, Needs
-from pav_core.robot.franka import HOME, PANDA
 
 SEEN = observation()
 FOREVER = 10 * PATIENCE

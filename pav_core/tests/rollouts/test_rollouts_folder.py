@@ -10,12 +10,12 @@ from foreign_bags import START, image, raw, write_foreign_bag
 from rollout_samples import cut, digests, make_record, recording_of
 
 from pav_core.cli.main import main
+from pav_core.control.encoding import Tally, encode_bag
 from pav_core.policies.base import Policy, PolicyInfo
 from pav_core.policies.fake_server import FakePolicyServer
 from pav_core.records.episode import DRY_RUN
 from pav_core.records.errors import PavError
 from pav_core.rollouts.bag import episode_messages, read_bag, read_episode, write_episode
-from pav_core.rollouts.encoding import Tally, encode_bag
 from pav_core.rollouts.folder import labelled_episodes
 
 

@@ -16,7 +16,7 @@ from rollout_samples import assert_same, digests, make_detailed_record, make_rec
 from rosbags.highlevel import AnyReader
 
 from pav_core.cli.main import main
-from pav_core.execution.prefetch import Prefetch
+from pav_core.control.prefetch import Prefetch
 from pav_core.records.episode import Boundary, Check, Decision, EpisodeRecord, ExecutedStep
 from pav_core.records.errors import PavError
 from pav_core.records.proposal import Choice
@@ -124,7 +124,7 @@ def test_bags_need_neither_torch_nor_opencv(tmp_path):
         "import sys, pathlib; from pav_core.rollouts import bag, folder, mixture\n"
         f"(record,) = folder.labelled_episodes([{str(SAMPLES / 'bag_v2')!r}])\n"
         f"bag.write_episode(pathlib.Path({str(tmp_path)!r}), record)\n"
-        "assert not {'torch', 'cv2', 'pav_core.robot.franka'} & sys.modules.keys()"
+        "assert not {'torch', 'cv2', 'pav_core.arm.robot.franka'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
 

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from corridor import CHUNK, INFO, Corridor, trained
 
-from pav_core.horizon.pav import PavSelector
-from pav_core.horizon.registry import make_selector
+from pav_core.control.selectors.pav import PavSelector
+from pav_core.control.selectors.registry import make_selector
 from pav_core.records.episode import Check
 from pav_core.records.errors import PavError
 from pav_core.records.proposal import Proposal
@@ -185,7 +185,7 @@ def test_format_2_chooses_as_ever_and_without_torch(tmp_path):
     shutil.unpack_archive(SAMPLE, tmp_path)
     code = """
 import sys, pathlib, numpy as np
-from pav_core.horizon.registry import make_selector
+from pav_core.control.selectors.registry import make_selector
 from pav_core.policies.base import PolicyInfo
 from pav_core.records.proposal import Proposal
 policy = PolicyInfo("p", "corridor-1", frozenset({"context"}))

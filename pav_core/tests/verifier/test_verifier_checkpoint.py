@@ -48,7 +48,7 @@ def test_a_value_verifier_in_format_1_gives_the_same_outputs_as_ever(tmp_path):
 def test_format_1_decides_without_torch(folder):
     code = f"""
 import sys, pathlib, numpy as np
-from pav_core.horizon.registry import make_selector
+from pav_core.control.selectors.registry import make_selector
 from pav_core.policies.base import PolicyInfo
 from pav_core.records.proposal import Proposal
 policy = PolicyInfo("p", "sample", frozenset({{"context"}}))

@@ -8,13 +8,13 @@ from verifier_samples import DEVICES, constant_verifier
 
 from pav_core import PavError, Scorer, Verifier
 from pav_core.bench.synthetic import FINGERPRINT, synthetic_episodes
-from pav_core.horizon.pav import PavSelector
+from pav_core.control.selectors.pav import PavSelector
 from pav_core.policies.base import PolicyInfo
 from pav_core.records.proposal import Proposal
 from pav_core.rollouts.rollout_set import RolloutSet
-from pav_core.runtime.graph import Graph
 from pav_core.verifier.network import Network
 from pav_core.verifier.recipes.registry import RECIPES, make_recipe
+from pav_core.verifier.runtime.graph import Graph
 from pav_core.verifier.statistics import fit_statistics
 
 POLICY = PolicyInfo("toy", FINGERPRINT, frozenset({"context"}), 16, chunk_length=3)

@@ -11,7 +11,7 @@ from verifier_samples import DEVICES, bags
 from pav_core import PavError
 from pav_core.bench.synthetic import synthetic_episodes
 from pav_core.cli.main import main
-from pav_core.horizon.pav import PavSelector
+from pav_core.control.selectors.pav import PavSelector
 from pav_core.policies.base import PolicyInfo
 from pav_core.records.proposal import Proposal
 from pav_core.rollouts.rollout_set import RolloutSet

@@ -14,12 +14,12 @@ from hypothesis import strategies as st
 from watched_world import BASELINE, BLUE, PAV, POLICY, RED, Table, record, run, train, view
 
 from pav_core import AlarmStop, Chooser
+from pav_core.arm.robot.franka import HOME
 from pav_core.cli.main import main
+from pav_core.control.selectors.registry import describe_selector, make_selector
 from pav_core.evaluation.logbook import label_advice
-from pav_core.horizon.registry import describe_selector, make_selector
 from pav_core.records.errors import ErrorCode, PavError
 from pav_core.records.observation import CAMERAS
-from pav_core.robot.franka import HOME
 from pav_core.rollouts import blocks
 from pav_core.rollouts.bag import read_episode, write_episode
 from pav_core.rollouts.blocks import Blocks

@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from pav_core.arm.robot.description import Robot
+from pav_core.arm.robot.franka import FR3, PANDA
 from pav_core.records.errors import PavError
 from pav_core.records.settings import Settings
-from pav_core.robot.description import Robot
-from pav_core.robot.franka import FR3, PANDA
 
 SIMULATOR = "franka_sim"
 STATE_BROADCASTER = "franka_robot_state_broadcaster"

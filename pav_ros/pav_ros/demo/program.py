@@ -15,10 +15,10 @@ import numpy as np
 from pydantic import Field
 from sensor_msgs.msg import Image
 
-from pav_core.envs.seeds import REPORTING
 from pav_core.records.episode import LABELLED
 from pav_core.records.errors import ErrorCode, PavError
 from pav_core.records.images import decode
+from pav_core.records.seeds import REPORTING
 from pav_core.records.settings import Settings
 from pav_core.rollouts.bag import read_episode
 from pav_core.rollouts.messages import DECISION_TOPIC, STEP_TOPIC

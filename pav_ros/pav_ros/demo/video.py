@@ -14,12 +14,12 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from pav_core.example.simulator.cameras import FIXED_CAMERAS
+from pav_core.arm.robot.franka import ARM_JOINTS
+from pav_core.arm.robot.kinematics import fingertip_position
+from pav_core.plugins.franka.simulator.cameras import FIXED_CAMERAS
 from pav_core.records.arrays import Floats, Image
 from pav_core.records.episode import Decision, EpisodeRecord
 from pav_core.records.files import replacing
-from pav_core.robot.franka import ARM_JOINTS
-from pav_core.robot.kinematics import fingertip_position
 from pav_ros.monitor.scene import NEUTRAL, action_colours, score_colours
 
 FRAME_RATE = 30

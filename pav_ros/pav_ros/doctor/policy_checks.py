@@ -5,10 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from pav_core.execution.background import Worker
-from pav_core.execution.deployment import Deployment
-from pav_core.execution.rehearsal import Rehearsal
-from pav_core.motion.safety import Safety
+from pav_core.arm.live.deployment import Deployment
+from pav_core.arm.live.rehearsal import Rehearsal
+from pav_core.arm.motion.safety import Safety
+from pav_core.control.background import Worker
 from pav_core.records.errors import PavError
 from pav_core.records.findings import Finding, warning
 from pav_core.records.framing import OPENPI_FRAMING, Framing

@@ -9,6 +9,9 @@ import cv2
 from rclpy.node import Node
 from rclpy.qos import ReliabilityPolicy
 
+from pav_core.arm.robot.checkup import Arrivals, check_picture, check_range
+from pav_core.arm.robot.franka import ARM_JOINTS
+from pav_core.arm.robot.sensors import Sensors
 from pav_core.records.errors import PavError
 from pav_core.records.files import replace_file
 from pav_core.records.findings import Finding, failed, passed, warning
@@ -16,9 +19,6 @@ from pav_core.records.framing import OPENPI_FRAMING, Framing
 from pav_core.records.images import decode, policy_image
 from pav_core.records.observation import CAMERAS, Observation
 from pav_core.records.settings import nearest
-from pav_core.robot.checkup import Arrivals, check_picture, check_range
-from pav_core.robot.franka import ARM_JOINTS
-from pav_core.robot.sensors import Sensors
 from pav_ros.executor.inputs import Inputs
 from pav_ros.executor.settings import ExecutorSettings
 

@@ -7,7 +7,7 @@ import time
 
 from rclpy.node import Node
 
-from pav_core.execution.peers import check_first_executor, other_executor
+from pav_core.arm.live.peers import check_first_executor, other_executor
 from pav_msgs.msg import ExecutorStatus
 from pav_ros.common.presence import EXECUTOR_TOPIC, LATCHED, Executors
 from pav_ros.executor.outputs import TARGET_TOPIC

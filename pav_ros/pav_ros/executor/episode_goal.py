@@ -8,9 +8,9 @@ from typing import Any
 
 from rclpy.action.server import ServerGoalHandle
 
-from pav_core.execution.live import LiveEpisode
-from pav_core.execution.request import MAX_TEXT_LENGTH, Request, check_length, choose_seed
-from pav_core.horizon.base import Selector
+from pav_core.arm.live.driver import LiveEpisode
+from pav_core.arm.live.request import MAX_TEXT_LENGTH, Request, check_length, choose_seed
+from pav_core.control.selectors.base import Selector
 from pav_core.policies.base import PolicyInfo
 from pav_core.records.episode import EpisodeInfo, Outcome
 from pav_core.records.errors import ErrorCode, PavError

@@ -9,14 +9,14 @@ from rclpy.action.server import ServerGoalHandle
 from rclpy.impl.rcutils_logger import RcutilsLogger
 from rclpy.task import Future
 
-from pav_core.execution.background import Worker
-from pav_core.execution.deployment import Deployment
-from pav_core.execution.peers import Operator
-from pav_core.execution.supervisor import Supervisor
-from pav_core.motion.safety import Safety
+from pav_core.arm.live.deployment import Deployment
+from pav_core.arm.live.peers import Operator
+from pav_core.arm.live.supervisor import Supervisor
+from pav_core.arm.motion.safety import Safety
+from pav_core.arm.robot.sensors import OVERDUE_SHARE, Sensors
+from pav_core.control.background import Worker
 from pav_core.records.episode import Outcome
 from pav_core.records.errors import ErrorCode, PavError
-from pav_core.robot.sensors import OVERDUE_SHARE, Sensors
 from pav_ros.executor.outputs import ArmTopics, RecordTopics
 from pav_ros.executor.peers import Bridge, Heartbeats, Judge, Recorder
 from pav_ros.executor.settings import ExecutorSettings

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pav_core.motion.homing import Homing
+from pav_core.arm.motion.homing import Homing
 from pav_core.records.episode import Outcome
 from pav_core.records.errors import ErrorCode, PavError
 from pav_msgs.action import Home

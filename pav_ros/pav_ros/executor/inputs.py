@@ -10,8 +10,8 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image, JointState
 
+from pav_core.arm.robot.sensors import Sensors
 from pav_core.records.observation import CAMERAS
-from pav_core.robot.sensors import Sensors
 from pav_ros.common.mailbox import Mailbox
 from pav_ros.common.running import full_topic_name, nanoseconds
 from pav_ros.executor.settings import ExecutorSettings

@@ -16,9 +16,9 @@ from rclpy.action.server import ServerGoalHandle
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
-from pav_core.execution.background import Worker
-from pav_core.execution.deployment import Deployment
-from pav_core.motion.safety import Safety
+from pav_core.arm.live.deployment import Deployment
+from pav_core.arm.motion.safety import Safety
+from pav_core.control.background import Worker
 from pav_core.records.episode import Outcome
 from pav_core.records.errors import ErrorCode, PavError
 from pav_msgs.action import ExecuteTask, Home

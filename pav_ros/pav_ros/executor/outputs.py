@@ -8,10 +8,10 @@ from rclpy.publisher import Publisher
 from std_msgs.msg import Float64
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
-from pav_core.execution.live import Event
-from pav_core.execution.peers import check_sole_master
-from pav_core.motion.safety import Safety
-from pav_core.motion.stream import Stamped
+from pav_core.arm.live.driver import Event
+from pav_core.arm.live.peers import check_sole_master
+from pav_core.arm.motion.safety import Safety
+from pav_core.arm.motion.stream import Stamped
 from pav_core.records.episode import EpisodeInfo, Outcome
 from pav_core.rollouts import messages
 from pav_msgs import msg

@@ -7,7 +7,7 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
-from pav_core.execution import peers
+from pav_core.arm.live import peers
 from pav_core.records.errors import PavError
 from pav_core.rollouts.messages import STATUS_TOPIC
 from pav_msgs.msg import Heartbeat, RecorderStatus, RobotStatus, Verdict

@@ -6,15 +6,15 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from pav_core.execution.prefetch import SYNCHRONOUS, Prefetch
-from pav_core.execution.request import MAX_EPISODE_STEPS, OWN_TASK_STEPS, Request
-from pav_core.motion.safety import SafetyLimits
+from pav_core.arm.live.request import MAX_EPISODE_STEPS, OWN_TASK_STEPS, Request
+from pav_core.arm.motion.safety import SafetyLimits
+from pav_core.arm.robot.description import Robot
+from pav_core.arm.robot.franka import ARM_JOINTS, HOME, ROBOTS
+from pav_core.arm.robot.sensors import AgeLimits
+from pav_core.control.prefetch import SYNCHRONOUS, Prefetch
 from pav_core.policies.profile import SHIPPED_PROFILES
 from pav_core.records.episode import CONTROL_RATE
 from pav_core.records.errors import PavError
-from pav_core.robot.description import Robot
-from pav_core.robot.franka import ARM_JOINTS, HOME, ROBOTS
-from pav_core.robot.sensors import AgeLimits
 from pav_ros.common.profiles import JointPrefix, check_prefix
 
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from rclpy.node import Node
 
+from pav_core.arm.robot.evidence import Agreement
 from pav_core.records.errors import ErrorCode, PavError
-from pav_core.robot.evidence import Agreement
 from pav_ros.common.profiles import Profile
 from pav_ros.franka_bridge.joints import JointTopic
 

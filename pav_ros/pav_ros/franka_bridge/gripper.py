@@ -9,7 +9,7 @@ from rclpy.action import ActionClient
 from rclpy.node import Node
 from rclpy.task import Future
 
-from pav_core.motion.hand import HandGoals
+from pav_core.arm.motion.hand import HandGoals
 from pav_core.records.settings import Settings
 from pav_ros.common.profiles import Profile, interface
 from pav_ros.franka_bridge.fingers import Fingers

@@ -7,10 +7,10 @@ from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import JointState
 
-from pav_core.execution.peers import false_joint
+from pav_core.arm.live.peers import false_joint
+from pav_core.arm.robot.evidence import POSE_TOLERANCE, Agreement
 from pav_core.records.arrays import Floats
 from pav_core.records.errors import PavError
-from pav_core.robot.evidence import POSE_TOLERANCE, Agreement
 from pav_ros.common.mailbox import Mailbox
 from pav_ros.common.profiles import Profile
 

@@ -13,8 +13,8 @@ from rclpy.qos import qos_profile_sensor_data
 from rclpy.task import Future
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
+from pav_core.arm.robot.evidence import POSE_TOLERANCE
 from pav_core.records.errors import PavError
-from pav_core.robot.evidence import POSE_TOLERANCE
 from pav_ros.common.profiles import HARDWARE_COMPONENT, STATE_BROADCASTER, Profile, interface
 from pav_ros.franka_bridge.watch import Watch
 

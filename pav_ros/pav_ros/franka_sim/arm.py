@@ -16,12 +16,12 @@ from rclpy.action.server import ServerGoalHandle
 from rclpy.node import Node
 from trajectory_msgs.msg import JointTrajectory
 
-from pav_core.robot.franka import ARM_JOINTS
+from pav_core.arm.robot.franka import ARM_JOINTS
 from pav_ros.common.profiles import HARDWARE_COMPONENT, SIMULATOR, STATE_BROADCASTER, Mode, Profile, interface
 from pav_ros.franka_sim.trajectory_controller import RejectedTrajectory, TrajectoryController
 
 if TYPE_CHECKING:
-    from pav_core.example.simulator.franka import FrankaEnv
+    from pav_core.plugins.franka.simulator.franka import FrankaEnv
 
 _JOINT_BROADCASTER = "joint_state_broadcaster"
 _LIMIT_SLACK = 0.01

@@ -11,11 +11,11 @@ from rclpy.node import Node
 from rclpy.task import Future
 from std_srvs.srv import Trigger
 
-from pav_core.robot.franka import GRIPPER_WIDTH
+from pav_core.arm.robot.franka import GRIPPER_WIDTH
 from pav_ros.common.profiles import Profile, interface
 
 if TYPE_CHECKING:
-    from pav_core.example.simulator.franka import FrankaEnv
+    from pav_core.plugins.franka.simulator.franka import FrankaEnv
 
 _ARRIVED = 0.0005
 """m from the goal's width."""

@@ -12,7 +12,7 @@ from std_msgs.msg import Header
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
-from pav_core.envs.registry import open_env
+from pav_core.evaluation.envs.registry import open_env
 from pav_core.records.arrays import Image as Pixels
 from pav_core.records.episode import CONTROL_RATE
 from pav_core.records.errors import PavError

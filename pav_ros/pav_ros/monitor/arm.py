@@ -4,9 +4,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 from visualization_msgs.msg import Marker
 
+from pav_core.arm.robot.franka import ARM_JOINTS, GRIPPER_WIDTH
+from pav_core.arm.robot.kinematics import DH_PARAMETERS, FINGERTIP_OFFSET, FLANGE_OFFSET
 from pav_core.records.arrays import Floats
-from pav_core.robot.franka import ARM_JOINTS, GRIPPER_WIDTH
-from pav_core.robot.kinematics import DH_PARAMETERS, FINGERTIP_OFFSET, FLANGE_OFFSET
 from pav_ros.monitor.shapes import GREY, WHITE, beads, solid
 
 # Each link's axis, from one point to another in the frame of the joint that moves it, and its diameter (m).

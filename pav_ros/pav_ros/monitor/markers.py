@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from visualization_msgs.msg import Marker, MarkerArray
 
+from pav_core.arm.robot.franka import ARM_JOINTS, HOME
+from pav_core.arm.robot.kinematics import fingertip_position
 from pav_core.records.arrays import Floats
 from pav_core.records.episode import Decision
-from pav_core.robot.franka import ARM_JOINTS, HOME
-from pav_core.robot.kinematics import fingertip_position
 from pav_ros.monitor.arm import arm_markers
 from pav_ros.monitor.scene import NEUTRAL, Scene, action_colours, score_colours
 from pav_ros.monitor.shapes import GREY, WHITE, beads, label, nothing, path, segments

@@ -9,8 +9,8 @@ from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import JointState
 
+from pav_core.arm.robot.franka import ARM_JOINTS, GRIPPER_WIDTH, ROBOTS
 from pav_core.records.settings import Settings
-from pav_core.robot.franka import ARM_JOINTS, GRIPPER_WIDTH, ROBOTS
 from pav_core.rollouts.messages import BOUNDARY_TOPIC
 from pav_ros.common.parameters import read_parameters
 from pav_ros.common.profiles import JointPrefix

@@ -4,11 +4,11 @@ from collections import deque
 
 import numpy as np
 
+from pav_core.arm.robot.franka import ARM_JOINTS
+from pav_core.arm.robot.kinematics import fingertip_position
 from pav_core.records.arrays import Floats
 from pav_core.records.episode import STRIDE, Check, Decision, EpisodeInfo, ExecutedStep, Outcome
 from pav_core.records.limits import MAX_CHUNK_LENGTH
-from pav_core.robot.franka import ARM_JOINTS
-from pav_core.robot.kinematics import fingertip_position
 
 BLIND_TOPIC = "/pav/blind"
 """Carries nothing. The view is blind while it has a publisher, so that none stays blind after a crash."""

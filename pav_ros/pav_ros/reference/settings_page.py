@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from pav_core.horizon.blind import Shuffled
-from pav_core.horizon.explore import Explore
-from pav_core.horizon.pav import WatchSettings
-from pav_core.horizon.registry import RIVALS, rival_type
+from pav_core.arm.bag_import.topic_map import TopicMap
+from pav_core.control.selectors.blind import Shuffled
+from pav_core.control.selectors.explore import Explore
+from pav_core.control.selectors.pav import WatchSettings
+from pav_core.control.selectors.registry import RIVALS, rival_type
 from pav_core.policies.profile import SHIPPED_PROFILES, Profile
-from pav_core.rollouts.topic_map import TopicMap
 from pav_core.verifier.anchored.recipe import AnchoredRecipe
 from pav_core.verifier.recipes.registry import RECIPES
 from pav_ros.reference.tables import about, document, settings_table

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 from std_msgs.msg import Empty
 
+from pav_core.arm.live.request import MAX_EPISODE_STEPS, Request
+from pav_core.control.selectors.registry import parse_spec
+from pav_core.control.selectors.spec import parse_baseline
 from pav_core.evaluation.logbook import Logbook, Plan, locked
 from pav_core.evaluation.trial_plan import first_scene, series_selectors, trained_since, with_baseline
-from pav_core.execution.request import MAX_EPISODE_STEPS, Request
-from pav_core.horizon.registry import parse_spec
-from pav_core.horizon.spec import parse_baseline
 from pav_core.records.errors import PavError
 from pav_core.records.settings import Settings
 from pav_core.verifier.card import read_card

@@ -15,8 +15,8 @@ from stack import Lab, bring_up
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
+from pav_core.arm.robot.franka import HOME
 from pav_core.policies.fake_server import FakePolicyServer, ramp
-from pav_core.robot.franka import HOME
 from pav_core.rollouts.bag import episode_path, read_episode
 from pav_ros.reference.ros_page import ENDPOINTS
 

@@ -7,7 +7,7 @@ import numpy as np
 from harness import wait_for
 from plain_robot import PlainRobot
 
-from pav_core.envs.registry import open_env
+from pav_core.evaluation.envs.registry import open_env
 from pav_core.records.episode import LABELLED
 from pav_core.rollouts.bag import read_episode
 from pav_ros.demo.video import FRAME_RATE, overview_pixels

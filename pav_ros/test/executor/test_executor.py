@@ -14,8 +14,8 @@ from plain_robot import PATIENT, PlainRobot, Run, picture
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CompressedImage
 
+from pav_core.arm.robot.franka import HOME, PANDA
 from pav_core.policies.fake_server import Crash, FakePolicyServer, ramp
-from pav_core.robot.franka import HOME, PANDA
 from pav_msgs import msg
 from pav_msgs.action import Home
 from pav_msgs.srv import EndEpisode

@@ -14,8 +14,8 @@ from rclpy.action import get_action_server_names_and_types_by_node
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
+from pav_core.arm.robot.franka import HOME
 from pav_core.policies.fake_server import FakePolicyServer, ramp
-from pav_core.robot.franka import HOME
 from pav_msgs.action import ExecuteTask, Home
 from pav_msgs.msg import Episode, ExecutorStatus, RobotStatus
 from pav_ros.common.presence import EXECUTOR_TOPIC, LATCHED

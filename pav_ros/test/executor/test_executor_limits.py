@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from live_world import World
 
-from pav_core.motion.safety import Safety
-from pav_core.motion.stream import DELIVERY, LEAD, Stamped
-from pav_core.robot.franka import FR3, HOME, PANDA
+from pav_core.arm.motion.safety import Safety
+from pav_core.arm.motion.stream import DELIVERY, LEAD, Stamped
+from pav_core.arm.robot.franka import FR3, HOME, PANDA
 from pav_ros.executor.outputs import trajectory_message
 from pav_ros.franka_sim.trajectory_controller import TrajectoryController
 

@@ -14,10 +14,10 @@ from std_msgs.msg import Float64
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
-from pav_core.envs.registry import open_env
+from pav_core.arm.robot.franka import HOME
+from pav_core.evaluation.envs.registry import open_env
 from pav_core.records.arrays import Floats
 from pav_core.records.images import decode
-from pav_core.robot.franka import HOME
 from pav_msgs.msg import RobotStatus, Verdict
 from pav_msgs.srv import ResetScene
 from pav_ros.common.profiles import DriverSettings, find_profile

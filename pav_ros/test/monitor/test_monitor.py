@@ -9,8 +9,8 @@ from rollout_samples import make_record
 from sensor_msgs.msg import Image, JointState
 from visualization_msgs.msg import Marker, MarkerArray
 
+from pav_core.arm.robot.franka import FR3, HOME
 from pav_core.records.episode import Check
-from pav_core.robot.franka import FR3, HOME
 from pav_core.rollouts import messages
 from pav_core.rollouts.bag import episode_messages, write_episode
 from pav_msgs import msg

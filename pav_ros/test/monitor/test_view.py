@@ -13,10 +13,10 @@ from ruamel.yaml import YAML
 from scipy.spatial.transform import Rotation
 from visualization_msgs.msg import Marker
 
+from pav_core.arm.robot.franka import HOME, PANDA
+from pav_core.arm.robot.kinematics import fingertip_position
 from pav_core.records.episode import Check, Decision, ExecutedStep
 from pav_core.records.proposal import Choice
-from pav_core.robot.franka import HOME, PANDA
-from pav_core.robot.kinematics import fingertip_position
 from pav_ros.monitor.arm import arm_markers
 from pav_ros.monitor.display import MARKERS_TOPIC, VIEW_TOPICS
 from pav_ros.monitor.markers import scene_markers

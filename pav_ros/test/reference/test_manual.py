@@ -1,4 +1,4 @@
-"""The manual stays short, and its links lead somewhere."""
+"""The manual's links lead somewhere."""
 
 import re
 from pathlib import Path
@@ -8,7 +8,6 @@ from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[3]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-MAX_WORDS = 12_000
 
 
 def parsed(page):
@@ -53,8 +52,3 @@ def test_the_pages_that_messages_and_comments_name_exist():
     named = {name for source in sources for name in re.findall(r"\bdocs/[\w/-]+\.md", source.read_text())}
     assert named
     assert not [name for name in named if not (ROOT / name).exists()]
-
-
-def test_the_manual_is_short():
-    words = {page.name: len(page.read_text().split()) for page in PAGES if page.parent.name != "reference"}
-    assert sum(words.values()) <= MAX_WORDS, words

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import pav_ros
-from pav_core.horizon.registry import SELECTORS
+from pav_core.control.selectors.registry import SELECTORS
 from pav_ros.common.parameters import constraints, parameter_fields
 from pav_ros.reference.parameters_page import MODELS
 from pav_ros.reference.program import PAGES

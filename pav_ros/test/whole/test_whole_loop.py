@@ -7,7 +7,7 @@ from harness import Processes, Ros
 from stack import bring_up
 
 from pav_core.cli.main import main
-from pav_core.horizon.pav import PavSelector
+from pav_core.control.selectors.pav import PavSelector
 from pav_core.policies.registry import open_policy
 from pav_core.records.episode import EpisodeRecord
 from pav_core.records.proposal import Proposal

@@ -1,0 +1,1 @@
+"""Arms: their descriptions, safe motion, and the episode loop in real time."""

@@ -1,0 +1,1 @@
+"""Episodes on an arm that does not wait for them."""

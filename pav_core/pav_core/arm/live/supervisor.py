@@ -1,0 +1,91 @@
+"""Whether a goal may start, and whether it may go on. Times are in ns."""
+
+from collections.abc import Callable, Sequence
+
+from pav_core.arm.live.peers import Bridge, Operator
+from pav_core.arm.motion.safety import Safety
+from pav_core.arm.motion.stream import Stamped
+from pav_core.arm.robot.evidence import Response
+from pav_core.arm.robot.sensors import Sensors
+from pav_core.records.episode import DRY_RUN, LABELLED, Outcome
+from pav_core.records.errors import ErrorCode, PavError, UnsafeMotion
+
+_LONGEST_STOP = 10**9
+"""A last trajectory that seems to end later than this was stamped before the clock was set back."""
+
+
+class Supervisor:
+    """Watches over one goal, from beside the way that its commands take."""
+
+    def __init__(
+        self,
+        safety: Safety,
+        sensors: Sensors,
+        last_sent: Callable[[], Stamped | None],
+        *,
+        bridge: Bridge,
+        operator: Operator,
+        check_master: Callable[[], None],
+        now: int,
+    ) -> None:
+        """`last_sent` gives the arm's newest trajectory, which at first is the last goal's."""
+        self._last_sent, self._known = last_sent, last_sent()
+        self.since = min(max(now, self._known.end if self._known else 0), now + _LONGEST_STOP)
+        """Readings from before this time may show the arm still moving, or the last scene."""
+        self._safety = safety
+        self._sensors = sensors
+        self._bridge = bridge
+        self._operator = operator
+        self._check_master = check_master
+        self._response = Response(safety.limits.max_unanswered_motion)
+        self._now = now
+
+    def check_start(self, now: int, cameras: Sequence[str]) -> None:
+        if now == 0:
+            raise PavError(
+                "use_sim_time is set and no /clock has come",
+                "Start the simulator, or unset it",
+                ErrorCode.CLOCK_FAULT,
+            )
+        joints = self._sensors.state(now, cameras)[:-1]
+        if not self._safety.dry_run:
+            self._check_master()
+            self._bridge.check_ready()
+            self._bridge.confirm(joints, self._safety.robot.joint_names)
+        if not self._sensors.all_since(self.since, cameras):
+            raise PavError(
+                "No new readings have come since the goal",
+                "Check the drivers and the clock",
+                ErrorCode.CLOCK_FAULT,
+            )
+
+    def check(self, now: int) -> None:
+        """Call before each poll and tick of the running goal."""
+        if (sent := self._last_sent()) and sent is not self._known:
+            self._response.command(sent.trajectory.positions[-1], self._now)
+        self._known, self._now = sent, now
+        self._operator.check()
+        if self._safety.dry_run:
+            return
+        self._check_master()
+        self._bridge.check()
+        if asked := self._response.unanswered(self._sensors.state(now)[:-1], self._sensors.arm_stamp):
+            raise UnsafeMotion(
+                f"A motion of {asked:.3f} rad was commanded and none was measured",
+                "After a reflex stop, call /pav/recover; otherwise check that the controller is active, that "
+                "the joint states come from the arm's driver, and the computer's load",
+                ErrorCode.ARM_NOT_FOLLOWING,
+            )
+
+    def must_wait(self, now: int, cameras: Sequence[str] = ()) -> bool:
+        """Whether something is overdue. Braking costs little, so it comes well before the abort."""
+        is_unwatched = not self._safety.dry_run and self._bridge.is_overdue
+        return is_unwatched or self._operator.is_overdue or self._sensors.is_overdue(now, cameras)
+
+    def settle(self, outcome: Outcome, reason: str, steps: int) -> tuple[Outcome, str]:
+        """What to record of an episode that ends so. Nothing may be learned from one that never moved."""
+        if outcome != "aborted" and not steps:
+            outcome, reason = "aborted", f"ended before the first step: {reason}"
+        if self._safety.dry_run:
+            return "unlabelled" if outcome in LABELLED else outcome, DRY_RUN + reason
+        return outcome, reason

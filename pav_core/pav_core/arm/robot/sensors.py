@@ -1,0 +1,219 @@
+"""The newest reading of each camera and joint, and whether it may be acted on. Times are in ns."""
+
+import math
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from pav_core.arm.robot.description import Robot
+from pav_core.arm.robot.evidence import Liveliness
+from pav_core.records.arrays import Floats, Image
+from pav_core.records.errors import ErrorCode, PavError
+from pav_core.records.framing import OPENPI_FRAMING, Framing
+from pav_core.records.images import policy_image
+from pav_core.records.observation import CAMERAS, Observation
+from pav_core.records.settings import Settings
+
+OVERDUE_SHARE = 0.3
+"""Of its age limit: after so long a silence of an input the arm brakes, and goes on if it returns."""
+_NAMES_SHOWN = 12
+
+
+def _age_limit(default: float, what: str, share: float = OVERDUE_SHARE) -> float:
+    description = f"s: an older {what} aborts; after {share:g} of this without one, the arm brakes"
+    return Field(default, gt=0, le=10, description=description)
+
+
+class AgeLimits(Settings):
+    max_camera_age: float = _age_limit(0.5, "frame")
+    max_joint_age: float = _age_limit(0.5, "joint position, or status from the bridge,")
+    max_gripper_age: float = _age_limit(1.0, "finger position", OVERDUE_SHARE / 2)
+    max_observation_age: float = Field(
+        5.0,
+        gt=0,
+        le=3600,
+        description="s: a chunk that comes later after its observation is dropped, and PAV looks again",
+    )
+
+
+class _Reading(NamedTuple):
+    value: Any
+    stamp: int
+    first_seen: int
+    """When a message with this stamp first came."""
+
+
+class _Frame:
+    """An image message, decoded at most once and by whichever thread needs it first."""
+
+    def __init__(self, message: Any) -> None:
+        self._message = message
+        self._lock = threading.Lock()
+        self._pictures: dict[Framing, Image] = {}
+
+    def picture(self, framing: Framing) -> Image:
+        with self._lock:
+            if framing not in self._pictures:
+                self._pictures[framing] = policy_image(self._message, framing)
+            return self._pictures[framing]
+
+
+class Sensors:
+    def __init__(self, robot: Robot, limits: AgeLimits, *, refuse_frozen: bool = True) -> None:
+        self.limits = limits
+        self._refuse_frozen = refuse_frozen
+        self._robot = robot
+        self._joints = [*robot.joint_names, robot.finger_joint]
+        self._readings: dict[str, _Reading] = {}
+        self._liveliness: dict[str, Liveliness] = defaultdict(Liveliness)
+        self._other_joints: dict[str, None] = {}
+
+    def see(self, camera: str, message: Any, stamp: int, now: int) -> None:
+        """Keep an image message that came at `now`; it is decoded only if it comes to be used."""
+        self._keep(camera, _Frame(message), stamp, now)
+        is_new = self._readings[camera].first_seen == now
+        if self._refuse_frozen and is_new and self._readings.keys() >= set(self._joints):
+            pose = np.array([self._readings[name].value for name in self._joints])
+            self._liveliness[camera].see(message.data, pose, now)
+
+    def measure(self, names: Sequence[str], positions: Sequence[float], stamp: int, now: int) -> None:
+        """Merge a joint state message by name."""
+        if len(names) != len(positions):
+            return
+        for name, position in zip(names, positions, strict=True):
+            if name in self._joints:
+                self._keep(name, position, stamp, now)
+            elif len(self._other_joints) < 10 * _NAMES_SHOWN:
+                self._other_joints[name[:60]] = None
+
+    def faults(self, now: int, cameras: Sequence[str] = CAMERAS) -> Iterator[PavError]:
+        """What is missing, stale or frozen, joints first."""
+        if missing := [name for name in self._joints if name not in self._readings]:
+            yield self._lack(missing)
+        for name in self._joints:
+            if name not in missing:
+                limit = "max_gripper_age" if name == self._robot.finger_joint else "max_joint_age"
+                yield from self._staleness(name, f"position of {name}", limit, now, ErrorCode.JOINTS_LOST)
+                if not math.isfinite(position := self._readings[name].value):
+                    yield PavError(
+                        f"The position of {name} is {position}",
+                        "Check the arm's driver",
+                        ErrorCode.JOINTS_FALSE,
+                    )
+        for camera in cameras:
+            yield from self._camera_faults(camera, now)
+
+    def is_overdue(self, now: int, cameras: Sequence[str] = ()) -> bool:
+        """Whether an input has been silent for so long that the arm should wait for it."""
+        limits = self.limits
+        waits = dict.fromkeys(self._joints, limits.max_joint_age) | dict.fromkeys(
+            cameras, limits.max_camera_age
+        )
+        waits[self._robot.finger_joint] = limits.max_gripper_age / 2
+        return any(self.silence(now, [name]) > OVERDUE_SHARE * wait for name, wait in waits.items())
+
+    def silence(self, now: int, names: Sequence[str]) -> float:
+        """s since the last of these cameras or joints to fall silent was heard."""
+        heard = [self._readings[name].first_seen if name in self._readings else 0 for name in names]
+        return (now - min(heard, default=now)) / 1e9
+
+    def all_since(self, time: int, cameras: Sequence[str]) -> bool:
+        """Whether every reading was taken at `time` or later."""
+        readings = [self._readings.get(name) for name in (*self._joints, *cameras)]
+        return all(reading and reading.stamp >= time for reading in readings)
+
+    @property
+    def arm_stamp(self) -> int:
+        """When the arm's joints were measured, once they all have been."""
+        return min(self._readings[name].stamp for name in self._joints[:-1])
+
+    def state(self, now: int, cameras: Sequence[str] = ()) -> Floats:
+        """(J + 1,): joints in rad, then the gripper from 0 to 1. Raises at a fault of these or `cameras`."""
+        for fault in self.faults(now, cameras):
+            raise fault
+        *arm, finger = (self._readings[name].value for name in self._joints)
+        return np.array([*arm, min(max(1 - 2 * finger / self._robot.gripper_width, 0), 1)])
+
+    def observe(
+        self, now: int, instruction: str, cameras: Sequence[str] = CAMERAS, framing: Framing = OPENPI_FRAMING
+    ) -> Observation:
+        state = self.state(now, cameras)
+        images = {}
+        for camera in cameras:
+            try:
+                images[camera] = self._readings[camera].value.picture(framing)
+            except PavError as error:
+                raise PavError(
+                    f"The {camera} camera: {error.cause}", error.remedy, ErrorCode.BAD_IMAGE
+                ) from None
+        return Observation(images, state, instruction)
+
+    def prepare(self, cameras: Sequence[str], framing: Framing) -> None:
+        """From any thread: decode the newest frames now, so that `observe` need not. It tells any fault."""
+        for camera in cameras:
+            with suppress(PavError):
+                self._readings[camera].value.picture(framing)
+
+    def _keep(self, name: str, value: Any, stamp: int, now: int) -> None:
+        stamp = stamp or now  # A publisher that stamps nothing is judged by when its messages come.
+        last = self._readings.get(name)
+        self._readings[name] = _Reading(
+            value, stamp, last.first_seen if last and last.stamp == stamp else now
+        )
+
+    def _lack(self, missing: list[str]) -> PavError:
+        cause = f"No position has come for {', '.join(missing)}"
+        remedy = "Start the arm's driver with its gripper, and check the joint state topic"
+        if others := list(self._other_joints):
+            cause += f"; the joint states name {', '.join(others[:_NAMES_SHOWN])}"
+        robot = self._robot
+        prefixes = [name.removesuffix("_joint1") for name in others if name.endswith("_joint1")]
+        for prefix in [one for one in prefixes if not one.endswith("_finger") and len(missing) > 1][:1]:
+            model = robot.model_of(prefix)
+            words = [f"robot:={model}"] * (model != robot.name) + [f"joint_prefix:={prefix}"] * (
+                prefix != model or bool(robot.joint_prefix)
+            )
+            remedy = f"If that is this arm, set {' '.join(words)}"
+        return PavError(cause, remedy, ErrorCode.JOINTS_LOST)
+
+    def _camera_faults(self, camera: str, now: int) -> Iterator[PavError]:
+        if camera not in self._readings:
+            yield PavError(
+                f"No frame has come from the {camera} camera",
+                f"Start its driver, and check that {camera}_camera names its topic",
+                ErrorCode.CAMERA_LOST,
+            )
+            return
+        what = f"frame of the {camera} camera"
+        yield from self._staleness(camera, what, "max_camera_age", now, ErrorCode.CAMERA_LOST)
+        if seconds := self._liveliness[camera].frozen_for:
+            yield PavError(
+                f"The {camera} camera has repeated one frame for {seconds:.1f} s while the arm moved",
+                "Restart its driver, and check its cable",
+                ErrorCode.CAMERA_FROZEN,
+            )
+
+    def _staleness(self, name: str, what: str, setting: str, now: int, code: ErrorCode) -> Iterator[PavError]:
+        reading, limit = self._readings[name], getattr(self.limits, setting)
+        age = (now - reading.stamp) / 1e9
+        if abs(age) <= limit:
+            return
+        delay = (reading.first_seen - reading.stamp) / 1e9
+        if abs(delay) > limit:
+            yield PavError(
+                f"The {what} is stamped {abs(delay):.2f} s {'behind' if delay > 0 else 'ahead of'} "
+                f"this node's clock ({setting} is {limit} s): the clocks differ, or it is delayed",
+                "Give all nodes the same use_sim_time, and synchronise the machines' clocks",
+                ErrorCode.CLOCK_FAULT,
+            )
+        else:
+            yield PavError(
+                f"The newest {what} is {age:.2f} s old ({setting} is {limit} s)",
+                "Check its driver and its connection",
+                code,
+            )

@@ -1,0 +1,1 @@
+"""The episode loop, the selectors, learning on the job and the verdict."""

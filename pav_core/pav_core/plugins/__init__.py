@@ -1,0 +1,1 @@
+"""What enters through entry points. No other package imports it."""

@@ -1,0 +1,1 @@
+"""Published horizon rules, to compare PAV with."""

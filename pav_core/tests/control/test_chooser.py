@@ -1,0 +1,324 @@
+"""`Chooser` in a user's own loop, and the drop-in for openpi's broker."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import gymnasium
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from own_world import CHUNK, act, act_with_context
+from scripted_world import pav
+
+from pav_core import ActionChunkBroker, Chooser, PavError
+from pav_core.evaluation.workers.runner import Runner
+from pav_core.evaluation.workers.worker import Job, Setup
+from pav_core.policies.fake_server import FakePolicyServer
+from pav_core.rollouts.bag import read_episode
+from pav_core.rollouts.rollout_set import RolloutSet
+
+ROOT = Path(__file__).parents[3]
+STATE, ZEROS = np.zeros(3), np.zeros((8, 2))
+
+
+def play(chooser, seed, policy=act, form="vector"):
+    """The loop of the manual. Returns the actions that were executed."""
+    env, executed = gymnasium.make("Reach-v0", form=form), []
+    obs, done = env.reset(seed=seed)[0], False
+    with chooser.episode(task="reach", scene=seed) as episode:
+        while not done:
+            for action in episode.prefix(policy(obs, len(executed) + 100 * seed), state=obs):
+                obs, _, _, truncated, info = env.step(action.astype(np.float32))
+                episode.observe(state=obs)
+                executed.append(action)
+                if done := truncated or info["is_success"]:
+                    break
+        episode.label(info["is_success"])
+    return executed
+
+
+def records(folder, **options):
+    return [read_episode(bag, **options) for bag in sorted(folder.iterdir())]
+
+
+@pytest.fixture(scope="module")
+def verifier(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("own")
+    chooser = Chooser("random", rollouts=folder / "bags", stride=2, seed=0)
+    for seed in range(20):
+        play(chooser, seed)
+    words = ["--recipe", "paper", "--epochs", 1, "--out", folder / "verifier"]
+    assert pav("train", folder / "bags", *words) == 0
+    return folder / "verifier"
+
+
+def test_a_bag_holds_what_was_executed(tmp_path):
+    executed = play(
+        Chooser("fixed:7", rollouts=tmp_path, stride=3, baseline="fixed:7"), 1, lambda *_: ZEROS + 0.01
+    )
+    [record] = records(tmp_path)
+    info = record.info
+    assert (record.outcome, info.task, info.stride, info.baseline) == ("failure", "reach", 3, 7)
+    np.testing.assert_array_equal([step.target for step in record.steps], executed)
+    np.testing.assert_allclose([step.measured[-1] for step in record.steps], np.arange(20) / 20)
+    assert [decision.step for decision in record.decisions] == [0, 7, 14]
+    assert list(record.boundaries) == [0, 3, 6, 7, 10, 13, 14, 17, 20]
+    for step, boundary in record.boundaries.items():
+        assert boundary.state[-1] == step / 20
+        np.testing.assert_allclose(boundary.context[-5:], boundary.state, rtol=1e-6)
+
+
+def test_it_decides_as_lock_step_does(verifier, tmp_path, monkeypatch):
+    task = "gym:own_world:Reach-v0"
+    setup = Setup(f"python:{ROOT}/test_support/own_world.py:act", verifier, tasks=(task,))
+    with Runner(setup) as runner:
+        [simulated] = runner.run([Job(task, "pav", 3, contexts=True)])
+    chunks = iter(decision.actions for decision in simulated.decisions)
+    play(Chooser("pav", verifier=verifier, rollouts=tmp_path), 3, lambda *_: next(chunks))
+    [own] = records(tmp_path)
+    assert (own.outcome, list(own.boundaries)) == (simulated.outcome, list(simulated.boundaries))
+    for one, other in zip(own.decisions, simulated.decisions, strict=True):
+        assert (one.step, one.choice.horizon) == (other.step, other.choice.horizon)
+        np.testing.assert_array_equal(one.choice.scores, other.choice.scores)
+    assert len(own.decisions[0].choice.scores) == CHUNK // 2
+
+
+@pytest.mark.parametrize(
+    ("policy", "form", "source"),
+    [(act, "dict", "state"), (act, "pictures", ":cam%2Ftop"), (act_with_context, "vector", "")],
+)
+def test_bags_train_as_they_are(tmp_path, policy, form, source):
+    chooser = Chooser("random", rollouts=tmp_path, stride=2, seed=0)
+    for seed in range(3):
+        play(chooser, seed, policy, form)
+    read = records(tmp_path, images=True)
+    assert len(RolloutSet(read)) == 3
+    assert read[0].info.context_source.endswith(source)
+    assert bool(read[0].info.context_source) == bool(source)
+    assert list(read[0].boundaries[0].images or ()) == ["cam/top"] * (form == "pictures")
+
+
+@settings(max_examples=30, deadline=None, derandomize=True, database=None)
+@given(st.lists(st.integers(0, 9), min_size=1, max_size=6), st.booleans())
+def test_only_what_was_yielded_counts(takes, observes):
+    executed, stale = [], iter(())
+    with TemporaryDirectory() as folder, Chooser("fixed:6", stride=2, rollouts=folder).episode() as episode:
+        for query, count in enumerate(takes):
+            actions = episode.prefix(np.arange(8.0)[:, None] + 10 * query, state=[len(executed)])
+            assert next(stale, None) is None
+            for _, action in zip(range(count), stale := actions, strict=False):
+                executed.append(action[0])
+                if observes:
+                    episode.observe(state=[len(executed)])
+    record = episode.end()
+    assert executed == [
+        10 * query + step for query, count in enumerate(takes) for step in range(min(count, 6))
+    ]
+    assert [step.target[0] for step in record.steps] == executed
+    steps = [decision.step for decision in record.decisions]
+    assert steps == sorted(set(steps))
+    assert all(boundary.state[0] == step for step, boundary in record.boundaries.items())
+
+
+def test_arrays_that_the_user_fills_again_are_recorded_as_they_were(tmp_path):
+    state, chunk, picture = np.zeros(1), np.ones((2, 1)), np.zeros((480, 640, 3), np.uint8)
+    with Chooser("fixed:2", rollouts=tmp_path, stride=1).episode() as episode:
+        for action in episode.prefix(chunk, state=state, images={"top": picture}):
+            state += 1
+            picture += 1
+            action[:] = chunk[:] = 9
+            episode.observe(state=state, images={"top": picture})
+        picture += 1
+    [record] = records(tmp_path, images=True)
+    assert [(step.measured[0], step.target[0]) for step in record.steps] == [(0, 1), (1, 1)]
+    assert [one.images["top"].max() for one in record.boundaries.values()] == [0, 1, 2]
+    assert record.boundaries[0].images["top"].shape == (240, 320, 3)
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt(), OSError("the cable\nhas snapped")])
+@pytest.mark.parametrize("steps", [0, 3])
+def test_an_exception_aborts_its_episode_and_loses_no_other(tmp_path, error, steps):
+    chooser = Chooser("fixed:3", rollouts=tmp_path)
+
+    def run(fails):
+        with chooser.episode(task="../a task") as episode:
+            if steps:
+                list(episode.prefix(ZEROS, state=STATE))
+            if fails:
+                raise error
+
+    run(False)
+    with pytest.raises(type(error)):
+        run(True)
+    run(False)
+    first, second, third = records(tmp_path)
+    assert [first.outcome, second.outcome, third.outcome] == ["unlabelled", "aborted", "unlabelled"]
+    assert (len(second.steps), second.info.task) == (steps, "../a task")
+    assert second.reason.startswith(f"{type(error).__name__}: {' '.join(str(error).split())}".strip())
+
+
+def test_a_seed_fixes_the_draws_and_nothing_is_written_unasked(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def horizons(seed):
+        with Chooser("random", seed=seed, stride=2).episode() as episode:
+            return [len(list(episode.prefix(ZEROS, state=STATE))) for _ in range(30)]
+
+    assert horizons(1) == horizons(1) != horizons(2)
+    assert set(horizons(1)) == {2, 4, 6, 8}
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda e: e.prefix(np.zeros(8), state=STATE), r"shape \(8,\). Give an \(H, A\) array"),
+        (lambda e: e.prefix(np.zeros((1, 8, 2)), state=STATE), r"shape \(1, 8, 2\)"),
+        (lambda e: e.prefix([[1, 2], [3]], state=STATE), "is a list, which is no array"),
+        (lambda e: e.prefix({"action": ZEROS}, state=STATE), r"no `actions`, only \['action'\]"),
+        (lambda e: e.prefix(ZEROS + np.nan, state=STATE), "holds nan at step 0, column 0"),
+        (lambda e: e.prefix(np.zeros((8, 3)), state=STATE), "action has changed its size from 2 to 3"),
+        (lambda e: e.prefix(ZEROS[:2], state=STATE), "longer than the policy's chunk of 2"),
+        (lambda e: e.observe(state=np.zeros(4)), "state has changed its size from 3 to 4"),
+        (lambda e: e.observe(state=[0, np.inf, 0]), "state holds inf at index 1"),
+        (lambda e: e.observe(state={"arm": None}), "under 'arm' is a NoneType"),
+        (lambda e: e.observe(state=STATE, context=ZEROS), r"context has shape \(8, 2\)"),
+        (lambda e: e.observe(state=STATE, images={"top": np.zeros((4, 4, 3))}), "'top' is float64"),
+        (lambda e: e.label("failure"), "The label is 'failure'"),
+        (lambda e: e.label(None), "The label is None"),
+    ],
+)
+def test_bad_input_in_the_loop_gets_one_line(call, message):
+    with Chooser("fixed:4").episode() as episode:
+        list(episode.prefix(ZEROS, state=STATE))
+        with pytest.raises(PavError, match=message):
+            call(episode)
+
+
+@pytest.mark.parametrize(
+    ("selector", "options", "message"),
+    [
+        ("best", {}, "Choose from pav, fixed:N"),
+        ("pav", {"verifier": "nowhere"}, "no verifier in nowhere"),
+        ("random", {"stride": 0}, "The stride is 0"),
+        ("random", {"baseline": "often"}, "Write fixed:N"),
+        ("random", {"rollouts": Path(__file__, "bags")}, "Cannot record in .* Not a directory"),
+    ],
+)
+def test_bad_settings_are_refused_before_any_episode(selector, options, message):
+    with pytest.raises(PavError, match=message):
+        Chooser(selector, **options)
+
+
+@pytest.mark.parametrize(("chunk", "state"), [(np.zeros((CHUNK, 3)), np.zeros(5)), (ZEROS, np.zeros(6))])
+def test_a_verifier_for_other_sizes_is_refused_before_any_action(verifier, chunk, state):
+    chooser = Chooser("pav", verifier=verifier)
+    with chooser.episode() as episode, pytest.raises(PavError, match="but the verifier takes"):
+        episode.prefix(chunk, state=state)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/own-policy.md"])
+def test_the_manuals_loop_records_and_deploys_without_heavy_imports(page, verifier, tmp_path):
+    snippet = re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+    deploying = re.sub(r"Chooser\(.*", f"Chooser('pav', verifier='{verifier}', rollouts='deployed')", snippet)
+    script = f"""if True:
+        import sys, gymnasium, numpy
+        sys.path.append("{ROOT}/test_support")
+        from own_world import act as policy
+
+        class Robot:
+            env = gymnasium.make("Reach-v0")
+
+            def reset(self):
+                return self.env.reset(seed=0)[0]
+
+            def step(self, action):
+                obs, _, _, truncated, info = self.env.step(action.astype(numpy.float32))
+                return obs, truncated or info["is_success"], info["is_success"]
+
+        for code in ({snippet!r}, {deploying!r}):
+            exec(code, {{"robot": Robot(), "policy": policy}})
+        print(*{{"matplotlib", "mujoco", "rclpy", "torch"}} & set(sys.modules))"""
+    run = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=120
+    )
+    assert (run.returncode, run.stdout) == (0, "\n"), run.stderr
+    [recorded], [deployed] = records(tmp_path / "runs/bags"), records(tmp_path / "deployed")
+    assert {recorded.outcome, deployed.outcome} <= {"success", "failure"}
+    assert [len(one.decisions[0].choice.scores) > 0 for one in (recorded, deployed)] == [False, True]
+
+
+def droid_observation(step):
+    return {
+        "observation/wrist_image_left": np.full((16, 16, 3), step, np.uint8),
+        "observation/joint_position": np.full(7, float(step)),
+        "observation/gripper_position": np.zeros(1),
+        "prompt": "fold the towel",
+    }
+
+
+@pytest.fixture
+def client():
+    """openpi's own, connected to a server that gives only actions."""
+    from openpi_client.websocket_client_policy import WebsocketClientPolicy
+
+    def script(request):
+        actions = request["observation/joint_position"][0] * 100 + np.arange(80.0).reshape(10, 8)
+        return {"actions": actions, "timing": {"infer_ms": 3.0}}
+
+    with FakePolicyServer(script) as server:
+        client = WebsocketClientPolicy(server.url)
+        client.requests = server.requests
+        yield client
+        client._ws.close()
+
+
+def test_the_broker_gives_what_openpis_gives(client):
+    from openpi_client.action_chunk_broker import ActionChunkBroker as OpenpiBroker
+
+    def results(broker):
+        given = [broker.infer(droid_observation(step)) for step in range(6)]
+        broker.reset()
+        given += [broker.infer(droid_observation(step)) for step in range(6, 15)]
+        broker.reset()
+        return given
+
+    np.testing.assert_equal(results(ActionChunkBroker(client, 4)), results(OpenpiBroker(client, 4)))
+    assert len(client.requests) == 2 * 5
+
+
+def test_the_broker_records_episodes_that_train(client, tmp_path):
+    broker = ActionChunkBroker(client, 4, "random", task="fold", rollouts=tmp_path, stride=2, seed=0)
+
+    def run(ending):
+        with broker:
+            for step in range(12):
+                broker.infer(droid_observation(step))
+            ending()
+
+    run(lambda: broker.label(True, droid_observation(12)))
+    run(lambda: broker.label(False))
+    run(broker.reset)
+    with pytest.raises(ZeroDivisionError):
+        run(lambda: 1 / 0)
+    read = records(tmp_path, images=True)
+    assert [record.outcome for record in read] == ["success", "failure", "unlabelled", "aborted"]
+    assert (read[0].info.instruction, read[0].info.baseline, len(read[0].steps)) == ("fold the towel", 4, 12)
+    assert read[0].boundaries[12].images["observation/wrist_image_left"].max() == 12
+    assert len(client.requests) == sum(len(record.decisions) for record in read)
+    assert len(RolloutSet(read[:2])) == 2
+
+
+@pytest.mark.parametrize(("ending", "outcome"), [("", "unlabelled"), ("1 / 0", "aborted")])
+def test_the_brokers_last_episode_is_kept_when_the_program_ends(tmp_path, ending, outcome):
+    script = f"""if True:
+        import types, pav_core
+        policy = types.SimpleNamespace(infer=lambda obs: {{"actions": [[0.0]] * 4}})
+        pav_core.ActionChunkBroker(policy, 2, rollouts=".").infer({{"state": [1.0]}})
+        {ending}"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, timeout=120)
+    assert [record.outcome for record in records(tmp_path)] == [outcome]
