@@ -13,9 +13,9 @@ from pav_core.control.selectors.registry import make_selector
 from pav_core.policies.base import PolicyInfo
 from pav_core.records.episode import Decision, EpisodeInfo, EpisodeRecord, ExecutedStep
 from pav_core.records.proposal import Proposal
-from pav_core.rollouts.queries import Queries
 from pav_core.verifier.anchored.recipe import AnchoredSettings
 from pav_core.verifier.anchored.training import train_anchored
+from pav_core.verifier.dataset import Queries
 
 CHUNK = 40
 INFO = PolicyInfo("corridor", "corridor-1", frozenset({"context"}), context_dim=3, chunk_length=CHUNK)

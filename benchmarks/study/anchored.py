@@ -26,11 +26,11 @@ from pav_core.records.files import replace_file
 from pav_core.records.seeds import TRAINING, TUNING
 from pav_core.rollouts.bag import episode_path, read_episode, write_episode
 from pav_core.rollouts.blocks import Blocks
-from pav_core.rollouts.queries import Queries
 from pav_core.verifier.anchored.recipe import AnchoredSettings
 from pav_core.verifier.anchored.training import train_anchored
 from pav_core.verifier.anchored.watching import add_watch
 from pav_core.verifier.card import CARD_FILE, Card, read_card
+from pav_core.verifier.dataset import Queries
 from pav_core.verifier.verdict import DEPLOY, TOLERANCE
 
 REPORTING = range(5_000_000, 6_000_000)

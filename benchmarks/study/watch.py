@@ -25,10 +25,10 @@ from pav_core.records.files import replace_file
 from pav_core.records.observation import Observation
 from pav_core.records.seeds import TUNING
 from pav_core.rollouts.bag import read_episode
-from pav_core.rollouts.queries import Queries
 from pav_core.verifier.anchored.alarm import FALSE_ALARMS
 from pav_core.verifier.anchored.recipe import AnchoredVerifier
 from pav_core.verifier.card import read_card
+from pav_core.verifier.dataset import Queries
 
 WITH_CUT, WITHOUT_CUT = "pav", "pav:watch=false"
 PEERS = ("fixed:5", "fixed:7", "fixed:10", "fixed:15", "corrector")

@@ -18,12 +18,12 @@ from pav_core.records.episode import EpisodeRecord
 from pav_core.records.files import replace_file
 from pav_core.records.seeds import TUNING
 from pav_core.rollouts.folder import labelled_episodes
-from pav_core.rollouts.queries import Queries
 from pav_core.rollouts.rollout_set import RolloutSet
 from pav_core.verifier.anchored.places import PLACES
 from pav_core.verifier.anchored.recipe import AnchoredVerifier
 from pav_core.verifier.card import Card
 from pav_core.verifier.checkpoint import AnyVerifier, load_verifier
+from pav_core.verifier.dataset import Queries
 from pav_core.verifier.diagnosis import Diagnosis, diagnose, diagnose_anchored
 
 FORMAT_VERSION = 1

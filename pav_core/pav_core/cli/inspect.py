@@ -10,7 +10,7 @@ from pav_core.records.files import replace_file
 from pav_core.rollouts.bag import Bag, StoredEpisode, read_bag
 from pav_core.rollouts.folder import find_bags
 from pav_core.rollouts.messages import FORMAT_1_TOPICS, LIVE_TOPICS, tell_losses
-from pav_core.rollouts.mixture import conditions
+from pav_core.verifier.mixture import conditions
 
 FORMAT_VERSION = 1
 _COLUMNS = ("path", "episode_id", "task", "outcome", "steps", "queries", "trainable")

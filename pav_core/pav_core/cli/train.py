@@ -19,11 +19,11 @@ from pav_core.records.settings import parse_settings, read_mapping
 from pav_core.rollouts.bag import Bag, StoredEpisode
 from pav_core.rollouts.blocks import BlockCollector
 from pav_core.rollouts.folder import labelled_bags
-from pav_core.rollouts.queries import Queries
 from pav_core.verifier.anchored.recipe import AnchoredRecipe, AnchoredSettings
 from pav_core.verifier.anchored.training import train_anchored
 from pav_core.verifier.anchored.watching import add_watch
 from pav_core.verifier.card import write_card
+from pav_core.verifier.dataset import Queries
 from pav_core.verifier.recipes.registry import DEFAULT_RECIPE, RECIPES, make_recipe
 from pav_core.verifier.verdict import MORE_ROLLOUTS, Verdict, lack_of_evidence
 

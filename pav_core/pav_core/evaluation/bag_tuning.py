@@ -17,8 +17,8 @@ from pav_core.control.selectors.spec import Spec
 from pav_core.records.arrays import Floats
 from pav_core.records.episode import EpisodeRecord
 from pav_core.records.errors import PavError
-from pav_core.rollouts.usable import initial_state
 from pav_core.verifier.checkpoint import AnyVerifier
+from pav_core.verifier.usable import initial_state
 
 FEWEST_RUNS = 5
 """Of one operating point, for its success to count as measured."""

@@ -21,8 +21,8 @@ from pav_core.records.limits import (
     check_size,
 )
 from pav_core.rollouts.batch import NOWHERE, Batch
-from pav_core.rollouts.mixture import check_mixture
-from pav_core.rollouts.usable import UnusableEpisode, hold_last, initial_state, usable
+from pav_core.verifier.mixture import check_mixture
+from pav_core.verifier.usable import UnusableEpisode, hold_last, initial_state, usable
 
 _SWEEP_EPISODES = 32
 

@@ -6,14 +6,13 @@ import logging
 import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import safetensors.numpy
 from numpy.typing import NDArray
 from pydantic import Field
 from safetensors import SafetensorError
 
-from pav_core.policies.base import PolicyInfo
 from pav_core.records.errors import PavError
 from pav_core.records.files import current_file, replace_files
 from pav_core.records.limits import MAX_ACTION_DIM, MAX_CONTEXT_DIM, MAX_STRIDE, MAX_TRAINING_CHUNK_LENGTH
@@ -31,6 +30,19 @@ Shapes = Mapping[str, tuple[int, ...]]
 
 _RESTORE = "Copy the whole verifier folder again, or make a new one with `pav train`"
 _log = logging.getLogger(__name__)
+
+
+class PolicyFacts(Protocol):
+    """The part of a `PolicyInfo` that a verifier checks."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def fingerprint(self) -> str: ...
+    @property
+    def signals(self) -> frozenset[str]: ...
+    @property
+    def context_dim(self) -> int: ...
 
 
 class Card(Settings):
@@ -63,7 +75,7 @@ class Card(Settings):
     """Initial-state ids by task, of the training and validation episodes."""
     tuned_on: dict[str, list[str]] = Field(default_factory=dict)
 
-    def check_policy(self, policy: PolicyInfo) -> None:
+    def check_policy(self, policy: PolicyFacts) -> None:
         """Refuse a policy other than the one that the verifier was trained for."""
         if not self.context_source and "context" not in policy.signals:
             raise PavError(

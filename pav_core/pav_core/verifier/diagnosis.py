@@ -12,15 +12,15 @@ from pav_core.records.arrays import Indices
 from pav_core.records.episode import EpisodeInfo
 from pav_core.records.errors import PavError
 from pav_core.rollouts.batch import Batch
-from pav_core.rollouts.queries import Queries
 from pav_core.rollouts.rollout_set import RolloutSet
-from pav_core.rollouts.usable import initial_state
 from pav_core.verifier.anchored.candidates import candidate_horizons
 from pav_core.verifier.anchored.recipe import AnchoredVerifier
 from pav_core.verifier.card import Card
 from pav_core.verifier.checkpoint import TrainedVerifier
+from pav_core.verifier.dataset import Queries
 from pav_core.verifier.losses import cosine_distance
 from pav_core.verifier.predictor import Predictor
+from pav_core.verifier.usable import initial_state
 
 COLLAPSED_ON_ONE = 0.9
 COLLAPSED_ON_TWO = 0.98

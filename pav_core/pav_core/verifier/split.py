@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pav_core.records.arrays import Indices
 from pav_core.records.episode import EpisodeInfo
-from pav_core.rollouts.usable import initial_state, states_by_task
+from pav_core.verifier.usable import initial_state, states_by_task
 
 
 class Split(NamedTuple):

@@ -18,7 +18,6 @@ from pav_core.records.devices import find_device
 from pav_core.records.errors import PavError
 from pav_core.rollouts.batch import Batch
 from pav_core.rollouts.rollout_set import RolloutSet
-from pav_core.rollouts.usable import states_by_task
 from pav_core.verifier.card import Card, read_card
 from pav_core.verifier.checkpoint import TrainedVerifier, load_network_verifier, save_verifier
 from pav_core.verifier.losses import class_balanced_mean
@@ -28,6 +27,7 @@ from pav_core.verifier.recipes.settings import TrainingSettings
 from pav_core.verifier.run_state import RESUME_FILE, RunState, saving
 from pav_core.verifier.split import Split, draw_epoch, split_episodes
 from pav_core.verifier.statistics import fit_statistics
+from pav_core.verifier.usable import states_by_task
 
 EpochListener = Callable[[int, dict[str, float]], None]
 """Takes the epoch, from 1, and its mean losses by name, `validation` among them."""

@@ -23,8 +23,8 @@ from pav_core.records.proposal import Choice
 from pav_core.rollouts import layout, messages, storage, writer
 from pav_core.rollouts.bag import episode_messages, read_bag, read_episode, write_episode
 from pav_core.rollouts.folder import labelled_episodes
-from pav_core.rollouts.mixture import check_mixture
 from pav_core.rollouts.storage import RawMessage
+from pav_core.verifier.mixture import check_mixture
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 

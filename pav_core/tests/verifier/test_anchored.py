@@ -16,7 +16,6 @@ from pav_core.control.selectors.registry import make_selector
 from pav_core.records.episode import Check
 from pav_core.records.errors import PavError
 from pav_core.records.proposal import Proposal
-from pav_core.rollouts.queries import Queries
 from pav_core.verifier.anchored.evidence import chance_of_noise, weigh
 from pav_core.verifier.anchored.forecast import Forecast
 from pav_core.verifier.anchored.harms import KINDS
@@ -24,6 +23,7 @@ from pav_core.verifier.anchored.places import PLACES
 from pav_core.verifier.anchored.training import _decide
 from pav_core.verifier.card import write_folder
 from pav_core.verifier.checkpoint import load_verifier
+from pav_core.verifier.dataset import Queries
 
 FORKED = Corridor(age_risk=0.003, fork=(20, 55), query_risk=0.15)
 SAMPLE = Path(__file__).parents[1] / "samples/verifier_format_2_anchored.zip"

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from corridor import Corridor
 
-from pav_core.rollouts.queries import Queries
 from pav_core.verifier.anchored.harms import KINDS
 from pav_core.verifier.anchored.places import PLACES
 from pav_core.verifier.anchored.risks import Risks
+from pav_core.verifier.dataset import Queries
 
 EPISODES = 800
 

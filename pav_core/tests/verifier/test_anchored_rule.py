@@ -9,12 +9,12 @@ from corridor import CHUNK, Corridor
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pav_core.rollouts.queries import Queries
 from pav_core.verifier.anchored.forecast import walk
 from pav_core.verifier.anchored.harms import KINDS, block_count, doses_met
 from pav_core.verifier.anchored.outlook import Outlook
 from pav_core.verifier.anchored.pace import Pace
 from pav_core.verifier.anchored.tracks import Tracks
+from pav_core.verifier.dataset import Queries
 
 BLOCKS = CHUNK // 5
 

@@ -12,10 +12,10 @@ from pav_core.plugins.rivals.change_model import RECIPE, model_input
 from pav_core.records.arrays import Floats
 from pav_core.records.episode import EpisodeRecord
 from pav_core.records.errors import PavError
-from pav_core.rollouts.mixture import check_mixture
-from pav_core.rollouts.usable import states_by_task
 from pav_core.verifier.card import Card, write_folder
+from pav_core.verifier.mixture import check_mixture
 from pav_core.verifier.runtime.graph import weights_of
+from pav_core.verifier.usable import states_by_task
 
 LAG_BLOCKS = 2
 """Ten steps at the usual stride, as the authors have it."""

@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from pav_core.records.arrays import Floats, Indices
 from pav_core.records.errors import PavError
-from pav_core.rollouts.queries import Queries
-from pav_core.rollouts.usable import hold_last
 from pav_core.verifier.anchored.neighbours import nearest
 from pav_core.verifier.anchored.scenes import FOLDS, SceneFeatures, regress
+from pav_core.verifier.dataset import Queries
+from pav_core.verifier.usable import hold_last
 
 FALSE_ALARMS, MOST_FALSE_ALARMS = 0.05, 0.5
 _FEWEST_TO_LEARN = 10

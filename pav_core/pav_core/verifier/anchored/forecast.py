@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pav_core.records.arrays import Floats, Indices
-from pav_core.rollouts.queries import Queries
 from pav_core.verifier.anchored.harms import block_count, doses_met, doses_of_staleness
 from pav_core.verifier.anchored.outlook import Outlook
 from pav_core.verifier.anchored.risks import Risks
 from pav_core.verifier.anchored.tracks import Tracks
+from pav_core.verifier.dataset import Queries
 
 _PLACE_PRIOR = 0.25
 """An episode that barely visits a place is given this share of a usual visit, at the usual dose."""

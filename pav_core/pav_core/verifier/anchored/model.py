@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pav_core.records.arrays import Floats, Indices
-from pav_core.rollouts.usable import hold_last
 from pav_core.verifier.anchored.harms import block_count
 from pav_core.verifier.anchored.outlook import Outlook, stops
 from pav_core.verifier.anchored.pace import Pace
 from pav_core.verifier.anchored.places import Predictor, all_places, surviving
 from pav_core.verifier.anchored.scenes import SceneFeatures, kernel_features
+from pav_core.verifier.usable import hold_last
 
 
 @dataclass(frozen=True)

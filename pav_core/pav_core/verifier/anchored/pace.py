@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pav_core.records.arrays import Floats
-from pav_core.rollouts.queries import Queries
 from pav_core.verifier.anchored.harms import block_count
 from pav_core.verifier.anchored.scenes import leading_axes
+from pav_core.verifier.dataset import Queries
 
 _SAMPLED_QUERIES = 3000
 _STATE_COMPONENTS = 16

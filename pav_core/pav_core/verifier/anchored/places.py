@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pav_core.records.arrays import Floats, Indices
-from pav_core.rollouts.queries import Queries
 from pav_core.verifier.anchored.harms import block_count
 from pav_core.verifier.anchored.scenes import FOLDS, kernel_features, leading_axes, regress, regress_by_fold
+from pav_core.verifier.dataset import Queries
 
 _PHASES = 6
 PLACES = {

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pav_core.records.arrays import Floats
-from pav_core.rollouts.queries import Queries
 from pav_core.verifier.anchored.evidence import Posterior, weigh
 from pav_core.verifier.anchored.places import prior_odds
+from pav_core.verifier.dataset import Queries
 
 _EARLY = 0.85
 """Of the steps that the quickest tenth of a task's successes take."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pav_core.records.arrays import Floats, Indices
-from pav_core.rollouts.queries import Queries
 from pav_core.verifier.anchored.places import surviving
+from pav_core.verifier.dataset import Queries
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,6 @@ import numpy as np
 
 from pav_core.records.arrays import Floats
 from pav_core.records.errors import PavError
-from pav_core.rollouts.queries import Queries
-from pav_core.rollouts.usable import states_by_task
 from pav_core.verifier.anchored.candidates import candidate_horizons
 from pav_core.verifier.anchored.evidence import chance_of_noise
 from pav_core.verifier.anchored.forecast import Forecast, exposures, forecast, walk
@@ -19,6 +17,8 @@ from pav_core.verifier.anchored.risks import Risks
 from pav_core.verifier.anchored.scenes import FOLDS, SceneFeatures, kernel_features, regress
 from pav_core.verifier.anchored.tracks import Tracks
 from pav_core.verifier.card import Card
+from pav_core.verifier.dataset import Queries
+from pav_core.verifier.usable import states_by_task
 from pav_core.verifier.verdict import (
     DEPLOY,
     FEWEST_EPISODES,

@@ -7,10 +7,10 @@ import numpy as np
 
 from pav_core.records.errors import PavError
 from pav_core.rollouts.blocks import FEWEST_EPISODES, Blocks
-from pav_core.rollouts.queries import Queries
 from pav_core.verifier.anchored.alarm import Alarm
 from pav_core.verifier.anchored.recipe import AnchoredVerifier
 from pav_core.verifier.anchored.surprise import Expectation
+from pav_core.verifier.dataset import Queries
 
 _SAMPLED_QUERIES = 300
 _MOST_FALSE_CUTS = 0.02

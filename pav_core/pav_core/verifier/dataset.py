@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from pav_core.records.arrays import Floats, Indices
 from pav_core.records.episode import HINDSIGHT, EpisodeInfo, EpisodeRecord
 from pav_core.records.errors import PavError
-from pav_core.rollouts.mixture import check_mixture
-from pav_core.rollouts.usable import UnusableEpisode, hold_last, usable
+from pav_core.verifier.mixture import check_mixture
+from pav_core.verifier.usable import UnusableEpisode, hold_last, usable
 
 _BLIND = ("fixed", "random", "shuffled")
 """Selectors whose horizons owe nothing to the scene."""
