@@ -10,7 +10,7 @@ from typing import NoReturn
 from pav_core.records.errors import PavError
 
 COMMANDS = {
-    "probe": "find the best fixed horizon, and whether a verifier has anything to gain",
+    "probe": "compare fixed horizons in simulation",
     "collect": "record labelled episodes in simulation",
     "encode": "add contexts to recorded episodes",
     "train": "train a verifier on labelled episodes",
@@ -18,6 +18,7 @@ COMMANDS = {
     "tune": "choose a verifier's operating point",
     "diagnose": "check that a verifier predicts, and is more than a fixed horizon",
     "inspect": "list episodes, outcomes and damage",
+    "view": "write one web page that plays a bag, or lists a folder of bags",
     "label": "set an episode's outcome",
     "export-labels": "write the episodes' labels to a CSV file",
     "import-labels": "set the episodes' labels from a CSV file",

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
@@ -19,15 +18,15 @@ from pav_core.cli.simulation import (
 )
 from pav_core.control.results import abort_lines
 from pav_core.evaluation.paired import evaluate
-from pav_core.evaluation.probe import Probe, best_fixed, conclude_probe, measure_room, sweep_horizons
-from pav_core.evaluation.wording import COLUMNS, aligned, cells, evidence
+from pav_core.evaluation.probe import conclude_probe, sweep_horizons
+from pav_core.evaluation.wording import COLUMNS, aligned, cells
 from pav_core.evaluation.workers.runner import Runner
 from pav_core.evaluation.workers.worker import Job
 from pav_core.records.episode import STRIDE
 from pav_core.records.files import replace_file
 from pav_core.records.seeds import TUNING
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,14 +38,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=positive_int,
         metavar="N",
         help="the fixed horizons to try (default: six, from one block to the whole chunk)",
-    )
-    parser.add_argument(
-        "--foresight",
-        type=_count,
-        default=12,
-        metavar="N",
-        help="scenes of each task in which every horizon is tried at every query, at the cost of up to "
-        "a hundred episodes each; 0 for none (default: %(default)s)",
     )
     parser.add_argument("--json", type=Path, metavar="F", help="also write the figures there")
     add_progress_argument(parser)
@@ -61,15 +52,12 @@ def run(arguments: argparse.Namespace) -> None:
         )
         swept = evaluate(runner, tasks, [f"fixed:{one}" for one in horizons], seeds, progress_file=progress)
         check_not_all_aborted(swept)
-        jobs = [Job(task, best_fixed(swept), seed) for task in tasks for seed in seeds[: arguments.foresight]]
-        probe = conclude_probe(swept, measure_room(runner, swept, jobs) if jobs else None)
-    print(*_lines(probe, rewound=bool(jobs)), sep="\n")
-    print(*abort_lines(swept), f"Baseline: fixed:{probe.baseline}. {probe.advice}", sep="\n")
+    probe = conclude_probe(swept)
+    print(aligned([COLUMNS, *map(cells, probe.sweep)]), "", *abort_lines(swept), sep="\n")
+    print(f"Baseline: {probe.baseline}. {probe.advice}")
     if arguments.json:
-        figures = asdict(probe) | {"baseline": f"fixed:{probe.baseline}"}
-        replace_file(
-            arguments.json, json.dumps({"format_version": FORMAT_VERSION} | figures, indent=1) + "\n"
-        )
+        figures = {"format_version": FORMAT_VERSION} | asdict(probe)
+        replace_file(arguments.json, json.dumps(figures, indent=1) + "\n")
 
 
 def _chunk_length(runner: Runner, task: str, seed: int) -> int:
@@ -78,19 +66,3 @@ def _chunk_length(runner: Runner, task: str, seed: int) -> int:
         return length
     [record] = runner.run([Job(task, "random", seed)])
     return min((len(decision.actions) for decision in record.decisions), default=1)
-
-
-def _lines(probe: Probe, *, rewound: bool) -> Iterator[str]:
-    yield aligned([COLUMNS, *map(cells, [*probe.sweep, *([probe.room.summary] if probe.room else [])])])
-    yield ""
-    if probe.room:
-        thirds = ", ".join(f"{horizon:.0f}" for horizon in probe.room.horizons_by_third)
-        yield "Foresight tries each horizon in the simulator before it chooses, which no verifier can."
-        yield f"  Against {probe.room.against_baseline.other}: {evidence(probe.room.against_baseline)}"
-        yield f"  Its horizons at the start, middle and end of an episode: {thirds}."
-    elif rewound:
-        yield "One seed does not give the same episode twice, so foresight cannot be tried."
-
-
-def _count(text: str) -> int:
-    return 0 if text == "0" else positive_int(text)

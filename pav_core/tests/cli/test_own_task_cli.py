@@ -197,21 +197,3 @@ def test_a_function_drives_an_arm_by_joint_targets():
     own = Worker(Setup("python:other.py:stay", open_env=Slider, tasks=("press_button",)))
     record = own.run(Job("press_button", "fixed:4", 0))
     assert (record.outcome, len(record.decisions), own.policy.info.is_native) == ("failure", 30, False)
-
-
-def test_branches_share_their_scripted_queries_and_part_after_the_step():
-    own = worker(env_args={"tolerance": 0})
-    plain = own.run(Job(TASK, "fixed:3", 5)).decisions
-    function, calls = own.policy._function, []
-    own.policy._function = lambda observation, seed: calls.append(seed) or function(observation, seed)
-
-    def branch(script, salt):
-        calls.clear()
-        return own.run(Job(TASK, "fixed:3", 5, script=script, reseed=(6, salt))).decisions
-
-    np.testing.assert_equal([one.actions for one in branch((3, 3, 3), 0)], [one.actions for one in plain])
-    salted, longer = branch((3, 3, 3), 1), branch((3, 3, 8), 1)
-    assert [one.step for one in longer] == [0, 3, 6, 14, 17]
-    assert len(calls) == 2
-    same = [np.array_equal(one.actions, other.actions) for one, other in zip(plain, salted, strict=True)]
-    assert same == [True] * 3 + [False] * 4

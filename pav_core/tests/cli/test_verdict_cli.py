@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 from corridor import Corridor
-from scripted_world import SliderPolicy, pav, use_in_commands
+from scripted_world import pav, use_in_commands
 
 from pav_core.evaluation.probe import sweep_horizons
 from pav_core.records.episode import HINDSIGHT
@@ -115,26 +115,13 @@ def test_a_baseline_is_a_fixed_horizon(text, capsys):
     assert "The baseline is" in capsys.readouterr().err
 
 
-def test_probe_names_the_baseline_and_what_foresight_gains(capsys, tmp_path):
-    words = ("--episodes", 10, "--foresight", 4, "--horizon", 35, 50, "--json", "p.json")
+def test_probe_names_the_baseline(capsys, tmp_path):
+    words = ("--episodes", 10, "--horizon", 35, 50, "--json", "p.json")
     assert pav("probe", *TASK, *words) == 0
     probe = json.loads((tmp_path / "p.json").read_text())
     best = max(probe["sweep"], key=lambda row: (row["successes"], -row["mean_queries"]))
     assert probe["baseline"] == best["selector"]
     assert f"Baseline: {best['selector']}." in capsys.readouterr().out
-    assert probe["room"]["against_baseline"]["pairs"] == 4
-    assert probe["room"]["against_baseline"]["success_difference"] >= 0
-
-
-def test_probe_tries_no_foresight_where_episodes_do_not_repeat(capsys, monkeypatch, tmp_path):
-    class Unseeded(SliderPolicy):
-        def propose(self, observation, *, seed=None, **others):
-            return super().propose(observation, **others)
-
-    use_in_commands(monkeypatch, tmp_path, Unseeded)
-    assert pav("probe", *TASK, "--episodes", 2, "--horizon", 25, 50, "--json", "p.json") == 0
-    assert "foresight cannot be tried" in capsys.readouterr().out
-    assert json.loads((tmp_path / "p.json").read_text())["room"] is None
 
 
 def test_the_sweep_spans_one_block_to_the_whole_chunk():

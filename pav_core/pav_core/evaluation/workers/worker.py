@@ -12,7 +12,6 @@ from typing import Any
 from pav_core.control.prefetch import SYNCHRONOUS, Prefetch
 from pav_core.control.selectors.base import Selector
 from pav_core.control.selectors.registry import describe_selector, make_selector, parse_spec
-from pav_core.evaluation.branch import Branch
 from pav_core.evaluation.envs.base import Environment
 from pav_core.evaluation.envs.benchmarks import is_benchmark
 from pav_core.evaluation.envs.registry import open_env
@@ -21,7 +20,7 @@ from pav_core.evaluation.workers.simulators import Simulator, Simulators
 from pav_core.policies.base import Policy
 from pav_core.policies.python_callable import NATIVE, PythonPolicy
 from pav_core.records.arrays import Floats
-from pav_core.records.episode import Decision, EpisodeRecord
+from pav_core.records.episode import EpisodeRecord
 from pav_core.records.errors import PavError, UnsafeMotion
 from pav_core.records.files import digest
 from pav_core.records.observation import Observation
@@ -63,9 +62,6 @@ class Job:
     """This and `contexts` say what the record keeps of each block boundary."""
     horizons: tuple[int, ...] = ()
     """For `shuffled` to draw from."""
-    script: tuple[int, ...] = ()
-    reseed: tuple[int, int] | None = None
-    """This and `script` are a `Branch`'s. Successive jobs of one scene share their scripted queries."""
 
 
 @dataclass(frozen=True)
@@ -91,8 +87,6 @@ class Worker:
         self.setup = setup
         self._simulators = Simulators(setup.open_env, setup.env_args)
         self._latest: Simulator | None = None
-        self._scene: tuple[str, int] | None = None
-        self._replies: dict[object, Decision] = {}
         self._selectors: dict[tuple[str, tuple[int, ...]], Selector] = {}
         self._facts: dict[str, SelectorFacts] = {}
         self._opened = ExitStack()
@@ -153,8 +147,6 @@ class Worker:
             latency=self.setup.latency,
             baseline=getattr(selector, "baseline", self.setup.baseline) or 0,
         )
-        if self._scene != (job.task, job.seed):
-            self._scene, self._replies = (job.task, job.seed), {}
         record = run_episode(
             simulator.env,
             policy,
@@ -164,7 +156,6 @@ class Worker:
             images=job.images,
             latency=self.setup.latency,
             prefetch=self.setup.prefetch,
-            branch=Branch(job.script, job.reseed, self._replies),
         )
         if policy.fault:
             raise policy.fault
@@ -172,8 +163,6 @@ class Worker:
 
     def episode_id(self, job: Job) -> str:
         selector = digest(job.horizons) if job.horizons else self.facts(job.selector).digest
-        if job.script or job.reseed:
-            selector = digest(selector, job.script, job.reseed)
         return f"{job.task}-{job.seed:07d}-{selector[:8]}"
 
     def close(self) -> None:
