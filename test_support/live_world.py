@@ -133,6 +133,7 @@ class World:
     def run(self, ticks=10_000):
         for _ in range(ticks):
             if self.live.is_over(self.now):
+                self.live.keep_last_look(self.now)
                 break
             self.live.tick(self.now)
             self.wait(round(1e9 / self.live.episode.info.control_rate))

@@ -1,4 +1,4 @@
-"""The episode loop on an arm that takes joint targets. States and actions are J joints, then the gripper."""
+"""Executes prefixes on an arm that takes joint targets. States and actions are J joints, then the gripper."""
 
 from dataclasses import dataclass
 
@@ -8,12 +8,10 @@ from pav_core.arm.motion.hand import CLOSE_ABOVE, OPEN_BELOW
 from pav_core.arm.motion.prefix import Prefix, joined
 from pav_core.arm.motion.safety import Safety
 from pav_core.arm.motion.spline import Motion, Trajectory, without_backtrack
-from pav_core.control.loop import EpisodeLoop
-from pav_core.control.prefetch import SYNCHRONOUS, Prefetch
-from pav_core.control.selectors.base import Selector
-from pav_core.policies.base import Policy, PolicyInfo
+from pav_core.control.actuator import Actuator
+from pav_core.policies.base import PolicyInfo
 from pav_core.records.arrays import Floats
-from pav_core.records.episode import Decision, EpisodeInfo, ExecutedStep
+from pav_core.records.episode import Decision, ExecutedStep
 from pav_core.records.errors import ErrorCode, PavError
 
 _CLOSED_AT_START = 0.1
@@ -28,8 +26,6 @@ class Command:
     trajectory: Trajectory
     gripper: float
     """0 open or 1 closed."""
-    executed: ExecutedStep | None
-    """None while the arm waits for a chunk, or is slowed and between two actions."""
 
 
 def check_action_rate(policy: PolicyInfo, control_rate: float) -> None:
@@ -43,24 +39,14 @@ def check_action_rate(policy: PolicyInfo, control_rate: float) -> None:
         )
 
 
-class Episode(EpisodeLoop):
-    """The loop on an arm: within its limits, and at rest whenever there is no action."""
+class ArmActuator(Actuator[Command]):
+    """Keeps the arm within its limits, and at rest whenever there is no action."""
 
-    _prefix: Prefix | None
-
-    def __init__(
-        self,
-        info: EpisodeInfo,
-        policy: Policy,
-        selector: Selector,
-        safety: Safety,
-        state: Floats,
-        prefetch: Prefetch = SYNCHRONOUS,
-    ) -> None:
+    def __init__(self, safety: Safety, state: Floats, control_rate: float) -> None:
         """Start at rest at the measured `state`."""
-        check_action_rate(policy.info, info.control_rate)
-        super().__init__(info, policy, selector, SYNCHRONOUS if safety.dry_run else prefetch)
         self._safety = safety
+        self._period = 1 / control_rate
+        self._prefix: Prefix | None = None
         self._motion = self._motion_from(state)
         self._start = state[:-1]
         self._gripper = float(state[-1] > _CLOSED_AT_START)
@@ -70,40 +56,64 @@ class Episode(EpisodeLoop):
         """Spent on the action that is under way."""
 
     @property
-    def at_boundary(self) -> bool:
-        return super().at_boundary and not self._slowed_ticks
+    def ticks_left(self) -> int:
+        return len(self._prefix or ())
 
     @property
-    def wants_check(self) -> bool:
-        return super().wants_check and not self._slowed_ticks
+    def is_between_actions(self) -> bool:
+        return self._slowed_ticks > 0
 
-    def tick(self, state: Floats, age: float = 0.0) -> Command:
-        """The command for the next period, given the `state` measured `age` s before its start."""
+    def safe_steps(self, actions: Floats, state: Floats) -> int:
+        self._safety.check_chunk(actions, state)
+        return len(actions)
+
+    def start(self, decision: Decision, first: int, end: int, lingering: tuple[int, int]) -> None:
+        self._slowed_ticks = 0
+        if self._safety.dry_run:
+            self._motion = self._motion_from(decision.state)
+        actions, commanded = decision.actions, self._motion.target
+        if first:
+            gap = np.abs(commanded - actions[first - 1, :-1]).max()
+            if gap > self._safety.limits.max_start_distance:  # The policy has changed its mind: look again.
+                return
+            just_gripped = self._gripper if self._gripped_at >= decision.step else None
+            actions = joined(actions, first, commanded, just_gripped)
+            joints = actions[:, :-1]
+        else:
+            joints = without_backtrack(actions[:, :-1], decision.state[:-1], commanded)
+        chunk = np.column_stack([self._safety.inside_limits(joints), actions[:, -1]])
+        speed_scale, pace = self._safety.speed_scale, self._motion.pace
+        self._prefix = Prefix(chunk[: end - first], commanded, speed_scale, pace, lingering)
+
+    def stop(self) -> None:
+        self._prefix = None
+
+    def tick(self, step: int, state: Floats, age: float) -> tuple[Command, ExecutedStep | None]:
+        """No action is completed while the arm waits for a chunk, or is slowed and between two actions."""
         self._safety.check_tracking(state[:-1], self._motion.position(age))
         if not (prefix := self._prefix):
-            return self.hold()
+            return self.hold(), None
         # Where the hand is to act, the arm first comes to that very place.
         ticks, place = self._ticks_before_the_hand_acts(prefix), prefix.actions[0, :-1]
-        sets_up = not (self.step or self._slowed_ticks)  # The first action only readies the hand.
+        sets_up = not (step or self._slowed_ticks)  # The first action only readies the hand.
         waits = ticks == 0 and not sets_up and not self._has_arrived(place)
         trajectory = self._motion.follow(prefix.targets[: ticks + 1] if ticks else place[None])
         # Each joint is limited on its own, so the path can differ from the chunk that was checked.
         self._safety.check_workspace(trajectory.positions, self._start)
         if waits or prefix.advance() is None:
             self._slowed_ticks += 1
-            return Command(trajectory, self._gripper, None)
+            return Command(trajectory, self._gripper), None
         if ticks == 0:
-            self._gripper, self._gripped_at = 1 - self._gripper, self.step
+            self._gripper, self._gripped_at = 1 - self._gripper, step
         target = np.append(self._motion.target, self._gripper)
-        executed = ExecutedStep(self.step, target, state, self._waited_ticks, self._slowed_ticks)
+        executed = ExecutedStep(step, target, state, self._waited_ticks, self._slowed_ticks)
         self._waited_ticks = self._slowed_ticks = 0
-        self.step += 1
-        return Command(trajectory, self._gripper, executed)
+        return Command(trajectory, self._gripper), executed
 
     def hold(self) -> Command:
         """A tick with no action. A driver that misses a tick calls this for it: the arm has braked."""
         self._waited_ticks += 1
-        return Command(self._motion.brake(), self._gripper, None)
+        return Command(self._motion.brake(), self._gripper)
 
     def _ticks_before_the_hand_acts(self, prefix: Prefix) -> int:
         wishes = prefix.actions[:, -1]
@@ -111,7 +121,7 @@ class Episode(EpisodeLoop):
         return prefix.ticks_before(int(changes.argmax())) if changes.any() else len(prefix)
 
     def _has_arrived(self, place: Floats) -> bool:
-        now, before = self._motion.position(), self._motion.position(1 / self.info.control_rate)
+        now, before = self._motion.position(), self._motion.position(self._period)
         tips = self._safety.robot.chain.position(np.stack([now, before, place]))
         # The hand's command goes out ahead of the tick. Only a steady approach may still be further off then.
         allowed = PLACE_TOLERANCE * np.array([1, 1 if self._slowed_ticks else 2])
@@ -119,27 +129,6 @@ class Episode(EpisodeLoop):
         # Close to a limit, where an FR3 may hardly move, the reference stops a little short.
         return bool(self._motion.is_stuck or (is_near and np.abs(now - place).max() <= _TURN_TOLERANCE))
 
-    def _check_chunk(self, actions: Floats, state: Floats) -> None:
-        self._safety.check_chunk(actions, state)
-
-    def _lay_out(self, decision: Decision, steps: int) -> Prefix | None:
-        self._slowed_ticks = 0
-        if self._safety.dry_run:
-            self._motion = self._motion_from(decision.state)
-        actions, commanded = decision.actions, self._motion.target
-        if passed := self.step - decision.step:
-            gap = np.abs(commanded - actions[passed - 1, :-1]).max()
-            if gap > self._safety.limits.max_start_distance:  # The policy has changed its mind: look again.
-                return None
-            just_gripped = self._gripper if self._gripped_at >= decision.step else None
-            actions = joined(actions, passed, commanded, just_gripped)
-            joints = actions[:, :-1]
-        else:
-            joints = without_backtrack(actions[:, :-1], decision.state[:-1], commanded)
-        chunk = np.column_stack([self._safety.inside_limits(joints), actions[:, -1]])
-        speed_scale, pace = self._safety.speed_scale, self._motion.pace
-        return Prefix(chunk[: steps - passed], commanded, speed_scale, pace, self._lingering)
-
     def _motion_from(self, state: Floats) -> Motion:
         safety = self._safety
-        return Motion(safety.robot, state[:-1], 1 / self.info.control_rate, safety.speed_scale)
+        return Motion(safety.robot, state[:-1], self._period, safety.speed_scale)

@@ -1,205 +1,233 @@
-"""The episode loop: query, select, execute. It has no clock and does no I/O of its own.
+"""The episode loop: query, select, execute. It has no I/O and no clock, and never calls a policy.
 
-A driver calls `tick` once a control period. When `wants_query` is true at the start of a tick and none is
-under way, it takes an observation and runs `query` (on another thread if it likes). It hands the result to
-`begin` once `needs_query` is true. Ticks with no action left bring the arm to rest and count as no step.
+`Chooser`, lock-step simulation and the live driver all feed this one loop, so what is measured in simulation
+is what runs on the robot. In each control period a driver does three things:
 
-When `wants_check` is true and no query is under way, the driver runs `check` in the same way, and hands the
-result to `heed`.
+    for due in loop.due():          # 1. Do what the loop asks for; see `Due`.
+        ...
+    command = loop.tick(state)      # 2. Execute the next action.
+    events = loop.take_events()     # 3. Store what the loop has recorded.
+
+A driver that can make the world wait answers each item before it takes the next. A real-time driver takes
+them all, sends its command, and answers later: `decide` and `check` may run on another thread.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from enum import Enum, auto
+from typing import Generic
 
 import numpy as np
 
+from pav_core.control.actuator import Actuator, CommandT
 from pav_core.control.prefetch import SYNCHRONOUS, Prefetch
 from pav_core.control.selectors.base import Look, Selector
-from pav_core.policies.base import Policy
-from pav_core.policies.contexts import build_context, with_context
+from pav_core.policies.contexts import build_context
 from pav_core.records.arrays import Floats
-from pav_core.records.episode import Boundary, Check, Decision, EpisodeInfo
+from pav_core.records.episode import Boundary, Check, Decision, EpisodeInfo, ExecutedStep
 from pav_core.records.errors import AlarmStop, PavError
 from pav_core.records.observation import Observation
-from pav_core.records.proposal import NO_NEEDS, Choice, Needs, Proposal
+from pav_core.records.proposal import Guide, Proposal
+
+Event = Decision | ExecutedStep | Boundary | Check
+"""One entry of an episode's record."""
 
 
-class EpisodeLoop(ABC):
-    """Querying, selecting and counting, which are the same whatever executes the actions."""
+class Due(Enum):
+    """What the loop asks of its driver before the next tick. Each concerns the scene at `loop.step`."""
 
-    _prefix: Sized | None
-    """What is left to execute."""
+    CHECK = auto()
+    """Show the selector the scene in mid-prefix: `loop.heed(loop.check(...))`."""
+    QUERY = auto()
+    """Ask the policy for a chunk: `loop.receive(loop.decide(...))`."""
+    BOUNDARY = auto()
+    """Record the scene, if the episode is being recorded: `loop.keep(...)`. One follows every query."""
+    WAIT = auto()
+    """No action is left before the query's reply. A simulator lets the reply's latency pass here."""
 
+
+class EpisodeLoop(Generic[CommandT]):
     def __init__(
-        self, info: EpisodeInfo, policy: Policy, selector: Selector, prefetch: Prefetch = SYNCHRONOUS
+        self,
+        info: EpisodeInfo,
+        selector: Selector,
+        actuator: Actuator[CommandT],
+        prefetch: Prefetch = SYNCHRONOUS,
     ) -> None:
-        self.info = info
+        """`selector` and `info` are what `Selector.assign` gave for this episode."""
+        self.info, self.selector = info, selector
         self.step = 0
-        self.queries = 0
-        self._policy = with_context(policy, info.context_source)
-        self._selector = selector
-        self._prefetch = prefetch
+        """The number of actions executed so far."""
+        self.running: Decision | None = None
+        """The latest decision whose prefix was started."""
+        self._actuator, self._prefetch = actuator, prefetch
+        self._query_step = self._end_step = 0
+        """The steps at which the running prefix was observed and at which it ends."""
         self._early_ticks = 0
-        self._lingering = 0, 0
-        """How many last actions of the prefix that is being laid out take at least how many ticks."""
-        self._prefix = None
-        self._query_step = 0
-        self._running: Decision | None = None
-        self._end_step = self._checked_step = 0
+        """How long before the end of the running prefix the next query is due."""
+        self._has_asked = False
+        """From a query until its prefix starts."""
+        self._reply: Decision | None = None
+        self._safe_steps = 0
+        """How many actions of the latest chunk may be executed."""
+        self._checked_step = self._boundary_step = -1
+        self._events: list[Event] = []
+        self._boundaries: dict[int, Boundary] = {}
         selector.reset(np.random.default_rng([info.seed, 1]))
         selector.start(info)
-
-    @property
-    def query_step(self) -> int:
-        """At which the chunk that is being executed was asked for."""
-        return self._query_step
 
     @property
     def out_of_steps(self) -> bool:
         return self.step >= self.info.max_steps
 
     @property
-    def needs_query(self) -> bool:
-        return not self._prefix and not self.out_of_steps
-
-    @property
-    def wants_query(self) -> bool:
-        """As `needs_query`, and with prefetch some ticks before."""
-        if not self._prefix:
-            return self.needs_query
-        return len(self._prefix) <= self._early_ticks and self.step > self._query_step
-
-    @property
-    def at_boundary(self) -> bool:
-        """Whether training wants to see the scene as it is now, before the next tick."""
-        return not self._prefix or (self.step - self._query_step) % self.info.stride == 0
-
-    @property
-    def wants_check(self) -> bool:
-        """Whether the selector wants to see the scene as it is now, in mid-prefix."""
-        if not (watch := self._selector.watch) or not self._prefix or self.wants_query:
+    def query_is_due(self) -> bool:
+        """True once the prefix is used up and, with prefetch, some ticks earlier."""
+        if self._has_asked:
             return False
-        is_due = (self.step - self._query_step) % (watch.every or self.info.stride) == 0
-        return is_due and self.step > max(self._query_step, self._checked_step)
+        if not self._actuator.ticks_left:
+            return not self.out_of_steps
+        return self._actuator.ticks_left <= self._early_ticks and self.step > self._query_step
 
-    def query(
-        self,
-        observation: Observation,
-        clock: Callable[[], float],
-        step: int | None = None,
-        *,
-        salt: int = 0,
-        horizon: int | None = None,
+    def due(self) -> Iterator[Due]:
+        """What has to happen before the next tick, in order. Nothing is asked for twice.
+
+        Between the items it starts the next prefix, which raises `AlarmStop` if the selector gives up.
+        """
+        if self._check_is_due():
+            self._checked_step = self.step
+            yield Due.CHECK
+        while True:
+            if asks := self.query_is_due:
+                self._has_asked = True
+                yield Due.QUERY
+            if asks or self._boundary_is_due():
+                self._boundary_step = self.step
+                yield Due.BOUNDARY
+            if not self._has_asked or self._actuator.ticks_left or self.out_of_steps:
+                return
+            yield Due.WAIT
+            if not self._reply:
+                return
+            self._start_prefix(self._reply)
+            if not self.query_is_due:  # A prefetched chunk may be outdated, or as short as the lead.
+                return
+
+    def tick(self, state: Floats, age: float = 0.0) -> CommandT:
+        """The command for the next control period, given the `state`, (S,), measured `age` s before it."""
+        command, executed = self._actuator.tick(self.step, state, age)
+        if executed:
+            self.step += 1
+            self._events.append(executed)
+        return command
+
+    def guide(self, step: int) -> Guide | None:
+        """With guided prefetch, the running actions that a chunk asked for at `step` should continue."""
+        return self._prefetch.guide(self.running, step, self._end_step - step) if self.running else None
+
+    def decide(
+        self, step: int, observation: Observation, proposal: Proposal, stopwatch: Callable[[], float] = float
     ) -> Decision:
-        """Ask the policy, check its chunk and choose a horizon. `clock` gives seconds, for the timings.
+        """Check the chunk proposed for the observation at `step`, and have the selector choose its horizon.
 
-        `step` is that of the observation, for a query during which the episode goes on. A `salt` gives the
-        policy other noise, and a `horizon` is taken without asking the selector.
+        `stopwatch` gives seconds, and only times the selector for the record.
         """
-        step = self.step if step is None else step
-        guide = self._running and self._prefetch.guide(self._running, step, self._end_step - step)
-        # Noise by step rather than by query: two selectors that query at the same step get the same.
-        entropy = [self.info.seed, 2, step, salt] if salt else [self.info.seed, 2, step]
-        seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
-        extra_calls: list[int] = []
+        state, actions = observation.state, proposal.actions
+        self._safe_steps = safe_steps = self._actuator.safe_steps(actions, state)
+        started = stopwatch()
+        self.selector.notice(step, observation)
+        choice = self.selector.select(proposal, state)
+        seconds = stopwatch() - started
+        if safe_steps < min(choice.horizon, len(actions)):
+            reason = f"Shortened from {choice.horizon} steps, because action {safe_steps + 1} is unsafe."
+            choice = replace(choice, horizon=safe_steps, chances=np.zeros(0), reason=reason)
+        return Decision(step, state, actions, choice, proposal.context, selector_seconds=seconds)
 
-        def ask(needs: Needs) -> Proposal:
-            needs = replace(needs, guide=guide) if guide else needs
-            reply = self._policy.propose(observation, seed=seed ^ len(extra_calls), needs=needs)
-            extra_calls.append(needs.extra_calls)
-            self._check_reply(reply, needs, observation.state)
-            return reply
+    def receive(self, decision: Decision) -> None:
+        """Answer the query. Its prefix starts when the running one is used up."""
+        self._reply = decision
+        self._events.append(decision)
 
-        self._selector.notice(step, observation)
-        asked = clock()
-        proposal = ask(NO_NEEDS) if horizon else self._selector.consult(ask)
-        answered = clock()
-        if len(extra_calls) > 1:  # The selector may have put the chunk together from several replies.
-            self._check_chunk(proposal.actions, observation.state)
-        choice = Choice(horizon) if horizon else self._selector.select(proposal, observation.state)
-        return Decision(
-            step=step,
-            state=observation.state,
-            actions=proposal.actions,
-            choice=choice,
-            context=proposal.context,
-            extra_calls=sum(extra_calls),
-            policy_seconds=answered - asked,
-            selector_seconds=clock() - answered,
-        )
+    def ask_again(self) -> None:
+        """End the running prefix and forget the query under way, so that a new query is due at once."""
+        self._has_asked, self._reply = False, None
+        self._end_prefix()
 
-    def check(self, observation: Observation | None, step: int, context: Floats | None = None) -> Check:
-        """Show the selector the scene at `step`. Without the observation or a picture, that is skipped.
+    def forget_query(self) -> None:
+        """Give up the query under way, whose reply came too late. The running prefix goes on."""
+        self._has_asked, self._reply = False, None
 
-        `context` is the policy's own, if it is known already.
+    def check(self, step: int, observation: Observation | None, context: Floats | None = None) -> Check:
+        """Show the selector the scene at `step`. The check is skipped if what it needs is missing.
+
+        `context` is the policy's own, for a selector whose watch names no source to build one from.
         """
-        running, watch = self._running, self._selector.watch
-        skipped = Check(step, 0.0, 0.0, skipped=True)
-        if not (observation and running and watch):
-            return skipped
-        if watch.source:
+        running, watch = self.running, self.selector.watch
+        if observation and running and watch:
             try:
-                context = build_context(watch.source, observation)
-            except PavError:
-                return skipped
-        elif context is None:
-            context = self._policy.encode(observation)
-        return self._selector.check(Look(step, running, observation, context))
+                context = build_context(watch.source, observation) if watch.source else context
+            except PavError:  # A camera is missing.
+                context = None
+            if context is not None:
+                return self.selector.check(Look(step, running, observation, context))
+        return Check(step, 0.0, 0.0, skipped=True)
 
-    def heed(self, check: Check) -> Check:
-        """End the prefix if `check` says so. Gives what to record: one that is too late counts as skipped."""
-        self._checked_step = max(self._checked_step, check.step)
-        if check.cut and (not self._prefix or check.step <= self._query_step):
-            return replace(check, cut=False, skipped=True)
+    def heed(self, check: Check) -> None:
+        """Record a check, and end the prefix if it says cut. One that outlasted its prefix is skipped."""
+        if check.cut and (not self._actuator.ticks_left or check.step <= self._query_step):
+            check = replace(check, cut=False, skipped=True)
         if check.cut:
-            self._prefix, self._end_step = None, self.step
-        return check
+            self._end_prefix()
+        self._events.append(check)
 
-    def boundary(
-        self,
-        observation: Observation,
-        context: Floats | None = None,
-        *,
-        context_wanted: bool,
-        images_wanted: bool,
-    ) -> Boundary:
-        """What is recorded of the scene now. A `context` that is known already need not be encoded."""
-        if context_wanted and context is None:
-            context = self._policy.encode(observation)
-        return Boundary(self.step, observation.state, observation.images if images_wanted else None, context)
+    def keep(self, boundary: Boundary) -> None:
+        """Record the scene. A later look at the same step replaces an earlier one."""
+        self._boundaries[boundary.step] = boundary
 
-    def begin(self, decision: Decision) -> None:
+    def take_events(self, *, at_end: bool = False) -> list[Event]:
+        """The part of the record that is new since the last call.
+
+        A boundary is held back until no later look can replace it, and while the policy is working, because
+        sending pictures would delay its reply. `at_end` gives everything.
+        """
+        events, self._events = self._events, []
+        if at_end or self._reply or not self._has_asked:
+            for step in [step for step in self._boundaries if at_end or step < self.step]:
+                events.append(self._boundaries.pop(step))
+        return events
+
+    def _check_is_due(self) -> bool:
+        watch = self.selector.watch
+        if not watch or not self._actuator.ticks_left or self._has_asked or self.query_is_due:
+            return False
+        is_new = self.step > max(self._query_step, self._checked_step)
+        return is_new and self._has_run_a_multiple_of(watch.every or self.info.stride)
+
+    def _boundary_is_due(self) -> bool:
+        if self.step == self._boundary_step:
+            return False
+        return not self._actuator.ticks_left or self._has_run_a_multiple_of(self.info.stride)
+
+    def _has_run_a_multiple_of(self, steps: int) -> bool:
+        return (self.step - self._query_step) % steps == 0 and not self._actuator.is_between_actions
+
+    def _start_prefix(self, decision: Decision) -> None:
         """Execute the chosen prefix from the next tick on, less the actions whose time has passed."""
-        if decision.choice.alarm and self._selector.stops_on_alarm:
+        self._has_asked, self._reply = False, None
+        if decision.choice.alarm and self.selector.stops_on_alarm:
             raise AlarmStop.at(decision.step)
         passed, left = self.step - decision.step, self.info.max_steps - decision.step
         early = self._prefetch.ticks_after(decision.choice, self.info.control_rate)
         # A prefix that the next query is to overlap must last as long as that query.
         overlap = self._prefetch.steps_during(early)
-        end = min(max(decision.choice.horizon, passed + overlap), len(decision.actions), left)
-        self._lingering = (overlap, early) if overlap < early and end < left else (0, 0)
-        self._prefix = self._lay_out(decision, end) if end > passed else None
+        end = min(max(decision.choice.horizon, passed + overlap), self._safe_steps, left)
+        if end > passed:
+            lingering = (overlap, early) if overlap < early and end < left else (0, 0)
+            self._actuator.start(decision, passed, end, lingering)
         self._early_ticks = early if end < left else 0
-        self._query_step = decision.step
-        self._running, self._end_step = decision, decision.step + end if self._prefix else self.step
-        self.queries += 1
+        self.running, self._query_step = decision, decision.step
+        self._end_step = decision.step + end if self._actuator.ticks_left else self.step
 
-    def _check_reply(self, reply: Proposal, needs: Needs, state: Floats) -> None:
-        self._check_chunk(reply.actions, state)
-        for signal in sorted(needs.signals):
-            if (values := getattr(reply, signal)) is None:
-                raise PavError(
-                    f"The policy's reply has no {signal}, which selector {self.info.selector} needs",
-                    "Have the policy give it, as `pav serve` does, or choose another selector",
-                )
-            if not np.isfinite(values).all():
-                raise PavError(f"The policy's {signal} is not finite", "Check the policy's weights")
-
-    @abstractmethod
-    def _check_chunk(self, actions: Floats, state: Floats) -> None:
-        """Raise UnsafeMotion for a chunk that must not be executed."""
-
-    @abstractmethod
-    def _lay_out(self, decision: Decision, steps: int) -> Sized | None:
-        """The chunk's first `steps` actions, less those whose time has passed, ready to execute."""
+    def _end_prefix(self) -> None:
+        self._actuator.stop()
+        self._end_step = self.step

@@ -7,23 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from pav_core.control.direct import DirectEpisode
+from pav_core.control.actuator import ActionQueue
+from pav_core.control.asking import check_signals
+from pav_core.control.loop import Due, EpisodeLoop
 from pav_core.control.selectors.base import Selector
-from pav_core.policies.base import Policy, PolicyInfo
-from pav_core.policies.contexts import STATE, name_source
+from pav_core.policies.base import PolicyInfo
+from pav_core.policies.contexts import STATE, build_context, name_source
 from pav_core.policies.python_callable import NATIVE, SIGNALS, read_context, read_reply
 from pav_core.records.arrays import Floats, Image
-from pav_core.records.episode import Check, EpisodeInfo, EpisodeRecord
+from pav_core.records.episode import Boundary, Check, Decision, EpisodeInfo, EpisodeRecord
 from pav_core.records.errors import AlarmStop, PavError
 from pav_core.records.limits import check_size
 from pav_core.records.observation import IMAGE_SIZE, Observation, pictures_in, state_in
-from pav_core.records.proposal import NO_NEEDS, Choice, Needs, Proposal
+from pav_core.records.proposal import Choice, Proposal
 
 
-class OwnPolicy(Policy):
-    """Hands the loop the reply that the user got, and holds every episode to the sizes of the first."""
-
-    reply: Proposal
+class OwnPolicy:
+    """What is known of the user's policy. It holds every episode to the sizes of the first."""
 
     def __init__(self, fingerprint: str, *, joint_targets: bool) -> None:
         self.info = PolicyInfo("in your loop", fingerprint, frozenset(SIGNALS))
@@ -31,14 +31,6 @@ class OwnPolicy(Policy):
             self.info = replace(self.info, action_space=NATIVE)
         self.context_source: str | None = None
         self._sizes: dict[str, int] = {}
-
-    def propose(
-        self, observation: Observation, *, seed: int | None = None, needs: Needs = NO_NEEDS
-    ) -> Proposal:
-        return self.reply
-
-    def encode(self, observation: Observation) -> Floats:
-        raise PavError("PAV cannot ask this loop's policy for a context", "Pass it as `context`")
 
     def hold_to_size(self, name: str, size: int) -> None:
         if name not in self._sizes:
@@ -68,7 +60,8 @@ class OwnEpisode:
         self._policy = policy
         self._selector = selector
         self._recording = recording
-        self._loop: DirectEpisode | None = None
+        self._loop: EpisodeLoop[Floats] | None = None
+        self._prefixes = 0
         self._has_ended = False
         self._seen: tuple[int, Observation, Floats | None]
         """The latest step that was observed, with its observation and context."""
@@ -95,29 +88,25 @@ class OwnEpisode:
                 "No context came with this chunk, but the verifier or earlier chunks had the policy's own",
                 "Pass `context` to every `prefix`",
             )
-        self._policy.reply = replace(reply, context=given)
-        decision = loop.query(observation, perf_counter)
-        self.choice, self._seen = decision.choice, (loop.step, observation, given)
-        if self._recording:
-            decisions = self._record.decisions
-            if decisions and decisions[-1].step == decision.step:  # None of that chunk was executed.
-                decisions.pop()
-            decisions.append(decision)
-            self._keep_boundary(loop)
+        source, context = loop.info.context_source, given
+        if source:
+            needed = "context" in self._selector.needs.signals
+            context = build_context(source, observation) if needed else None
+        self._seen = loop.step, observation, given
+        self._prefixes += 1
+        loop.ask_again()
         try:
-            loop.begin(decision)
+            self._serve(loop, replace(reply, context=context))
         except AlarmStop as stop:
             self._record.outcome, self._record.reason = "aborted", str(stop)
             raise
-        return self._actions(loop, loop.queries)
+        return self._actions(loop, self._prefixes)
 
     def observe(self, *, state: Any, context: Any = None, images: Mapping[str, Image] | None = None) -> None:
         """What the last action led to."""
         observation, given = self._read(state, context, images)
-        if (loop := self._loop) and self.choice and loop.step > loop.query_step:
+        if (loop := self._loop) and loop.running and loop.step > loop.running.step:
             self._seen = loop.step, observation, given
-            if self._recording and loop.at_boundary:
-                self._keep_boundary(loop)
 
     def label(self, success: bool) -> None:
         self._check_open()
@@ -128,11 +117,14 @@ class OwnEpisode:
     def end(self) -> EpisodeRecord:
         """For the Chooser. Nothing can be added after it."""
         self._has_ended = True
-        if self._recording and self._loop and self.choice and self._seen[0] == self._loop.step:
+        if self._loop and self.choice:
             self._keep_boundary(self._loop)
+            self._store(self._loop, at_end=True)
         return self._record
 
-    def _start(self, observation: Observation, context: Floats | None, action_size: int) -> DirectEpisode:
+    def _start(
+        self, observation: Observation, context: Floats | None, action_size: int
+    ) -> EpisodeLoop[Floats]:
         policy, needs = self._policy, self._selector.needs
         if policy.context_source is None:
             if "context" in needs.signals:
@@ -140,25 +132,47 @@ class OwnEpisode:
             else:
                 policy.context_source = name_source(observation.images) if context is None else ""
         self._record.info = replace(self._record.info, context_source=policy.context_source)
-        return DirectEpisode(self._record.info, policy, self._selector, action_size)
+        return EpisodeLoop(self._record.info, self._selector, ActionQueue(action_size))
 
-    def _actions(self, loop: DirectEpisode, query: int) -> Iterator[Floats]:
-        while loop.queries == query and not (loop.needs_query or loop.out_of_steps or self._has_ended):
-            if loop.wants_check and self._is_cut(loop):
-                return
-            executed = loop.take(self._seen[1].state)
-            if self._recording:
-                self._record.steps.append(executed)
-            yield executed.target.copy()
+    def _actions(self, loop: EpisodeLoop[Floats], prefix: int) -> Iterator[Floats]:
+        while prefix == self._prefixes and not (loop.out_of_steps or self._has_ended) and self._serve(loop):
+            action = loop.tick(self._seen[1].state)
+            self._store(loop)
+            yield action.copy()
 
-    def _is_cut(self, loop: DirectEpisode) -> bool:
+    def _serve(self, loop: EpisodeLoop[Floats], proposal: Proposal | None = None) -> bool:
         step, observation, given = self._seen
-        source = loop.info.context_source or (self._selector.watch and self._selector.watch.source)
-        is_seen = step == loop.step and (given is not None or source)
-        context = None if loop.info.context_source else given
-        check = loop.heed(loop.check(observation if is_seen else None, loop.step, context))
-        self.checks.append(check)
-        return check.cut
+        try:
+            for due in loop.due():
+                if due is Due.CHECK:
+                    loop.heed(loop.check(loop.step, observation if step == loop.step else None, given))
+                elif due is Due.BOUNDARY:
+                    self._keep_boundary(loop)
+                elif due is Due.QUERY:
+                    if proposal is None:
+                        return False
+                    check_signals(proposal, self._selector.needs, loop.info.selector)
+                    loop.receive(decision := loop.decide(step, observation, proposal, perf_counter))
+                    self.choice = decision.choice
+        finally:
+            self._store(loop)
+        return True
+
+    def _store(self, loop: EpisodeLoop[Floats], *, at_end: bool = False) -> None:
+        record = self._record
+        for event in loop.take_events(at_end=at_end):
+            if isinstance(event, Check):
+                self.checks.append(event)
+            elif not self._recording:
+                continue
+            elif isinstance(event, Boundary):
+                record.boundaries[event.step] = event
+            elif isinstance(event, Decision):
+                if record.decisions and record.decisions[-1].step == event.step:  # None of it was executed.
+                    record.decisions.pop()
+                record.decisions.append(event)
+            else:
+                record.steps.append(event)
 
     def _read(
         self, state: Any, context: Any, images: Mapping[str, Image] | None, *, keep: bool = False
@@ -174,15 +188,14 @@ class OwnEpisode:
             pictures = {camera: picture.copy() for camera, picture in pictures.items()}
         return Observation(pictures, vector, self._record.info.instruction), given
 
-    def _keep_boundary(self, loop: DirectEpisode) -> None:
-        step, observation, given = self._seen
-        source = loop.info.context_source
-        can_build = source == STATE or bool(source and observation.images)
-        boundary = loop.boundary(
-            observation, None if source else given, context_wanted=can_build, images_wanted=False
-        )
+    def _keep_boundary(self, loop: EpisodeLoop[Floats]) -> None:
+        step, observation, context = self._seen
+        if not self._recording or step != loop.step:
+            return
+        if source := loop.info.context_source:
+            context = build_context(source, observation) if source == STATE or observation.images else None
         pictures = {camera: _shrunk(picture) for camera, picture in observation.images.items()}
-        self._record.boundaries[step] = replace(boundary, images=pictures or None)
+        loop.keep(Boundary(step, observation.state, pictures or None, context))
 
     def _check_open(self) -> None:
         if self._has_ended:

@@ -1,19 +1,21 @@
-"""The episode loop against a simulator that waits for it."""
+"""Feeds the episode loop from a simulator that waits for it."""
 
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from typing import Any
 
-from pav_core.arm.episode import Episode
+from pav_core.arm.episode import ArmActuator, check_action_rate
 from pav_core.arm.motion.safety import Safety
-from pav_core.control.direct import DirectEpisode
+from pav_core.control.actuator import ActionQueue
+from pav_core.control.asking import Asker
+from pav_core.control.loop import Due, EpisodeLoop
 from pav_core.control.prefetch import SYNCHRONOUS, Prefetch, reply_ticks
 from pav_core.control.selectors.base import Selector
-from pav_core.evaluation.branch import Branch
 from pav_core.evaluation.envs.base import BrokenEnvironment, Environment, NativeEnvironment
 from pav_core.policies.base import Policy
-from pav_core.records.episode import Decision, EpisodeInfo, EpisodeRecord, ExecutedStep
+from pav_core.records.arrays import Floats
+from pav_core.records.episode import Boundary, Check, Decision, EpisodeInfo, EpisodeRecord, Outcome
 from pav_core.records.errors import PavError
 from pav_core.records.observation import Observation
 
@@ -29,7 +31,6 @@ def run_episode(
     on_tick: Callable[[EpisodeRecord], None] | None = None,
     latency: float = 0.0,
     prefetch: Prefetch = SYNCHRONOUS,
-    branch: Branch | None = None,
 ) -> EpisodeRecord:
     """Run from the scene of `info.seed`. A fault gives an aborted record with the fault as its reason.
 
@@ -37,92 +38,112 @@ def run_episode(
     the simulated time in s that each reply takes.
     """
     env.reset(info.seed)
-    episode: NativeEpisode | _ArmEpisode
+    loop: EpisodeLoop[Any]
     if not isinstance(env, NativeEnvironment):
-        episode = _ArmEpisode(info, policy, selector, env, prefetch)
+        check_action_rate(policy.info, info.control_rate)
+        arm = ArmActuator(Safety(env.robot), env.state(), info.control_rate)
+        loop = EpisodeLoop(info, selector, arm, prefetch)
     elif prefetch.lead:
         raise PavError("A benchmark's simulator waits for the policy", "Leave prefetch off")
     else:
-        episode = NativeEpisode(info, policy, selector, env)
-    record, branch = EpisodeRecord(info), branch or Branch()
-    decision: Decision | None = None
-    keeps_boundaries, ticks, replied_at = contexts or images, 0, 0
-    look = partial(episode.boundary, context_wanted=contexts, images_wanted=images)
-    earlier: deque[Observation] = deque(maxlen=policy.info.history)
-
-    def observe() -> Observation:
-        return replace(episode.observe(), earlier=tuple(earlier)) if earlier else episode.observe()
-
-    def tick() -> None:
-        nonlocal ticks
-        ticks += 1
-        if earlier.maxlen:
-            earlier.append(episode.observe())
-        if executed := episode.act():
-            record.steps.append(executed)
-        if on_tick:
-            on_tick(record)
-
+        loop = EpisodeLoop(info, selector, ActionQueue(env.action_size))
+    driver = _Driver(env, policy, loop, contexts=contexts, images=images, on_tick=on_tick)
+    record = driver.record
     try:
-        while (verdict := env.verdict()) is None and not episode.out_of_steps:
-            if not decision and episode.wants_check:
-                record.checks.append(episode.heed(episode.check(observe(), episode.step)))
-            if not decision and episode.wants_query:
-                seen = observe() if keeps_boundaries else None
-                decision = branch.decide(episode, seen or observe)
-                replied_at = ticks + reply_ticks(latency, info.control_rate)
-                record.decisions.append(decision)
-                if seen:
-                    record.boundaries[episode.step] = look(seen, decision.context)
-            elif keeps_boundaries and episode.at_boundary:
-                record.boundaries[episode.step] = look(observe())
-            if decision and episode.needs_query:
-                while ticks < replied_at:
-                    tick()
-                episode.begin(decision)
-                decision = None
-                if episode.wants_query:
-                    continue
-            tick()
-        record.outcome, record.reason = verdict or ("failure", f"not done after {info.max_steps} steps")
-        if keeps_boundaries:
-            record.boundaries[episode.step] = look(observe())
+        record.outcome, record.reason = driver.run(reply_ticks(latency, info.control_rate))
     except BrokenEnvironment:
         raise
     except PavError as error:
         record.outcome, record.reason = "aborted", str(error)
+    driver.store(at_end=True)
     return record
 
 
-class NativeEpisode(DirectEpisode):
-    def __init__(self, info: EpisodeInfo, policy: Policy, selector: Selector, env: NativeEnvironment) -> None:
-        super().__init__(info, policy, selector, env.action_size)
-        self._env = env
-
-    def observe(self) -> Observation:
-        return self._env.observe(self.info.instruction)
-
-    def act(self) -> ExecutedStep | None:
-        """Execute the next action. Without one nothing happens: a benchmark waits for the policy."""
-        if not self._prefix:
-            return None
-        executed = self.take(self._env.state())
-        self._env.act(executed.target)
-        return executed
-
-
-class _ArmEpisode(Episode):
+class _Driver:
     def __init__(
-        self, info: EpisodeInfo, policy: Policy, selector: Selector, env: Environment, prefetch: Prefetch
+        self,
+        env: Environment | NativeEnvironment,
+        policy: Policy,
+        loop: EpisodeLoop[Any],
+        *,
+        contexts: bool,
+        images: bool,
+        on_tick: Callable[[EpisodeRecord], None] | None,
     ) -> None:
-        super().__init__(info, policy, selector, Safety(env.robot), env.state(), prefetch)
-        self._env = env
+        self.record = EpisodeRecord(loop.info)
+        self._env, self._loop, self._asker = env, loop, Asker(loop, policy)
+        self._keeps_contexts, self._keeps_images, self._on_tick = contexts, images, on_tick
+        self._earlier: deque[Observation] = deque(maxlen=policy.info.history)
+        self._ticks = 0
+        self._seen: Observation | None = None
+        self._context: Floats | None = None
+        """These two are kept until the next tick, because rendering and encoding are slow."""
 
-    def observe(self) -> Observation:
-        return Observation(self._env.render(), self._env.state(), self.info.instruction)
+    def run(self, latency_ticks: int) -> tuple[Outcome, str]:
+        env, loop, replied_at = self._env, self._loop, 0
+        while (verdict := env.verdict()) is None and not loop.out_of_steps:
+            has_waited = False
+            for due in loop.due():
+                if due is Due.CHECK:
+                    loop.heed(self._asker.check(loop.step, self._observe()))
+                elif due is Due.QUERY:
+                    if has_waited and env.verdict():
+                        break
+                    loop.receive(decision := self._asker.query(loop.step, self._observe()))
+                    self._context, replied_at = decision.context, self._ticks + latency_ticks
+                elif due is Due.BOUNDARY:
+                    self._keep_boundary()
+                elif due is Due.WAIT:
+                    has_waited = True
+                    while self._ticks < replied_at:
+                        self._tick(waiting=True)
+            else:
+                self._tick()
+        self._keep_boundary()
+        return verdict or ("failure", f"not done after {loop.info.max_steps} steps")
 
-    def act(self) -> ExecutedStep | None:
-        """Advance by a tick, in which the arm executes an action or holds."""
-        command = self.tick(self._env.state())
-        self._env.follow(command.trajectory, command.gripper)
-        return command.executed
+    def store(self, *, at_end: bool = False) -> None:
+        for event in self._loop.take_events(at_end=at_end):
+            if isinstance(event, Boundary):
+                self.record.boundaries[event.step] = event
+            elif isinstance(event, Decision):
+                self.record.decisions.append(event)
+            elif isinstance(event, Check):
+                self.record.checks.append(event)
+            else:
+                self.record.steps.append(event)
+
+    def _tick(self, *, waiting: bool = False) -> None:
+        """While the policy works, an arm holds its place and a benchmark's simulator stands still."""
+        env = self._env
+        if self._earlier.maxlen:
+            self._earlier.append(replace(self._observe(), earlier=()))
+        if not isinstance(env, NativeEnvironment):
+            command = self._loop.tick(env.state())
+            env.follow(command.trajectory, command.gripper)
+        elif not waiting:
+            env.act(self._loop.tick(env.state()))
+        self._ticks += 1
+        self._seen = self._context = None
+        self.store()
+        if self._on_tick:
+            self._on_tick(self.record)
+
+    def _observe(self) -> Observation:
+        if self._seen is None:
+            env, instruction = self._env, self._loop.info.instruction
+            if isinstance(env, NativeEnvironment):
+                self._seen = env.observe(instruction)
+            else:
+                self._seen = Observation(env.render(), env.state(), instruction)
+            if self._earlier:
+                self._seen = replace(self._seen, earlier=tuple(self._earlier))
+        return self._seen
+
+    def _keep_boundary(self) -> None:
+        if self._keeps_contexts or self._keeps_images:
+            seen, context = self._observe(), self._context
+            if self._keeps_contexts and context is None:
+                context = self._asker.context(seen)
+            images = seen.images if self._keeps_images else None
+            self._loop.keep(Boundary(self._loop.step, seen.state, images, context))

@@ -257,7 +257,7 @@ def test_a_policy_that_is_always_too_late_never_moves_the_arm():
 def test_a_query_s_boundary_is_sent_only_after_its_reply():
     world = World(delays=[0.3]).begin(max_steps=5).run(3)
     assert not world.events
-    assert [type(event) for event in world.run().events[:2]] == [Decision, Boundary]
+    assert [type(event) for event in world.run().events[:3]] == [Decision, ExecutedStep, Boundary]
 
 
 def test_a_policy_made_for_another_rate_is_refused(monkeypatch):

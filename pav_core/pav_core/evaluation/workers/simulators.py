@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from time import perf_counter
 from typing import Any
 
-from pav_core.control.direct import DirectEpisode, check_chunk
+from pav_core.control.actuator import ActionQueue, check_chunk
+from pav_core.control.asking import Asker
+from pav_core.control.loop import EpisodeLoop
 from pav_core.control.selectors.base import Selector
 from pav_core.evaluation.envs.base import Environment, NativeEnvironment
 from pav_core.evaluation.envs.benchmarks import is_benchmark, open_benchmark, scene_id
@@ -58,8 +59,8 @@ class Simulator:
         """Make one decision: only a real reply shows that a verifier was made for other sizes."""
         if self.first_look:
             info = replace(self.describe(policy, selector, 0), selector=spec)
-            episode = DirectEpisode(info, policy, selector, _action_size(self.env))
-            episode.query(self.first_look, perf_counter)
+            loop = EpisodeLoop(info, selector, ActionQueue(_action_size(self.env)))
+            Asker(loop, policy).query(0, self.first_look)
 
 
 class Simulators:
