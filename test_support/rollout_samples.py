@@ -6,7 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from pav_core.records.episode import Boundary, Check, Decision, EpisodeInfo, EpisodeRecord, ExecutedStep
+from pav_core.records.episode import (
+    Assignment,
+    Boundary,
+    Check,
+    Decision,
+    EpisodeInfo,
+    EpisodeRecord,
+    ExecutedStep,
+)
 from pav_core.records.observation import CAMERAS
 from pav_core.records.proposal import Choice
 
@@ -53,12 +61,15 @@ def make_record(
 
 
 def make_detailed_record(episode_id="one", **options):
-    """With all that format 2 adds."""
+    """With all that formats 2 and 3 add."""
     details = {"speed_scale": 0.25, "prefetch": 0.0, "baseline": 10, "context_source": "state"}
+    details["assignment"] = Assignment("fixed:10", {"fixed:10": 0.75, "fixed:50": 0.25})
     record = make_record(episode_id, **details | options)
     first, second = record.decisions[:2]
     record.decisions[0] = replace(first, choice=replace(first.choice, chances=np.eye(50)[9]))
-    record.decisions[1] = replace(second, choice=replace(second.choice, value=0.0, alarm=True))
+    record.decisions[1] = replace(
+        second, choice=replace(second.choice, value=0.0, alarm=True, reason="the plan is stale")
+    )
     record.checks = [Check(5, 0.0, 2.0, skipped=True), Check(15, 2.5, 2.0, cut=True)]
     return record
 

@@ -9,7 +9,7 @@ from typing import Any
 from pav_core.records.files import replace_file
 from pav_core.rollouts.bag import Bag, StoredEpisode, read_bag
 from pav_core.rollouts.folder import find_bags
-from pav_core.rollouts.messages import FORMAT_1_TOPICS, LIVE_TOPICS, tell_losses
+from pav_core.rollouts.messages import tell_losses
 from pav_core.verifier.mixture import conditions
 
 FORMAT_VERSION = 1
@@ -47,7 +47,7 @@ def _describe(bag: Bag, episode: StoredEpisode) -> dict[str, Any]:
         "path": str(bag.path),
         "episode_id": info.episode_id,
         "status": bag.status,
-        "damage": "; ".join(filter(None, [bag.damage, episode.fault])),
+        "damage": "; ".join(filter(None, [bag.damage, episode.record.damage])),
         "outcome": record.outcome,
         "reason": record.reason,
         "task": info.task,
@@ -57,7 +57,7 @@ def _describe(bag: Bag, episode: StoredEpisode) -> dict[str, Any]:
         "policy_fingerprint": info.policy_fingerprint,
         "action_space": info.action_space,
         "conditions": conditions(info),
-        "lacks_details": episode.lacks_details,
+        "unrecorded": episode.unrecorded,
         "baseline": info.baseline,
         "context_source": info.context_source,
         "cuts": [check.step for check in record.checks if check.cut],
@@ -103,9 +103,9 @@ def _notes(episodes: list[dict[str, Any]], skipped: list[dict[str, str]]) -> lis
         f"The replay of {each['path']} lacks {tell_losses(each['lost'])}" for each in episodes if each["lost"]
     ]
     notes += [
-        f"{each['path']} was recorded without {', '.join(LIVE_TOPICS[len(FORMAT_1_TOPICS) :])}"
+        f"{each['path']} was recorded without {', '.join(each['unrecorded'])}"
         for each in episodes
-        if each["lacks_details"]
+        if each["unrecorded"]
     ]
     return list(dict.fromkeys(notes))
 

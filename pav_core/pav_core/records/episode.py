@@ -1,4 +1,4 @@
-"""One episode in memory: what a bag holds."""
+"""One episode in memory, and the rule for how it counts in training and in comparisons."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,11 +16,37 @@ STRIDE = 5
 """Control steps in a block."""
 
 Outcome = Literal["success", "failure", "unlabelled", "aborted"]
+Result = Literal["success", "failure"]
+"""What an episode counts as."""
 LABELLED: tuple[Outcome, ...] = ("success", "failure")
 HINDSIGHT = "hindsight"
 """The selector of an imported episode, whose chunks are what was commanded next and not what was proposed."""
 DRY_RUN = "dry run: "
 """Starts the reason of an episode whose steps never reached the arm."""
+DISCARDED = "discarded"
+"""The reason of an aborted episode that the user wants left out."""
+
+
+def counts_as(outcome: str, reason: str, queries: int) -> Result | None:
+    """How an episode counts in training and in every comparison; None if it does not.
+
+    An episode that ran and was then aborted is a failure, whatever stopped it. Aborts can follow the horizon,
+    as when a stale plan collides, and leaving them out would make that horizon look better than it is.
+    """
+    if why_not_counted(outcome, reason, queries):
+        return None
+    return "success" if outcome == "success" else "failure"
+
+
+def why_not_counted(outcome: str, reason: str, queries: int) -> str:
+    """In a few words; empty for an episode that counts."""
+    if reason.startswith(DRY_RUN):
+        return "a dry run"
+    if outcome == "aborted" and reason == DISCARDED:
+        return "discarded"
+    if outcome == "aborted":
+        return "" if queries else "aborted before its first query"
+    return "" if outcome in LABELLED else "unlabelled"
 
 
 @dataclass(frozen=True)
@@ -129,6 +155,21 @@ class EpisodeRecord:
     outcome: Outcome = "unlabelled"
     reason: str = ""
     checks: list[Check] = field(default_factory=list)
+    damage: str = ""
+    """What its bag has lost of it, or holds that cannot be right; empty if nothing."""
+    is_being_written: bool = False
+    """Whether a live process was still recording it when its bag was read."""
+
+    @property
+    def counts_as(self) -> Result | None:
+        """As the function `counts_as`. An episode that is damaged or still being written does not count."""
+        return None if self.why_not_counted else counts_as(self.outcome, self.reason, len(self.decisions))
+
+    @property
+    def why_not_counted(self) -> str:
+        if self.is_being_written:
+            return "still being written"
+        return "damaged" if self.damage else why_not_counted(self.outcome, self.reason, len(self.decisions))
 
     @property
     def is_dry_run(self) -> bool:

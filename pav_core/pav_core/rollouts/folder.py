@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from pav_core.records.episode import LABELLED, EpisodeRecord
+from pav_core.records.episode import EpisodeRecord
 from pav_core.records.errors import PavError
-from pav_core.rollouts.bag import Bag, StoredEpisode, read_bag
+from pav_core.rollouts.assembler import StoredEpisode
+from pav_core.rollouts.bag import Bag, read_bag
 from pav_core.rollouts.layout import METADATA, is_storage_file
 from pav_core.rollouts.messages import unpack_info
 
@@ -46,15 +47,13 @@ def read_and_report(path: Path) -> Bag:
     if bag.damage:
         logger.warning("%s %s: %s", bag.status.capitalize(), path, bag.damage)
     for episode in bag.episodes:
-        if episode.fault:
-            logger.warning(
-                "Skipped episode %r of %s: %s", episode.record.info.episode_id, path, episode.fault
-            )
+        if (record := episode.record).damage:
+            logger.warning("Skipped episode %r of %s: %s", record.info.episode_id, path, record.damage)
     return bag
 
 
 def labelled_episodes(folders: Iterable[Path]) -> Iterator[EpisodeRecord]:
-    """Each whole episode that is a success or a failure, once, without its images."""
+    """Each episode that counts as a success or a failure, once, without its images."""
     return (episode.record for _, episode in labelled_bags(folders))
 
 
@@ -62,14 +61,14 @@ def labelled_bags(folders: Iterable[Path]) -> Iterator[tuple[Bag, StoredEpisode]
     """As `labelled_episodes`, each with the bag that holds it."""
     folders = list(folders)
     outcomes: Counter[str] = Counter()
-    originals: dict[bytes, tuple[Path, str]] = {}
+    originals: dict[bytes, tuple[Path, str | None]] = {}
     policies: dict[str, Path] = {}
     for path in find_bags(folders):
         bag = read_and_report(path)
         for episode in bag.episodes:
             record = episode.record
-            outcomes[record.outcome] += 1
-            if record.outcome in LABELLED and not _is_copy(record, path, originals):
+            outcomes[record.why_not_counted] += 1
+            if record.counts_as and not _is_copy(record, path, originals):
                 if any(boundary.context is not None for boundary in record.boundaries.values()):
                     _refuse_mixing(record.info.policy_fingerprint, path, policies)
                 yield bag, episode
@@ -89,18 +88,18 @@ def _is_part_of_bag(file: Path) -> bool:
     return (file.parent / METADATA).exists() or any(file.parent.glob("pav-added*.mcap"))
 
 
-def _is_copy(record: EpisodeRecord, path: Path, originals: dict[bytes, tuple[Path, str]]) -> bool:
+def _is_copy(record: EpisodeRecord, path: Path, originals: dict[bytes, tuple[Path, str | None]]) -> bool:
     """A copy would count twice, and could fall on both sides of a held-out split."""
     digest = hashlib.sha256(repr(unpack_info(record.info)).encode())
     for step in record.steps:
         digest.update(step.target.tobytes())
     if digest.digest() not in originals:
-        originals[digest.digest()] = path, record.outcome
+        originals[digest.digest()] = path, record.counts_as
         return False
     original, outcome = originals[digest.digest()]
-    if outcome != record.outcome:
+    if outcome != record.counts_as:
         raise PavError(
-            f"The same episode is a {outcome} in {original} and a {record.outcome} in {path}",
+            f"The same episode is a {outcome} in {original} and a {record.counts_as} in {path}",
             "Remove one of the two copies",
         )
     logger.warning("Skipped episode %r of %s: it is a copy of %s", record.info.episode_id, path, original)

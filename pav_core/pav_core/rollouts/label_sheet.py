@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from pav_core.records.episode import Outcome
+from pav_core.records.episode import DISCARDED, LABELLED, Outcome
 from pav_core.records.errors import PavError
 from pav_core.records.files import replacing
 from pav_core.rollouts.bag import Bag, read_bag
@@ -45,12 +45,14 @@ class _Episode(NamedTuple):
 
 
 def export_labels(folder: Path, sheet: Path) -> int:
-    """Write a row for each episode, and return how many. An unlabelled one's label is left to fill in."""
+    """Write a row for each episode, and return how many. The label is empty if the user gave none."""
     rows = [["episode_id", "label", "bag", "task", "instruction", "steps", "reason"]]
     for path in sorted(find_bags([folder])):
         for episode in read_and_report(path).episodes:
             record, info = episode.record, episode.record.info
-            label = {"unlabelled": "", "aborted": "discard"}.get(record.outcome, record.outcome)
+            label = record.outcome if record.outcome in LABELLED else ""
+            if record.reason == DISCARDED:
+                label = "discard"
             texts = [info.episode_id, label, _bag_name(path, folder), info.task, info.instruction]
             rows.append([*map(_as_text, texts), str(len(record.steps)), _as_text(record.reason)])
     if len(rows) == 1:

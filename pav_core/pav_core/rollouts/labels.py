@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from pav_core.records.episode import DRY_RUN, LABELLED, Outcome
+from pav_core.records.episode import DISCARDED, DRY_RUN, LABELLED, Outcome
 from pav_core.records.errors import PavError
 from pav_core.rollouts import messages
-from pav_core.rollouts.bag import Bag, StoredEpisode, read_bag
+from pav_core.rollouts.assembler import StoredEpisode
+from pav_core.rollouts.bag import Bag, read_bag
 
 OUTCOME_OF_LABEL: dict[str, Outcome] = {
     "success": "success",
@@ -29,14 +30,14 @@ def set_label(path: Path, label: str, episode_id: str | None = None) -> Outcome:
     episode = bag.episode(episode_id)
     if needs_label(bag, episode, outcome):
         write_label(bag, episode, outcome)
-    return episode.record.outcome if episode.fault else outcome
+    return episode.record.outcome if episode.record.damage else outcome
 
 
 def needs_label(bag: Bag, episode: StoredEpisode, outcome: Outcome) -> bool:
     """Whether `outcome` changes the episode. Refuses one that it cannot have."""
-    if episode.fault and outcome in LABELLED:
+    if episode.record.damage and outcome in LABELLED:
         raise PavError(
-            f"Episode {episode.record.info.episode_id!r} of {bag.path} is not whole: {episode.fault}",
+            f"Episode {episode.record.info.episode_id!r} of {bag.path} is not whole: {episode.record.damage}",
             "Discard it and record another",
         )
     if episode.record.is_dry_run and outcome in LABELLED:
@@ -44,14 +45,16 @@ def needs_label(bag: Bag, episode: StoredEpisode, outcome: Outcome) -> bool:
             f"Episode {episode.record.info.episode_id!r} of {bag.path} is a dry run, in which nothing moved",
             "Leave it as it is, or discard it",
         )
-    changes = not episode.fault and outcome != episode.record.outcome
+    record = episode.record
+    discards_a_failure = outcome == "aborted" and record.reason.removeprefix(DRY_RUN) != DISCARDED
+    changes = not record.damage and (outcome != record.outcome or discards_a_failure)
     if changes:
         bag.check_writable()
     return changes
 
 
 def write_label(bag: Bag, episode: StoredEpisode, outcome: Outcome) -> None:
-    reason = "discarded" if outcome == "aborted" else f"set by label; was {episode.record.outcome}"
+    reason = DISCARDED if outcome == "aborted" else f"set by label; was {episode.record.outcome}"
     if episode.record.is_dry_run:
         reason = DRY_RUN + reason
     bag.add(messages.LABELS_TOPIC, messages.pack_label(episode.record.info.episode_id, outcome, reason))

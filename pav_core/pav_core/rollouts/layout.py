@@ -22,6 +22,8 @@ _MAX_PLAIN_BYTES = 4 * 2**20
 """Of one message with its pictures aside: more than the widest context, state and chunk together."""
 _BYTES_OF_OBJECTS = 1024
 """What holding a message costs beside its content."""
+_CLOSING_BYTES = 2**20
+"""Kept free by a writer that streams, for the episode's labels and end."""
 
 METADATA = "metadata.yaml"
 STORAGE_SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
@@ -34,6 +36,13 @@ class Allowance:
     def __init__(self) -> None:
         self.used = 0
         self._pictures: Counter[str] = Counter()
+
+    def has_room(self, episode_id: str, size: int, pictures: int) -> bool:
+        """Whether `size` more bytes, of which `pictures` are pixels, leave enough to end the episode."""
+        return (
+            self.used + size - pictures + _CLOSING_BYTES <= MAX_EPISODE_BYTES
+            and self._pictures[episode_id] + pictures <= MAX_PICTURE_BYTES
+        )
 
     def count(self, episode_id: str, topic: str, size: int, pictures: int = 0) -> None:
         """One message of `size` bytes, of which `pictures` are pixels."""

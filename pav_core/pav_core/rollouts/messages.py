@@ -4,7 +4,7 @@ Each `pack_*` gives CDR bytes, which go into a bag or straight to an rclpy publi
 `unpack_*` takes a message from rclpy or from `deserialize`. Stamps are in nanoseconds.
 
 A released message never changes, since programs are compiled against it and old bags are played into new
-nodes. Format 2 adds messages instead, and an episode that needs none of them says that it has format 1.
+nodes. Each new format adds messages instead.
 """
 
 import math
@@ -13,19 +13,20 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from time import time_ns
 from typing import Any, NamedTuple
 
 import numpy as np
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from pav_core.records.arrays import Floats, Image
-from pav_core.records.episode import Boundary, Check, Decision, EpisodeInfo, ExecutedStep, Outcome
+from pav_core.records.episode import Assignment, Boundary, Check, Decision, EpisodeInfo, ExecutedStep, Outcome
 from pav_core.records.errors import PavError
 from pav_core.records.limits import check_size
 from pav_core.records.proposal import Choice
 from pav_core.rollouts.layout import MAX_MESSAGE_BYTES
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 EPISODE_TOPIC = "/pav/episode"
 DECISION_TOPIC = "/pav/decision"
@@ -34,6 +35,8 @@ BOUNDARY_TOPIC = "/pav/boundary"
 DETAILS_TOPIC = "/pav/episode_details"
 CHOICE_TOPIC = "/pav/choice"
 CHECK_TOPIC = "/pav/check"
+NOTES_TOPIC = "/pav/episode_notes"
+REASON_TOPIC = "/pav/reason"
 LABELS_TOPIC = "/pav/labels"
 CONTEXTS_TOPIC = "/pav/contexts"
 CONTEXT_SOURCE_TOPIC = "/pav/context_source"
@@ -47,6 +50,8 @@ TOPIC_TYPES = {
     DETAILS_TOPIC: "pav_msgs/msg/EpisodeDetails",
     CHOICE_TOPIC: "pav_msgs/msg/Choice",
     CHECK_TOPIC: "pav_msgs/msg/Check",
+    NOTES_TOPIC: "pav_msgs/msg/EpisodeNotes",
+    REASON_TOPIC: "pav_msgs/msg/Reason",
     LABELS_TOPIC: "pav_msgs/msg/Label",
     CONTEXTS_TOPIC: "pav_msgs/msg/Contexts",
     CONTEXT_SOURCE_TOPIC: "pav_msgs/msg/ContextSource",
@@ -54,8 +59,29 @@ TOPIC_TYPES = {
 }
 """The topics that an episode is read from."""
 FORMAT_1_TOPICS = (EPISODE_TOPIC, DECISION_TOPIC, STEP_TOPIC, BOUNDARY_TOPIC)
-LIVE_TOPICS = (*FORMAT_1_TOPICS, DETAILS_TOPIC, CHOICE_TOPIC, CHECK_TOPIC)
+_TOPICS_OF_FORMAT = {
+    1: FORMAT_1_TOPICS,
+    2: (DETAILS_TOPIC, CHOICE_TOPIC, CHECK_TOPIC),
+    3: (NOTES_TOPIC, REASON_TOPIC),
+}
+"""What each format added. The first topic of each announces the start and the end."""
+LIVE_TOPICS = tuple(topic for topics in _TOPICS_OF_FORMAT.values() for topic in topics)
 """Those that the executor publishes."""
+SUMMARY_TOPICS = (EPISODE_TOPIC, DETAILS_TOPIC, NOTES_TOPIC, LABELS_TOPIC)
+"""Those that speak of an episode as a whole."""
+_COUNT_FIELDS = {
+    DECISION_TOPIC: "decisions",
+    STEP_TOPIC: "steps",
+    BOUNDARY_TOPIC: "boundaries",
+    CHOICE_TOPIC: "choices",
+    CHECK_TOPIC: "checks",
+    REASON_TOPIC: "reasons",
+}
+"""The field in which an episode's end announces how many messages a topic had."""
+
+Event = Decision | ExecutedStep | Boundary | Check
+Told = list[tuple[str, bytes]]
+"""Topics with their messages, to be sent in that order."""
 
 TYPES = get_typestore(Stores.ROS2_JAZZY)
 # `msg` links to pav_msgs/msg; a wheel holds copies.
@@ -80,95 +106,136 @@ class Counts(NamedTuple):
     steps: int = 0
     boundaries: int = 0
 
-    def shortfall(self, published: "Counts") -> str:
-        """In words; empty when none is missing."""
-        pairs = zip(self._fields, self, published, strict=True)
-        return ", ".join(f"it has {have} of its {sent} {name}" for name, have, sent in pairs if have != sent)
-
 
 class Narrator:
-    """One episode as messages. Each method gives topics with their bytes, to be sent in that order."""
+    """Turns one episode into messages, and counts them for its end."""
 
-    def __init__(self, info: EpisodeInfo) -> None:
+    def __init__(self, info: EpisodeInfo, wall_time: int | None = None) -> None:
+        """`wall_time` is when the episode started, in ns since 1970; by default, now."""
         self._info = info
+        self._wall_time = time_ns() if wall_time is None else wall_time
         self._told: Counter[str] = Counter()
+        self._last_query: dict[str, int] = {}
+        self._chunk_length = 0
 
     @property
     def counts(self) -> Counts:
-        return Counts(*(self._told[topic] for topic in FORMAT_1_TOPICS[1:]))
+        return Counts(self._told[DECISION_TOPIC], self._told[STEP_TOPIC], self._told[BOUNDARY_TOPIC])
 
-    def start(self, stamp: int) -> list[tuple[str, bytes]]:
+    def start(self, stamp: int) -> Told:
         return self._announce(_START, "", "", stamp)
 
-    def tell(self, event: Decision | ExecutedStep | Boundary | Check, stamp: int) -> list[tuple[str, bytes]]:
-        episode_id = self._info.episode_id
-        if isinstance(event, ExecutedStep):
-            told = [(STEP_TOPIC, pack_step(episode_id, event, stamp))]
-        elif isinstance(event, Boundary):
-            told = [(BOUNDARY_TOPIC, pack_boundary(episode_id, event, stamp))]
-        elif isinstance(event, Check):
-            told = [(CHECK_TOPIC, pack_check(episode_id, event, stamp))]
-        else:
-            told = [(DECISION_TOPIC, pack_decision(episode_id, event, stamp))]
-            if len(event.choice.chances) or event.choice.value is not None or event.choice.alarm:
-                told.insert(0, (CHOICE_TOPIC, pack_choice(episode_id, event, stamp)))
-        for topic, _ in told:
-            self._told[topic] += 1
+    def tell(self, event: Event, stamp: int) -> Told:
+        told = self.pack(event, stamp)
+        self.count(event, told)
         return told
 
-    def end(self, outcome: Outcome, reason: str, stamp: int) -> list[tuple[str, bytes]]:
+    def pack(self, event: Event, stamp: int) -> Told:
+        """The first half of `tell`, for a writer that may find no room for the messages."""
+        episode_id = self._info.episode_id
+        if isinstance(event, ExecutedStep):
+            return [(STEP_TOPIC, pack_step(episode_id, event, stamp))]
+        if isinstance(event, Boundary):
+            return [(BOUNDARY_TOPIC, pack_boundary(episode_id, event, stamp))]
+        if isinstance(event, Check):
+            return [(CHECK_TOPIC, pack_check(episode_id, event, stamp))]
+        choice, told = event.choice, []
+        # A second query at one step replaces the first, with all that was said about it.
+        replaced = {topic for topic, step in self._last_query.items() if step == event.step}
+        if len(choice.chances) or choice.value is not None or choice.alarm or CHOICE_TOPIC in replaced:
+            told.append((CHOICE_TOPIC, pack_choice(episode_id, event, stamp)))
+        if choice.reason or REASON_TOPIC in replaced:
+            told.append((REASON_TOPIC, pack_reason(episode_id, event, stamp)))
+        return [*told, (DECISION_TOPIC, pack_decision(episode_id, event, stamp))]
+
+    def count(self, event: Event, told: Told) -> None:
+        """The second half of `tell`."""
+        for topic, _ in told:
+            self._told[topic] += self._last_query.get(topic) != event.step
+            if isinstance(event, Decision):
+                self._last_query[topic] = event.step
+                self._chunk_length = max(self._chunk_length, len(event.actions))
+
+    def end(self, outcome: Outcome, reason: str, stamp: int) -> Told:
         return self._announce(_END, outcome, reason, stamp)
 
-    def _announce(self, event: int, outcome: str, reason: str, stamp: int) -> list[tuple[str, bytes]]:
-        info, choices, checks = self._info, self._told[CHOICE_TOPIC], self._told[CHECK_TOPIC]
-        if not (choices or checks) and info == unpack_info(info):
-            return [(EPISODE_TOPIC, _pack_episode(1, event, info, outcome, reason, self.counts, stamp))]
+    def _announce(self, event: int, outcome: str, reason: str, stamp: int) -> Told:
+        info = self._info
+        shared = {"header": _header(stamp), "event": event}
         details = _pack(
             DETAILS_TOPIC,
-            header=_header(stamp),
+            **shared,
             episode_id=info.episode_id,
-            event=event,
             **{name: _nan_for_none(getattr(info, name)) for name in _NUMBERS_OR_UNKNOWN},
             **{name: getattr(info, name) for name in _OTHER_DETAILS},
-            choices=choices,
-            checks=checks,
+            choices=self._told[CHOICE_TOPIC],
+            checks=self._told[CHECK_TOPIC],
         )
-        episode = _pack_episode(FORMAT_VERSION, event, info, outcome, reason, self.counts, stamp)
-        return [(DETAILS_TOPIC, details), (EPISODE_TOPIC, episode)]
+        assignment = info.assignment or Assignment("", {})
+        notes = _pack(
+            NOTES_TOPIC,
+            **shared,
+            episode_id=info.episode_id,
+            wall_time=self._wall_time,
+            candidate=assignment.candidate,
+            candidates=list(assignment.chances),
+            chances=np.array(list(assignment.chances.values()), dtype=np.float64),
+            chunk_length=self._chunk_length,
+            reasons=self._told[REASON_TOPIC],
+        )
+        episode = _pack(
+            EPISODE_TOPIC,
+            **shared,
+            format_version=FORMAT_VERSION,
+            info=_build("pav_msgs/msg/EpisodeInfo", **{name: getattr(info, name) for name in _INFO_FIELDS}),
+            outcome=outcome,
+            reason=reason,
+            **self.counts._asdict(),
+        )
+        return [(DETAILS_TOPIC, details), (NOTES_TOPIC, notes), (EPISODE_TOPIC, episode)]
 
 
 class Census:
     """Whether all of an episode has come, by the counts that its end announces."""
 
     def __init__(self) -> None:
-        self.announced: Counts | None = None
+        self.announced: dict[str, int] = {}
+        """Messages on each topic, as far as the end has told."""
         self._version = 1
-        self._announced_details: dict[str, int] | None = None
-        self._has_details = False
+        self._heard: set[str] = set()
+        self._ended: set[str] = set()
 
     def note(self, topic: str, message: Any) -> None:
-        if topic == EPISODE_TOPIC and message.event == _END:
-            self.announced = Counts(message.decisions, message.steps, message.boundaries)
-            self._version = message.format_version
-        elif topic in (DETAILS_TOPIC, CHOICE_TOPIC, CHECK_TOPIC):
-            self._has_details = True
-            if topic == DETAILS_TOPIC and message.event == _END:
-                self._announced_details = {"choices": message.choices, "checks": message.checks}
+        self._heard.add(topic)
+        if getattr(message, "event", _START) == _END:
+            self._ended.add(topic)
+            self._version = getattr(message, "format_version", self._version)
+            fields = _COUNT_FIELDS.items()
+            self.announced |= {key: getattr(message, name) for key, name in fields if hasattr(message, name)}
 
     @property
-    def lacks_all_details(self) -> bool:
-        """Recorded from the topics of format 1 alone. Such an episode is read as one of that format."""
-        return self._version > 1 and not self._has_details
+    def has_ended(self) -> bool:
+        return EPISODE_TOPIC in self._ended
 
-    def shortfall(self, counts: Counts, *, choices: int, checks: int) -> str:
-        """What is missing of an episode whose end has come, in words; empty when nothing is."""
-        missing = [counts.shortfall(self.announced or counts)]
-        if self._announced_details:
-            pairs = zip(self._announced_details.items(), (choices, checks), strict=True)
-            missing += [f"it has {have} of its {sent} {name}" for (name, sent), have in pairs if have != sent]
-        elif self._has_details:
-            missing.append(f"it lacks its last message on {DETAILS_TOPIC}")
-        return ", ".join(filter(None, missing))
+    @property
+    def unrecorded(self) -> list[str]:
+        """The topics of each format of which nothing came, as when `ros2 bag record` was not given them."""
+        formats = (_TOPICS_OF_FORMAT[version] for version in range(2, min(self._version, FORMAT_VERSION) + 1))
+        return [topic for topics in formats if self._heard.isdisjoint(topics) for topic in topics]
+
+    def shortfall(self, found: Mapping[str, int]) -> str:
+        """What is missing of an episode that has ended, in words, given the messages `found` by topic."""
+        missing = [
+            f"it has {found.get(topic, 0)} of its {self.announced[topic]} {name}"
+            for topic, name in _COUNT_FIELDS.items()
+            if topic in self.announced and found.get(topic, 0) != self.announced[topic]
+        ]
+        missing += [
+            f"it lacks its last message on {topics[0]}"
+            for topics in _TOPICS_OF_FORMAT.values()
+            if topics[0] not in self._ended and not self._heard.isdisjoint(topics)
+        ]
+        return ", ".join(missing)
 
 
 def deserialize(data: bytes, type_name: str) -> Any:
@@ -203,6 +270,9 @@ def episode_id_of(message: Any) -> str:
 
 
 def picture_bytes(message: Any) -> int:
+    """Of a message, or of an event."""
+    if isinstance(message, Boundary):
+        return sum(pixels.nbytes for pixels in (message.images or {}).values())
     return sum(len(image.data) for image in getattr(message, "images", ()))
 
 
@@ -221,17 +291,8 @@ def check_sizes(message: Any) -> None:
             raise PavError(f"The control rate is {info.control_rate:g} Hz", "Give the actions a second")
 
 
-def pack_start(info: EpisodeInfo, stamp: int) -> bytes:
-    """In format 1, like `pack_end`. `Narrator` tells all of an episode."""
-    return _pack_episode(1, _START, info, "", "", Counts(), stamp)
-
-
-def pack_end(info: EpisodeInfo, outcome: Outcome, reason: str, counts: Counts, stamp: int) -> bytes:
-    return _pack_episode(1, _END, info, outcome, reason, counts, stamp)
-
-
 def unpack_info(message: Any) -> EpisodeInfo:
-    """From the `info` field of an Episode message. `with_details` adds the rest."""
+    """From the `info` field of an Episode message. `with_details` and `with_notes` add the rest."""
     return EpisodeInfo(**{name: getattr(message, name) for name in _INFO_FIELDS})
 
 
@@ -239,6 +300,14 @@ def with_details(info: EpisodeInfo, message: Any) -> EpisodeInfo:
     """`message` is an EpisodeDetails."""
     numbers: dict[str, Any] = {name: _none_for_nan(getattr(message, name)) for name in _NUMBERS_OR_UNKNOWN}
     return replace(info, **numbers, **{name: getattr(message, name) for name in _OTHER_DETAILS})
+
+
+def with_notes(info: EpisodeInfo, message: Any) -> EpisodeInfo:
+    """`message` is an EpisodeNotes."""
+    if not message.candidate:
+        return info
+    chances = dict(zip(message.candidates, map(float, message.chances), strict=False))
+    return replace(info, assignment=Assignment(message.candidate, chances))
 
 
 def pack_decision(episode_id: str, decision: Decision, stamp: int) -> bytes:
@@ -292,6 +361,11 @@ def with_choice(decision: Decision, message: Any) -> Decision:
     return replace(
         decision, choice=replace(decision.choice, chances=chances, value=value, alarm=message.alarm)
     )
+
+
+def pack_reason(episode_id: str, decision: Decision, stamp: int) -> bytes:
+    text = decision.choice.reason
+    return _pack(REASON_TOPIC, header=_header(stamp), episode_id=episode_id, step=decision.step, text=text)
 
 
 def pack_check(episode_id: str, check: Check, stamp: int) -> bytes:
@@ -389,21 +463,6 @@ def pack_losses(episode_id: str, lost: Mapping[str, int]) -> bytes:
 
 def tell_losses(lost: Mapping[str, int]) -> str:
     return ", ".join(f"{count} messages on {topic}" for topic, count in sorted(lost.items()))
-
-
-def _pack_episode(
-    version: int, event: int, info: EpisodeInfo, outcome: str, reason: str, counts: Counts, stamp: int
-) -> bytes:
-    return _pack(
-        EPISODE_TOPIC,
-        header=_header(stamp),
-        format_version=version,
-        event=event,
-        info=_build("pav_msgs/msg/EpisodeInfo", **{name: getattr(info, name) for name in _INFO_FIELDS}),
-        outcome=outcome,
-        reason=reason,
-        **counts._asdict(),
-    )
 
 
 def _pack(topic: str, **values: Any) -> bytes:

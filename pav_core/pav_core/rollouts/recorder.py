@@ -10,6 +10,7 @@ import shutil
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -20,6 +21,7 @@ from pav_core.rollouts.labels import set_label
 from pav_core.rollouts.layout import MAX_EPISODE_STEPS, Allowance, episode_path
 from pav_core.rollouts.recording import MAX_STALL, Recording, State
 from pav_core.rollouts.storage import RawMessage
+from pav_core.rollouts.views import small_frame
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +29,6 @@ STRAGGLER_DEADLINE = 5.0
 """s to wait, after an episode's end, for its last messages on the other topics."""
 _SHORTEST_SAMPLE = 5.0
 """s of an episode, below which its size says little about the rate of recording."""
-_COUNTED = (messages.DECISION_TOPIC, messages.STEP_TOPIC, messages.BOUNDARY_TOPIC)
 _CHECK_NODES = "Start the recorder before the episode, and check the executor's log"
 
 
@@ -35,7 +36,6 @@ _CHECK_NODES = "Start the recorder before the episode, and check the executor's 
 class LiveEpisode:
     recording: Recording
     received: Counter[str] = field(default_factory=Counter)
-    announced: messages.Counts | None = None
     outcome: str = ""
     deadline: float = float("inf")
     state: State = State.IDLE
@@ -47,16 +47,13 @@ class LiveEpisode:
     """ns: when its first and last messages were recorded."""
 
     @property
-    def counts(self) -> messages.Counts:
-        return messages.Counts(*(self.received[topic] for topic in _COUNTED))
-
-    @property
     def missing(self) -> str:
         """What has not come of it, in words; empty when all has."""
-        if self.announced is None:
+        if not self.census.has_ended:
             return "The executor never ended the episode"
-        choices, checks = self.received[messages.CHOICE_TOPIC], self.received[messages.CHECK_TOPIC]
-        shortfall = self.census.shortfall(self.counts, choices=choices, checks=checks)
+        shortfall = self.census.shortfall(self.received)
+        if unrecorded := self.census.unrecorded:
+            shortfall = shortfall or f"nothing came on {', '.join(unrecorded)}"
         return shortfall and f"Part of the episode never reached the recorder: {shortfall}"
 
     @property
@@ -120,12 +117,12 @@ class Recorder:
         episode.census.note(raw.topic, message)
         episode.last_time = raw.time
         if raw.topic == messages.EPISODE_TOPIC and message.event == message.END:
-            episode.announced, episode.outcome = episode.census.announced, message.outcome
+            episode.outcome = message.outcome
             episode.deadline = monotonic() + STRAGGLER_DEADLINE
-        if episode.counts.steps > MAX_EPISODE_STEPS:
+        if episode.received[messages.STEP_TOPIC] > MAX_EPISODE_STEPS:
             cause = f"The episode is longer than {MAX_EPISODE_STEPS} steps"
             episode.recording.close(PavError(cause, "Lower max_steps"))
-        elif not (episode.missing or episode.census.lacks_all_details):
+        elif not episode.missing:
             episode.recording.close()
 
     def put_view(self, raw: RawMessage, *, latched: bool = False, width: int = 0) -> None:
@@ -133,7 +130,7 @@ class Recorder:
         if latched and all(raw.data != known.data for known in self._latched):
             self._latched.append(raw)
         if self.last and self.last.running and raw.time:
-            self.last.recording.put_view(raw, width)
+            self.last.recording.put_view(raw, partial(small_frame, width=width) if width else None)
 
     def count_lost(self, topic: str, count: int) -> None:
         if self.last and self.last.running:

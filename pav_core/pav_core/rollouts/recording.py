@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter, deque
+from collections.abc import Callable, Iterable
 from enum import IntEnum
 from pathlib import Path
 from time import monotonic
@@ -12,7 +13,6 @@ from pav_core.records.files import sync
 from pav_core.rollouts import messages
 from pav_core.rollouts.layout import MAX_MESSAGE_BYTES
 from pav_core.rollouts.storage import RawMessage
-from pav_core.rollouts.views import small_frame
 from pav_core.rollouts.writer import McapFile, write_metadata
 
 FLUSH_PERIOD = 0.25
@@ -23,7 +23,6 @@ MAX_STALL = 30.0
 """s that one of the episode's own messages may wait before the recording fails."""
 MAX_BACKLOG_BYTES = 256 * 2**20
 """For the episode's own messages, and again for the view's."""
-_FASTER_DISK = "Record to a faster disk, or lower the recorder's camera_rate"
 
 
 class State(IntEnum):
@@ -36,15 +35,18 @@ class State(IntEnum):
 
 
 class _Waiting(NamedTuple):
-    message: RawMessage
+    make: Callable[[], Iterable[RawMessage]]
+    size: int
     since: float
-    width: int
+    topic: str = ""
+    synced: threading.Event | None = None
+    """To be set once this, and all before it, is on the disk."""
 
 
 class _Backlog:
     def __init__(self) -> None:
         self._items: deque[_Waiting] = deque()
-        self._bytes = 0
+        self.bytes = 0
 
     def __bool__(self) -> bool:
         return bool(self._items)
@@ -54,16 +56,16 @@ class _Backlog:
         """s that the oldest message has waited."""
         return monotonic() - self._items[0].since if self._items else 0.0
 
-    def offer(self, message: RawMessage, width: int = 0) -> bool:
-        fits = self._bytes + len(message.data) <= MAX_BACKLOG_BYTES
+    def offer(self, waiting: _Waiting) -> bool:
+        fits = self.bytes + waiting.size <= MAX_BACKLOG_BYTES
         if fits:
-            self._items.append(_Waiting(message, monotonic(), width))
-            self._bytes += len(message.data)
+            self._items.append(waiting)
+            self.bytes += waiting.size
         return fits
 
     def take(self) -> _Waiting:
         waiting = self._items.popleft()
-        self._bytes -= len(waiting.message.data)
+        self.bytes -= waiting.size
         return waiting
 
 
@@ -100,24 +102,38 @@ class Recording:
 
     def put(self, message: RawMessage) -> None:
         """One of the episode's own messages."""
-        with self._changed:
-            if self._closing or self.fault:
-                return
-            if len(message.data) > MAX_MESSAGE_BYTES:
-                cause = f"A message on {message.topic} is larger than {MAX_MESSAGE_BYTES >> 20} MiB"
-                self.close(PavError(cause, "Check what publishes there"))
-            elif self._own.delay > MAX_STALL or not self._own.offer(message):
-                self.close(PavError(f"Writing to {self.path} falls too far behind", _FASTER_DISK))
-            self._changed.notify()
+        if len(message.data) > MAX_MESSAGE_BYTES:
+            cause = f"A message on {message.topic} is larger than {MAX_MESSAGE_BYTES >> 20} MiB"
+            self.close(PavError(cause, "Check what publishes there"))
+        self.put_later(lambda: [message], len(message.data))
 
-    def put_view(self, message: RawMessage, width: int = 0) -> None:
-        """A message that only a replay needs. With a `width`, a camera's frame to keep as `small_frame`."""
+    def put_later(self, make: Callable[[], Iterable[RawMessage]], size: int) -> None:
+        """Messages of the episode that the writing thread is to `make`, from about `size` bytes of data."""
+        self._offer(_Waiting(make, size, monotonic()))
+
+    def put_view(self, message: RawMessage, shrink: Callable[[RawMessage], RawMessage] | None = None) -> None:
+        """A message that only a replay needs. The writing thread calls `shrink` on it."""
+        size = len(message.data)
+        waiting = _Waiting(lambda: [shrink(message) if shrink else message], size, monotonic(), message.topic)
         with self._changed:
             if self._closing or self.fault:
                 return
-            if len(message.data) > MAX_MESSAGE_BYTES or not self._view.offer(message, width):
+            if size > MAX_MESSAGE_BYTES or not self._view.offer(waiting):
                 self._lost[message.topic] += 1
-            self._changed.notify()
+            self._changed.notify_all()
+
+    def wait_for_room(self, backlog_bytes: int) -> None:
+        """For a caller that can outrun any disk: wait until at most that much is waiting to be written."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._own.bytes <= backlog_bytes or self.fault, MAX_STALL)
+
+    def sync(self) -> None:
+        """Return once the episode's messages so far are on the disk, or else `fault` is set."""
+        synced, deadline = threading.Event(), monotonic() + MAX_STALL
+        self._offer(_Waiting(list, 0, monotonic(), synced=synced))
+        while not (synced.wait(FLUSH_PERIOD) or self.finished.is_set() or self.fault):
+            if monotonic() > deadline:
+                self.close(self._too_slow())
 
     def count_lost(self, topic: str, count: int) -> None:
         """Messages that never arrived."""
@@ -129,11 +145,25 @@ class Recording:
         with self._changed:
             if not self._closing:
                 self._closing, self.fault = True, self.fault or fault
-            self._changed.notify()
+            self._changed.notify_all()
+
+    def _offer(self, waiting: _Waiting) -> None:
+        with self._changed:
+            if self._closing or self.fault:
+                return
+            if self._own.delay > MAX_STALL or not self._own.offer(waiting):
+                self.close(self._too_slow())
+            self._changed.notify_all()
+
+    def _too_slow(self) -> PavError:
+        remedy = "Record to a faster disk, or record fewer or smaller pictures"
+        return PavError(f"Writing to {self.path} falls too far behind", remedy)
 
     def _run(self) -> None:
         try:
             self._write()
+        except PavError as error:
+            self.fault = error
         except FileExistsError:
             self.fault = PavError(f"{self.path} exists already", "Give each episode an id of its own")
         except OSError as error:
@@ -146,6 +176,7 @@ class Recording:
         finally:
             with self._changed:
                 self._own, self._view = _Backlog(), _Backlog()
+                self._changed.notify_all()
             self.finished.set()
 
     def _write(self) -> None:
@@ -154,10 +185,14 @@ class Recording:
         with McapFile(recording) as file:
             time, flushed = 0, 0.0
             while (waiting := self._next()) or not self._drained():
-                if waiting:
-                    message = waiting.message
-                    file.write(small_frame(message, waiting.width) if waiting.width else message)
+                for message in waiting.make() if waiting else ():
+                    file.write(message)
                     time = max(time, message.time)
+                if waiting and waiting.synced:
+                    file.sync()
+                    sync(self.path)
+                    sync(self.path.parent)
+                    waiting.synced.set()
                 if monotonic() - flushed > FLUSH_PERIOD / 2:
                     file.flush()
                     flushed = monotonic()
@@ -168,7 +203,7 @@ class Recording:
                 losses = messages.pack_losses(self.episode_id, lost)
                 file.write(RawMessage.of_pav(messages.LOSSES_TOPIC, time, losses))
             file.finish(sync=True)
-        write_metadata(self.path, [recording])
+            write_metadata(self.path, [recording])  # While the file's lock still says that it is live.
         sync(self.path.parent)
         self.size = recording.stat().st_size
 
@@ -180,6 +215,7 @@ class Recording:
         with self._changed:
             self._changed.wait_for(lambda: self._own or self._view or self._closing, FLUSH_PERIOD / 2)
             while self._view.delay > MAX_VIEW_DELAY:
-                self._lost[self._view.take().message.topic] += 1
+                self._lost[self._view.take().topic] += 1
             backlog = self._own or self._view
+            self._changed.notify_all()
             return backlog.take() if backlog else None

@@ -4,8 +4,7 @@ The readers of `rosbags` refuse a file that was not closed, and bound no size, s
 libraries themselves.
 """
 
-import json
-import re
+import fcntl
 import shutil
 import sqlite3
 import struct
@@ -16,7 +15,7 @@ from dataclasses import dataclass
 from io import SEEK_END, BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import lz4.frame
 import zstandard
@@ -24,13 +23,12 @@ from mcap.data_stream import ReadDataStream
 from mcap.exceptions import EndOfFile, RecordLengthLimitExceeded
 from mcap.opcode import Opcode
 from mcap.reader import SeekingReader
-from mcap.records import Channel, Chunk, McapRecord, Message, Schema
+from mcap.records import Channel, Chunk, Header, McapRecord, Message, Schema
 from mcap.stream_reader import StreamReader
 from mcap.summary import Summary
 from mcap.writer import MCAP0_MAGIC
+from ruamel.yaml import YAML, YAMLError, events
 
-from pav_core.records.errors import PavError
-from pav_core.records.settings import read_yaml
 from pav_core.rollouts.layout import (
     MAX_MESSAGE_BYTES,
     MAX_METADATA_BYTES,
@@ -48,10 +46,10 @@ _TOO_LARGE = f"holds a message larger than {MAX_MESSAGE_BYTES >> 20} MiB"
 _FOOTER = struct.Struct("<QQI8s")  # summary start, summary offset start, checksum, magic
 _RECORD = struct.Struct("<BQ")  # opcode, length
 _MESSAGE = struct.Struct("<HIQQ")  # channel, sequence, log time, publish time
-_OWN_METADATA = re.compile(
-    rb'rosbag2_bagfile_information:\n  relative_file_paths: (\["[^\n]*)\n.*  version: 5\n', re.S
-)
-"""As `writer` lays it out. Parsing it as YAML would take longer than reading a small episode."""
+_MAX_METADATA_NESTING = 16
+_NO_METADATA = f"{METADATA} is missing"
+LIBRARY = "pav"
+"""How PAV signs the header of its MCAP files."""
 
 
 class RawMessage(NamedTuple):
@@ -81,6 +79,13 @@ class Listing:
     fault: str = ""
     """What is wrong with metadata.yaml, which is not needed for reading."""
 
+    @property
+    def is_unclosed(self) -> bool:
+        """Whether PAV began this bag and has not closed it: its writer is at work, or was killed."""
+        if self.fault != _NO_METADATA or not self.files:
+            return False
+        return is_own(self.files[0]) and not _is_whole(self.files[0])
+
 
 def list_files(bag: Path) -> Listing:
     """`bag` is a bag's folder, or a single storage file."""
@@ -92,8 +97,8 @@ def list_files(bag: Path) -> Listing:
         listed = {Path(name).name for name in _listed_files(bag / METADATA)}
         names |= {name for name in listed if not {name.removesuffix(".zstd"), f"{name}.zstd"} & names}
     except FileNotFoundError:
-        fault = f"{METADATA} is missing"
-    except (OSError, PavError, LookupError, TypeError, ValueError, RecursionError):
+        fault = _NO_METADATA
+    except (OSError, YAMLError, ValueError, AssertionError):
         fault = f"{METADATA} is unreadable"
     # Packing and `ros2 bag play` both leave a file in two forms, and either may have been interrupted.
     for name in [name for name in names if f"{name}.zstd" in names]:
@@ -104,10 +109,13 @@ def list_files(bag: Path) -> Listing:
     return Listing([bag / name for name in in_writing_order(names)], fault)
 
 
-def read_file(path: Path, topics: Collection[str]) -> Iterator[RawMessage]:
-    """The messages on `topics`, in writing order. After the last sound one of a damaged file: `Damage`."""
+def read_file(path: Path, topics: Collection[str], index: Summary | None = None) -> Iterator[RawMessage]:
+    """The messages on `topics`, in writing order. After the last sound one of a damaged file: `Damage`.
+
+    `index` is the file's `index_of`, if the caller has read it already.
+    """
     try:
-        yield from _read(path, topics)
+        yield from _read(path, topics, index)
     except FileNotFoundError:
         raise Damage(f"{path.name} is missing") from None
     except (EndOfFile, struct.error):
@@ -122,14 +130,46 @@ def read_file(path: Path, topics: Collection[str]) -> Iterator[RawMessage]:
 
 def topics_of(path: Path) -> set[str] | None:
     """Those that an MCAP file's index names; None without an intact one."""
+    index = index_of(path)
+    return {channel.topic for channel in index.channels.values()} if index and index.channels else None
+
+
+def index_of(path: Path) -> Summary | None:
+    """None unless `path` is an MCAP file that was closed with an index, and that is intact."""
     with suppress(Exception), path.open("rb") as file:  # As in `read_file`.
-        if (summary := read_summary(file)) and summary.channels:
-            return {channel.topic for channel in summary.channels.values()}
+        return _read_index(file)
     return None
 
 
-def read_summary(file: BinaryIO) -> Summary | None:
-    """The index of an MCAP file; None unless it was closed with one that is intact."""
+def header_of(path: Path) -> Header | None:
+    """None unless `path` starts as an MCAP file."""
+    with suppress(Exception), path.open("rb") as file:  # As in `read_file`.
+        first = next(StreamReader(file, record_size_limit=MAX_METADATA_BYTES).records)
+        return first if isinstance(first, Header) else None
+    return None
+
+
+def is_own(path: Path) -> bool:
+    """Whether PAV wrote this storage file."""
+    header = header_of(path)
+    return header is not None and header.library == LIBRARY
+
+
+def is_being_written(path: Path) -> bool:
+    """Whether a live process holds this storage file: PAV's writer locks it before the first byte.
+
+    The kernel drops that lock with the process. Asking takes a shared lock for a moment, so that readers
+    never take one another for a writer, and need no right to write. `filelock` has no such lock.
+    """
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def _read_index(file: BinaryIO) -> Summary | None:
     size = file.seek(0, SEEK_END)
     if size < _FOOTER.size:
         return None
@@ -144,12 +184,24 @@ def read_summary(file: BinaryIO) -> Summary | None:
     return SeekingReader(file, record_size_limit=_MAX_CHUNK_BYTES).get_summary()
 
 
-def _listed_files(metadata: Path) -> Any:
+def _listed_files(metadata: Path) -> list[str]:
+    """The parser stops at the end of the list: loading the rest would take longer than reading an episode."""
     with metadata.open("rb") as file:
-        if own := _OWN_METADATA.fullmatch(file.read(MAX_METADATA_BYTES)):
-            return json.loads(own[1])
-    content = read_yaml(metadata, aliases=True, max_bytes=MAX_METADATA_BYTES, max_nesting=16)
-    return content["rosbag2_bagfile_information"]["relative_file_paths"]
+        parsed = YAML(typ="safe", pure=True).parse(file.read(MAX_METADATA_BYTES))
+    depth = 0
+    for event in parsed:
+        depth += isinstance(event, events.CollectionStartEvent) - isinstance(event, events.CollectionEndEvent)
+        if depth > _MAX_METADATA_NESTING:
+            break
+        if depth == 2 and getattr(event, "value", "") == "relative_file_paths":
+            if isinstance(next(parsed), events.SequenceStartEvent):
+                names = []
+                while isinstance(event := next(parsed), events.ScalarEvent):
+                    names.append(event.value)
+                if isinstance(event, events.SequenceEndEvent):
+                    return names
+            break
+    raise ValueError("no list of files")
 
 
 def _is_whole(path: Path) -> bool:
@@ -163,7 +215,7 @@ def _is_whole(path: Path) -> bool:
     return False
 
 
-def _read(path: Path, topics: Collection[str]) -> Iterator[RawMessage]:
+def _read(path: Path, topics: Collection[str], index: Summary | None = None) -> Iterator[RawMessage]:
     path.stat()  # SQLite has no error of its own for a missing file.
     if path.suffix == ".zstd":
         with TemporaryDirectory() as scratch:
@@ -184,7 +236,7 @@ def _read(path: Path, topics: Collection[str]) -> Iterator[RawMessage]:
         yield from _read_sqlite(f"{path.resolve().as_uri()}?immutable=1", topics)
     else:
         with path.open("rb") as file:
-            yield from _read_mcap(file, topics)
+            yield from _read_mcap(file, topics, index or _read_index(file))
 
 
 def _unpack_file(path: Path, unpacked: Path) -> None:
@@ -210,8 +262,7 @@ def _read_sqlite(uri: str, topics: Collection[str]) -> Iterator[RawMessage]:
             yield RawMessage(topic, type_name, time, _unpack_message(data))
 
 
-def _read_mcap(file: BinaryIO, topics: Collection[str]) -> Iterator[RawMessage]:
-    summary = read_summary(file)
+def _read_mcap(file: BinaryIO, topics: Collection[str], summary: Summary | None) -> Iterator[RawMessage]:
     schemas, channels = (summary.schemas, summary.channels) if summary else ({}, {})
     for outer in _mcap_records(file, summary, topics):
         for record in _open_chunk(outer) if isinstance(outer, Chunk) else [outer]:

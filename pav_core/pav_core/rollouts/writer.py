@@ -1,5 +1,6 @@
 """Writing rosbag2 bags: MCAP files, their metadata.yaml, and additions to a finished bag."""
 
+import fcntl
 import json
 import os
 from collections import Counter
@@ -7,8 +8,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
-from mcap.reader import SeekingReader
 from mcap.writer import CompressionType, Writer
 
 from pav_core.records import files as safely
@@ -20,10 +21,9 @@ from pav_core.rollouts.layout import (
     addition_name,
     addition_number,
 )
-from pav_core.rollouts.messages import TYPES
-from pav_core.rollouts.storage import RawMessage, list_files, read_summary
+from pav_core.rollouts.messages import SUMMARY_TOPICS, TYPES
+from pav_core.rollouts.storage import LIBRARY, RawMessage, index_of, is_own, list_files
 
-_LIBRARY = "pav"
 _CHUNK_BYTES = 2**20
 _HUMBLE_METADATA_VERSION = 5
 """Later distributions read it too, while Humble reads nothing later."""
@@ -43,8 +43,11 @@ class McapFile:
 
     def __init__(self, path: Path) -> None:
         self._file = path.open("xb")
+        with suppress(OSError):  # Some shared folders have no locks.
+            fcntl.flock(self._file, fcntl.LOCK_EX)  # For `storage.is_being_written`.
         self._writer = Writer(self._file, _CHUNK_BYTES, CompressionType.LZ4)
-        self._writer.start("ros2", _LIBRARY)
+        self._writer.start("ros2", LIBRARY)
+        self._holds_summary = True
         self._schemas: dict[str, int] = {}
         self._channels: dict[str, int] = {}
 
@@ -62,8 +65,10 @@ class McapFile:
                 f"A message on {topic} is larger than {MAX_MESSAGE_BYTES >> 20} MiB, which no reader takes",
                 "Record smaller pictures",
             )
-        if len(data) > _CHUNK_BYTES // 2:
-            self.flush()  # Keeps camera frames out of the chunks that training reads.
+        # Keeps camera frames out of the chunks that training reads, and steps out of those of a summary.
+        if len(data) > _CHUNK_BYTES // 2 or self._holds_summary != (topic in SUMMARY_TOPICS):
+            self.flush()
+        self._holds_summary = topic in SUMMARY_TOPICS
         if type_name not in self._schemas:
             self._schemas[type_name] = self._writer.register_schema(type_name, *_schema(type_name))
         if topic not in self._channels:
@@ -76,6 +81,11 @@ class McapFile:
     def flush(self) -> None:
         """What was written so far now survives the death of this process."""
         self._writer.flush()
+
+    def sync(self) -> None:
+        """What was written so far now survives a loss of power."""
+        self.flush()
+        os.fsync(self._file.fileno())
 
     def finish(self, *, sync: bool) -> None:
         """Write the index. With `sync`, return only once the file is on the disk."""
@@ -91,40 +101,43 @@ def write_metadata(bag: Path, files: Iterable[Path]) -> None:
 
 def metadata_text(files: Iterable[Path]) -> str:
     """Describe those of a bag's `files` that have an index, as `ros2 bag reindex` would."""
-    parts: dict[str, list[str]] = {}
+    parts = []
     counts: Counter[tuple[str, str, str]] = Counter()
     times: list[int] = []
     for path in files:
-        with path.open("rb") as file:
-            summary = read_summary(file)
-        if summary and (statistics := summary.statistics):
+        if (index := index_of(path)) and (statistics := index.statistics):
             span = statistics.message_start_time, statistics.message_end_time
             times += span
-            parts[path.name] = _extent(*span, statistics.message_count)
-            for key, channel in summary.channels.items():
-                type_name, qos = summary.schemas[channel.schema_id].name, channel.metadata
+            parts.append({"path": path.name, **_extent(*span, statistics.message_count)})
+            for key, channel in index.channels.items():
+                type_name, qos = index.schemas[channel.schema_id].name, channel.metadata
                 counts[channel.topic, type_name, qos["offered_qos_profiles"]] += (
                     statistics.channel_message_counts[key]
                 )
-    # JSON is YAML, and written in a hundredth of the time.
-    lines = [
-        f"relative_file_paths: {json.dumps(list(parts), ensure_ascii=False)}",
-        "storage_identifier: mcap",
-    ]
-    lines += [*_extent(min(times), max(times), counts.total()), "topics_with_message_count:"]
-    for (name, type_name, offered), count in counts.items():
-        topic = {
-            "name": name,
-            "type": type_name,
-            "serialization_format": "cdr",
-            "offered_qos_profiles": offered,
+    topics = [
+        {
+            "topic_metadata": {
+                "name": name,
+                "type": type_name,
+                "serialization_format": "cdr",
+                "offered_qos_profiles": offered,
+            },
+            "message_count": count,
         }
-        lines += [f"- topic_metadata: {json.dumps(topic)}", f"  message_count: {count}"]
-    lines += ['compression_format: ""', 'compression_mode: ""', "files:"]
-    for name, extent in parts.items():
-        lines += [f"- path: {json.dumps(name, ensure_ascii=False)}", *(f"  {line}" for line in extent)]
-    lines.append(f"version: {_HUMBLE_METADATA_VERSION}")
-    return "\n  ".join(["rosbag2_bagfile_information:", *lines]) + "\n"
+        for (name, type_name, offered), count in counts.items()
+    ]
+    information = {
+        "relative_file_paths": [part["path"] for part in parts],
+        "version": _HUMBLE_METADATA_VERSION,
+        "storage_identifier": "mcap",
+        **_extent(min(times), max(times), counts.total()),
+        "topics_with_message_count": topics,
+        "compression_format": "",
+        "compression_mode": "",
+        "files": parts,
+    }
+    # JSON is YAML, and the YAML library would take longer to write it than the rest of a small bag takes.
+    return json.dumps({"rosbag2_bagfile_information": information}, ensure_ascii=False, indent=2) + "\n"
 
 
 def add_to_bag(bag: Path, message: RawMessage, more: Iterable[RawMessage] = ()) -> None:
@@ -137,7 +150,7 @@ def add_to_bag(bag: Path, message: RawMessage, more: Iterable[RawMessage] = ()) 
         files = list_files(bag).files
         if (number := addition_number(files[-1].name) + 1) > MAX_ADDITIONS:
             raise PavError(f"{bag} has {MAX_ADDITIONS} added files", "Split its episodes over several bags")
-        own = files[0].exists() and _is_own(files[0])
+        own = is_own(files[0]) and index_of(files[0]) is not None
         path = bag / addition_name(number, part_of_bag=own)
         with safely.replacing(path) as draft, McapFile(draft) as file:
             file.write(message)
@@ -149,27 +162,12 @@ def add_to_bag(bag: Path, message: RawMessage, more: Iterable[RawMessage] = ()) 
                 write_metadata(bag, [*filter(Path.exists, files), path])
 
 
-def sync_folder(folder: Path) -> None:
-    """Return only once the names in `folder` are on the disk."""
-    safely.sync(folder)
-
-
-def _is_own(recording: Path) -> bool:
-    with recording.open("rb") as file:
-        if not read_summary(file):
-            return False
-        file.seek(0)
-        return SeekingReader(file).get_header().library == _LIBRARY
-
-
-def _extent(start: int, end: int, count: int) -> list[str]:
-    return [
-        "starting_time:",
-        f"  nanoseconds_since_epoch: {start}",
-        "duration:",
-        f"  nanoseconds: {end - start}",
-        f"message_count: {count}",
-    ]
+def _extent(start: int, end: int, count: int) -> dict[str, Any]:
+    return {
+        "starting_time": {"nanoseconds_since_epoch": start},
+        "duration": {"nanoseconds": end - start},
+        "message_count": count,
+    }
 
 
 @cache

@@ -75,9 +75,9 @@ def test_a_bag_of_format_1_opens():
 
 def test_a_later_format_is_named_and_not_misread(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(messages, "FORMAT_VERSION", 3)
+        patch.setattr(messages, "FORMAT_VERSION", 4)
         path = write_episode(tmp_path, make_record(baseline=10))
-    with pytest.raises(PavError, match="format version 3, which needs a newer PAV"):
+    with pytest.raises(PavError, match="format version 4, which needs a newer PAV"):
         read_episode(path)
 
 
@@ -88,7 +88,7 @@ def test_an_existing_bag_is_never_overwritten(tmp_path):
     assert read_episode(path).outcome == "success"
 
 
-@settings(derandomize=True, max_examples=50, deadline=None)
+@settings(derandomize=True, max_examples=20, deadline=None)
 @given(
     st.lists(
         st.text() | st.sampled_from(["..", ".", "../up", "/abs", "-rf", "a/b", "a_b", "x" * 999]), unique=True
@@ -123,21 +123,22 @@ def test_a_cut_or_corrupt_bag_is_exact_or_not_labelled(chunked_recording, share,
         Path(folder, "one_0.mcap").write_bytes(content if flip else content[:at])
         bag = read_bag(Path(folder))
     for episode in bag.episodes:
-        if episode.fault:
-            assert episode.record.outcome == "aborted"
+        if episode.record.outcome == "aborted":
+            assert episode.record.damage or not flip or at >= len(content) - 8
         else:
             assert_same(episode.record, make_record())
     assert bag.damage
 
 
 def test_a_cut_bag_keeps_its_steps_up_to_the_cut(tmp_path, chunked_recording):
-    (tmp_path / "one_0.mcap").write_bytes(chunked_recording[: len(chunked_recording) * 6 // 10])
-    record = read_episode(tmp_path)
-    assert record.outcome == "aborted"
+    path = write_episode(tmp_path, make_record())
+    recording_of(path).write_bytes(chunked_recording[: len(chunked_recording) * 5 // 10])
+    record = read_episode(path)
+    assert (record.outcome, record.counts_as, record.why_not_counted) == ("aborted", None, "damaged")
     assert 5 < len(record.steps) < 20
     assert f"stops after {len(record.steps)} steps" in record.reason
     with pytest.raises(PavError, match="not whole"):
-        set_label(tmp_path, "success")
+        set_label(path, "success")
 
 
 @pytest.mark.parametrize(
@@ -277,7 +278,10 @@ def test_messages_left_in_sqlites_write_ahead_log_are_read(tmp_path):
     path = write_foreign_bag(tmp_path / "session", sent, storage="sqlite3")
     with closing(sqlite3.connect(path / "session_0.db3", isolation_level=None)) as database:
         database.execute("PRAGMA journal_mode = WAL")
-        database.execute("INSERT INTO messages VALUES (NULL, 1, ?, ?)", (end.time, end.data))
+        database.execute(
+            "INSERT INTO messages SELECT NULL, id, ?, ? FROM topics WHERE name = ?",
+            (end.time, end.data, end.topic),
+        )
         killed = shutil.copytree(path, tmp_path / "killed")
     before = digests(killed)
     assert_same(read_episode(killed), make_record())

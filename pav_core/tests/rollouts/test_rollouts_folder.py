@@ -40,7 +40,7 @@ def after_a_bad_day(tmp_path):
     ):
         write_episode(folder, make_record(name, outcome))
     (shutil.copytree(folder / "a", folder / "0-no-metadata") / "metadata.yaml").unlink()
-    cut(recording_of(shutil.copytree(folder / "b", folder / "cut")), 0.6)
+    cut(recording_of(shutil.copytree(folder / "b", folder / "cut")), 0.02)
     (folder / "junk").mkdir()
     (folder / "junk" / "junk_0.mcap").write_text("not a bag")
     write_foreign_bag(folder / "other", [raw("/camera", START, image([1, 2, 3]))])
@@ -96,8 +96,8 @@ def test_a_folder_with_nothing_to_train_on_says_what_it_has(tmp_path):
     with pytest.raises(PavError, match="not a folder of bags"):
         list(labelled_episodes([tmp_path / "typo"]))
     write_episode(tmp_path, make_record("a", "unlabelled"))
-    write_episode(tmp_path, make_record("b", "aborted"))
-    with pytest.raises(PavError, match=r"\(1 unlabelled, 1 aborted\).*pav label"):
+    write_episode(tmp_path, make_record("b", "aborted", steps=0))
+    with pytest.raises(PavError, match=r"\(1 unlabelled, 1 aborted before its first query\).*pav label"):
         list(labelled_episodes([tmp_path]))
 
 

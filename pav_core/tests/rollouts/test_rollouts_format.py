@@ -1,10 +1,9 @@
-"""Format 2 beside format 1, and the limits on which the writers and the reader agree."""
+"""The three formats, and the limits on which the writers and the reader agree."""
 
 import subprocess
 import sys
 import tempfile
 import tracemalloc
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,7 @@ from rosbags.highlevel import AnyReader
 
 from pav_core.cli.main import main
 from pav_core.control.prefetch import Prefetch
-from pav_core.records.episode import Boundary, Check, Decision, EpisodeRecord, ExecutedStep
+from pav_core.records.episode import Assignment, Boundary, Check, Decision, EpisodeRecord, ExecutedStep
 from pav_core.records.errors import PavError
 from pav_core.records.proposal import Choice
 from pav_core.rollouts import layout, messages, storage, writer
@@ -29,9 +28,13 @@ from pav_core.verifier.mixture import check_mixture
 SAMPLES = Path(__file__).parents[1] / "samples"
 
 
-def versions(record):
-    sent = episode_messages(record, START)
-    return [messages.format_version(each.data) for each in sent if each.topic == messages.EPISODE_TOPIC]
+def test_a_bag_of_format_3_opens():
+    """Recorded as a success, then labelled a failure. Users' bags must keep opening."""
+    episode = read_bag(SAMPLES / "bag_v3").episode()
+    record = episode.record
+    assert record.info.assignment == Assignment("fixed:10", {"fixed:10": 0.75, "fixed:50": 0.25})
+    assert [decision.choice.reason for decision in record.decisions] == ["", "the plan is stale"]
+    assert (record.outcome, record.damage, len(record.steps), episode.chunk_length) == ("failure", "", 20, 50)
 
 
 def test_a_bag_of_format_2_opens():
@@ -55,22 +58,17 @@ def test_a_bag_of_format_1_does_not_claim_what_it_never_held():
     assert (info.speed_scale, info.prefetch, info.latency, info.baseline) == (None, None, None, 0)
 
 
-def test_the_messages_of_format_1_are_as_released():
-    with AnyReader([SAMPLES / "bag_v1"]) as reader:
+@pytest.mark.parametrize(("sample", "types"), [("bag_v1", 6), ("bag_v2", 10), ("bag_v3", 10)])
+def test_the_messages_are_as_released(sample, types):
+    with AnyReader([SAMPLES / sample]) as reader:
         released = {link.msgtype: reader.typestore.hash_rihs01(link.msgtype) for link in reader.connections}
-    assert len(released) == 6
+    assert len(released) == types
     assert released == {name: messages.TYPES.hash_rihs01(name) for name in released}
 
 
-def test_an_episode_has_the_lowest_format_that_holds_it(tmp_path):
-    assert {each.topic for each in episode_messages(make_record(), START)} == {*messages.FORMAT_1_TOPICS}
-    assert (versions(make_record()), versions(make_detailed_record())) == ([1, 1], [2, 2])
-    checked = replace(make_record(), checks=[Check(5, 1.0, 2.0)])
-    for record in (make_detailed_record("detailed"), checked):
-        path = write_episode(tmp_path, record)
-        assert_same(read_episode(path), record)
-        with AnyReader([path]) as reader:
-            assert "/pav/check" in reader.topics
+def test_all_details_of_an_episode_come_back(tmp_path):
+    record = make_detailed_record()
+    assert_same(read_episode(write_episode(tmp_path, record)), record)
 
 
 @pytest.mark.parametrize(
@@ -79,9 +77,11 @@ def test_an_episode_has_the_lowest_format_that_holds_it(tmp_path):
         ("check", "1 of its 2 checks"),
         ("choice", "1 of its 2 choices"),
         ("episode_details", "its last message"),
+        ("reason", "0 of its 1 reasons"),
+        ("episode_notes", "its last message"),
     ],
 )
-def test_a_missing_message_of_format_2_is_missed(tmp_path, topic, reason):
+def test_a_missing_message_of_a_later_format_is_missed(tmp_path, topic, reason):
     sent = list(episode_messages(make_detailed_record(), START))
     sent.remove([message for message in sent if message.topic == f"/pav/{topic}"][-1])
     record = read_episode(write_foreign_bag(tmp_path / "bag", sent))
@@ -121,7 +121,7 @@ def test_any_sizes_and_cameras_come_back(sizes, cameras):
 
 def test_bags_need_neither_torch_nor_opencv(tmp_path):
     program = (
-        "import sys, pathlib; from pav_core.rollouts import bag, folder, mixture\n"
+        "import sys, pathlib; from pav_core.rollouts import bag, folder, streaming, summary\n"
         f"(record,) = folder.labelled_episodes([{str(SAMPLES / 'bag_v2')!r}])\n"
         f"bag.write_episode(pathlib.Path({str(tmp_path)!r}), record)\n"
         "assert not {'torch', 'cv2', 'pav_core.arm.robot.franka'} & sys.modules.keys()"
@@ -144,7 +144,7 @@ def test_what_cannot_be_trained_on_is_neither_written_nor_called_trainable(tmp_p
 
 
 def test_huge_messages_in_a_small_file_are_refused_at_the_first(tmp_path):
-    start, *_ = episode_messages(make_record(), START)
+    start = list(episode_messages(make_record(), START))[2]
     wide = np.zeros(2**21, np.float32)
     packed = (messages.pack_boundary("one", Boundary(step, np.zeros(8), None, wide), 0) for step in range(8))
     sent = [start, *(RawMessage.of_pav(messages.BOUNDARY_TOPIC, START, data) for data in packed)]

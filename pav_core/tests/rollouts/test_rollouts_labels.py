@@ -188,7 +188,7 @@ def test_an_unchanged_export_changes_nothing_and_is_not_overwritten(tmp_path, ca
         0,
         1,
     ]
-    assert "labels 3 episodes; 0 of them changed" in capsys.readouterr().out
+    assert "labels 2 episodes; 0 of them changed" in capsys.readouterr().out
     assert digests(tmp_path / "bags") == before
 
 

@@ -50,7 +50,7 @@ def test_an_episode_that_never_ends_is_closed_by_the_next(recorder):
     whole = feed(recorder, episode_messages(make_record("whole"), START))
     assert [settle(recorder, each)[0] for each in (left, whole)] == [State.FAILED, State.SAVED]
     assert "The executor never ended the episode" in read_episode(left.path).reason
-    assert len(read_episode(left.path).steps) == 20
+    assert (len(read_episode(left.path).steps), read_episode(left.path).counts_as) == (20, "failure")
 
 
 def test_a_replayed_episode_does_not_touch_its_bag(recorder):
@@ -65,7 +65,7 @@ def test_before_the_simulated_clock_nothing_is_recorded_at_time_zero(recorder):
     recording = feed(recorder, running)
     recorder.put_view(RawMessage("/joint_states", "sensor_msgs/msg/JointState", 0, b""))
     assert settle(recorder, feed(recorder, [end]))[0] == State.SAVED
-    assert "nanoseconds_since_epoch: 1000000000000\n" in (recording.path / "metadata.yaml").read_text()
+    assert '"nanoseconds_since_epoch": 1000000000000\n' in (recording.path / "metadata.yaml").read_text()
     assert "joint_states" not in (recording.path / "metadata.yaml").read_text()
 
 
@@ -78,8 +78,8 @@ def test_an_oversized_frame_is_counted_and_a_malformed_message_left_out(recorder
     assert_same(read_episode(recording.path), make_record())
 
 
-@pytest.mark.parametrize("late", [messages.CHECK_TOPIC, messages.CHOICE_TOPIC, messages.DETAILS_TOPIC])
-def test_the_bag_stays_open_for_a_straggler_of_format_2(recorder, late):
+@pytest.mark.parametrize("late", messages.LIVE_TOPICS)
+def test_the_bag_stays_open_for_a_straggler(recorder, late):
     sent = sorted(episode_messages(make_detailed_record(), START), key=lambda message: message.topic == late)
     recording = feed(recorder, sent)
     assert settle(recorder, recording)[0] == State.SAVED
@@ -87,8 +87,8 @@ def test_the_bag_stays_open_for_a_straggler_of_format_2(recorder, late):
 
 
 def test_what_no_reader_would_take_fails_the_episode_at_once(recorder):
-    start, boundary, *_ = episode_messages(make_record(context_dim=10**6), START)
-    assert "context width is 1,000,000" in str(feed(recorder, [start, boundary]).fault)
+    sent = list(episode_messages(make_record(context_dim=10**6, steps=0), START))[:4]
+    assert "context width is 1,000,000" in str(feed(recorder, sent).fault)
 
 
 def test_frames_are_kept_as_small_jpegs_and_the_rate_of_recording_is_measured(recorder):

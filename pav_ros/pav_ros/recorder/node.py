@@ -2,7 +2,6 @@
 
 import ctypes
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from time import monotonic
@@ -15,7 +14,6 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.task import Future
 
 from pav_core.records.errors import PavError
-from pav_core.records.files import claim
 from pav_core.records.observation import CAMERAS
 from pav_core.records.settings import Settings
 from pav_core.rollouts import messages
@@ -71,8 +69,6 @@ class RecorderNode(Node):
         cameras, rate, width = settings.camera_topics, settings.camera_rate, settings.camera_width
         estimate = estimated_bytes_per_minute(len(cameras), rate, width)
         self._recorder = Recorder(settings.rollouts, round(settings.min_free_gb * 1e9), estimate)
-        self._claim = ExitStack()
-        self._claim.enter_context(claim(self._recorder.folder, "Stop that one, or set another rollouts:=DIR"))
         self._labeller = ThreadPoolExecutor(1)
         self._next_status = 0.0
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -90,7 +86,6 @@ class RecorderNode(Node):
         self._recorder.abandon("The recording was interrupted")
         self._spin_while_busy(MAX_STALL)
         self._labeller.shutdown()
-        self._claim.close()
         super().destroy_node()
 
     def _spin_while_busy(self, seconds: float) -> None:

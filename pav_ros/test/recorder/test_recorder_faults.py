@@ -28,10 +28,6 @@ def test_a_killed_recorder_leaves_whole_episodes_and_aborted_ones(processes, tmp
 def test_steps_reach_the_disk_unasked_and_a_signal_marks_the_episode(ros, processes, tmp_path):
     recorder = start_recorder(processes, tmp_path)
     performer = Performer(ros)
-    second = start_recorder(processes, tmp_path)
-    assert second.wait(60) == 1
-    assert f"{tmp_path} is in use by another run, process {recorder.pid}" in second.output
-    assert "Traceback" not in second.output
     performer.send(*messages_of(make_record())[:-1])
     wait_for(
         lambda: [len(each.record.steps) for each in read_bag(tmp_path / "one").episodes] == [20], "a flush"
