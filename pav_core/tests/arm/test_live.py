@@ -6,12 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from live_world import INFO, TICK, Horizon, IdealEnv, Scripted, World, rising
+from small_arms import small_robot
 
 from pav_core.arm.live.request import Request
 from pav_core.arm.motion.homing import HOMING_SPEED, Homing
 from pav_core.arm.motion.safety import Safety, SafetyLimits
-from pav_core.arm.robot.chain import Chain
-from pav_core.arm.robot.description import Robot
 from pav_core.arm.robot.franka import HOME, PANDA
 from pav_core.evaluation.lockstep import run_episode
 from pav_core.plugins.franka.tasks import TASKS
@@ -289,10 +288,8 @@ def test_homing_waits_for_a_slow_hand_and_gives_up_on_one_that_does_not_open():
 
 
 def test_an_arm_of_another_size_runs_by_its_description():
-    ones = np.ones(2)
-    chain = Chain(((0, 0, 0), (0.3, 0, np.pi / 2)), 0.2, 0, (-ones, ones))
-    robot = Robot("pointer", -ones, ones, ones, 10 * ones, 1000 * ones, chain=chain, gripper_width=0.1)
-    world = World(robot, np.zeros(2))
+    robot = small_robot("so101")
+    world = World(robot, np.zeros(5))
     world.begin(horizon=10, safety=Safety(robot, SafetyLimits(workspace={"x_min": 0})), max_steps=10).run()
-    assert world.reference(world.now) == pytest.approx([0.09, 0])
-    assert world.of(Decision)[0].state == pytest.approx([0, 0, 0.2])
+    assert world.reference(world.now) == pytest.approx([0.09, 0, 0, 0, 0])
+    assert world.of(Decision)[0].state == pytest.approx([0, 0, 0, 0, 0, 0])

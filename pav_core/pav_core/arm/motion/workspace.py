@@ -4,7 +4,6 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from pav_core.arm.robot.chain import Chain
-from pav_core.arm.robot.description import Robot
 from pav_core.records.arrays import Floats
 from pav_core.records.errors import ErrorCode, UnsafeMotion
 from pav_core.records.settings import Settings
@@ -44,7 +43,7 @@ class Workspace(Settings):
                 raise ValueError(f"no {axis} lies between {lower} and {upper}")
         return self
 
-    def check(self, path: Floats, start: Floats, chain: Chain = Robot.chain) -> None:
+    def check(self, path: Floats, start: Floats, chain: Chain) -> None:
         """Refuse joint positions, (n, J), that leave the box. From a `start` outside it, (J,), no further."""
         lower, upper = corners = self.corners
         if (np.abs(corners) == _BEYOND_REACH).all():

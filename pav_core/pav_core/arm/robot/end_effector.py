@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from pydantic import Field, field_validator
 
-from pav_core.arm.robot.kinematics import TO_FINGERTIPS, TO_FLANGE
 from pav_core.records.arrays import Floats
 from pav_core.records.errors import ErrorCode, UnsafeMotion
 from pav_core.records.settings import Settings
@@ -15,7 +14,6 @@ if TYPE_CHECKING:
 
 Kind = Literal["poses", "offsets", "deltas"]
 """Absolute; each from the observed pose; each from the pose before it."""
-_CHAINS = {"fingertips": TO_FINGERTIPS, "flange": TO_FLANGE}
 _WIDTHS = {"axis_angle": 3, "euler_xyz": 3, "quaternion_xyzw": 4, "quaternion_wxyz": 4, "rotation_6d": 6}
 _LARGEST = 1e3
 _CHECK = "Check the policy's units, and action_space, action_scale and end_effector in its profile"
@@ -46,7 +44,7 @@ class EndEffector(Settings):
 
     def pose(self, joints: Floats) -> Floats:
         """(J,) rad -> (width,). Axes and quaternions have x >= 0, so a hand pointing down flips none."""
-        pose = _CHAINS[self.point].pose(joints)
+        pose = _chain(self.point).pose(joints)
         turn = _rotations().from_matrix(pose[:3, :3])
         x, y, z, w = turn.as_quat() * np.copysign(1, turn.as_quat()[0])
         written = {
@@ -70,7 +68,7 @@ class EndEffector(Settings):
                 f"The policy's chunk holds {rows[step, column]:.4g} at step {step}, column {column}",
                 "Check the policy's weights and normalisation statistics",
             )
-        chain, poses = _CHAINS[self.point], np.tile(np.eye(4), (len(rows), 1, 1))
+        chain, poses = _chain(self.point), np.tile(np.eye(4), (len(rows), 1, 1))
         if kind == "poses":
             poses[:, :3, :3], poses[:, :3, 3] = self._read(rows[:, 3:], 1), rows[:, :3]
         else:
@@ -126,6 +124,12 @@ class EndEffector(Settings):
                 _CHECK,
             )
         return np.asarray(vectors / lengths)
+
+
+def _chain(point: Any) -> Any:
+    from pav_core.arm.robot.franka import PANDA
+
+    return PANDA.chain_to(point)
 
 
 def _rotations() -> "type[Rotation]":

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pav_core.arm.robot.chain import Chain
+from pav_core.arm.robot.franka import PANDA
 from pav_core.records.arrays import Floats
 
 # Franka's published modified Denavit-Hartenberg parameters: a (m), d (m), alpha (rad) of each joint.
@@ -19,17 +19,9 @@ FLANGE_OFFSET = 0.107
 FINGERTIP_OFFSET = 0.1034
 """m from the flange to the point between the Franka Hand's fingertips."""
 
-# The range that both arms have.
-_COMMON_RANGE = (
-    np.array([-2.7437, -1.7628, -2.8973, -3.0421, -2.8065, 0.5445, -2.8973]),
-    np.array([2.7437, 1.7628, 2.8973, -0.1518, 2.8065, 3.7525, 2.8973]),
-)
-TO_FLANGE = Chain(DH_PARAMETERS, FLANGE_OFFSET, 0.0, _COMMON_RANGE)
-"""The frame `link8` of franka_description."""
-TO_FINGERTIPS = Chain(DH_PARAMETERS, FLANGE_OFFSET + FINGERTIP_OFFSET, -np.pi / 4, _COMMON_RANGE)
-"""The frame `hand_tcp`, and libfranka's O_T_EE with the Franka Hand."""
+TO_FLANGE, TO_FINGERTIPS = PANDA.chain_to("flange"), PANDA.chain
 
 
 def fingertip_position(joints: Floats) -> Floats:
     """(..., 7) rad -> (..., 3) m in the base frame."""
-    return TO_FINGERTIPS.position(joints)
+    return PANDA.chain.position(joints)

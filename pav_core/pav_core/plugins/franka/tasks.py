@@ -4,21 +4,20 @@ from dataclasses import replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from pav_core.arm.robot.description import Robot
-from pav_core.arm.robot.franka import PANDA
 from pav_core.records.errors import PavError
 from pav_core.records.tasks import Task
 
 if TYPE_CHECKING:
+    from pav_core.arm.robot.description import Robot
     from pav_core.plugins.franka.simulator.franka import FrankaEnv
 
 
-def open_simulator(task: str, robot: Robot = PANDA) -> "FrankaEnv":
+def open_simulator(task: str, robot: "Robot | None" = None) -> "FrankaEnv":
     if find_spec("mujoco") is None:
         raise PavError("The simulator needs MuJoCo", "Install pav_core with its `sim` extra")
     from pav_core.plugins.franka.simulator.franka import FrankaEnv
 
-    return FrankaEnv(task, robot)
+    return FrankaEnv(task, robot) if robot else FrankaEnv(task)
 
 
 def _by_name(*tasks: Task) -> dict[str, Task]:
