@@ -24,4 +24,8 @@ class ArmModel(Protocol):
     def has_hand(self) -> bool:
         """Without one, the last column of a state or an action is 0, and the policy does not see it."""
 
+    @property
+    def columns(self) -> list[str]:
+        """What a policy gives for each step: the joints by name, then "gripper" if there is a hand."""
+
     def chain_to(self, point: Point) -> Kinematics: ...

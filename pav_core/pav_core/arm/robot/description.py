@@ -80,6 +80,10 @@ class Robot:
     def has_hand(self) -> bool:
         return self.hand.kind != "none"
 
+    @property
+    def columns(self) -> list[str]:
+        return self.joint_names + ["gripper"] * self.has_hand
+
     def chain_to(self, point: Point) -> Chain:
         if chain := self.chain if point == "fingertips" else self.flange:
             return chain
