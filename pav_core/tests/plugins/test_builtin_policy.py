@@ -2,10 +2,12 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+import safetensors.numpy
 import torch
 from safetensors.torch import load_file
 
-from pav_core.plugins.franka.builtin import SHIPPED_POLICY
+from pav_core.plugins.franka.builtin import SHIPPED_POLICY, programs
+from pav_core.plugins.franka.builtin.export import export
 from pav_core.plugins.franka.builtin.inputs import proprioception, thumbnails, tokenise
 from pav_core.plugins.franka.builtin.network import FlowNetwork
 from pav_core.plugins.franka.builtin.policy import BuiltinPolicy
@@ -77,6 +79,23 @@ def test_the_compiled_sampler_agrees_with_torch(policy, observation):
         clean, _ = network.denoise(condition, chunk, torch.full((1, 1, 1), steps_left / 5))
         np.testing.assert_allclose(estimate, clean[0], atol=1e-4)
         chunk += (clean - chunk) / steps_left
+
+
+def test_the_shipped_graphs_are_those_of_the_network(tmp_path, monkeypatch, policy, observation):
+    export(tmp_path)
+    monkeypatch.setattr(programs, "GRAPHS", tmp_path)
+    fresh = BuiltinPolicy(safetensors.numpy.load_file(next(SHIPPED_POLICY.iterdir())), "")
+    np.testing.assert_array_equal(*(one.propose(observation, seed=0).actions for one in (policy, fresh)))
+
+
+def test_the_weights_of_another_network_are_refused(tmp_path):
+    [path] = SHIPPED_POLICY.iterdir()
+    weights = safetensors.numpy.load_file(path)
+    safetensors.numpy.save_file(
+        weights | {"state.weight": np.zeros((3, 3), np.float16)}, tmp_path / path.name
+    )
+    with pytest.raises(PavError, match="Cannot load the policy"):
+        BuiltinPolicy.load(tmp_path)
 
 
 def test_a_guide_holds_the_first_actions_and_lets_the_later_ones_go(policy, observation):

@@ -14,7 +14,6 @@ from pav_core.records.episode import EpisodeRecord
 from pav_core.records.errors import PavError
 from pav_core.verifier.card import Card, write_folder
 from pav_core.verifier.mixture import check_mixture
-from pav_core.verifier.runtime.graph import weights_of
 from pav_core.verifier.usable import states_by_task
 
 LAG_BLOCKS = 2
@@ -64,14 +63,14 @@ def train_change_model(records: Iterable[EpisodeRecord], out: Path, epochs: int,
             nn.Linear(_WIDTH, width),
         )
         optimiser = torch.optim.AdamW(network.parameters(), 1e-3, fused=True)
-        best_loss, best_epoch, best_weights = np.inf, 0, weights_of(network)
+        best_loss, best_epoch, best_weights = np.inf, 0, _weights(network)
         for epoch in range(1, epochs + 1):
             for batch in torch.randperm(len(inputs)).split(_BATCH):
                 optimiser.zero_grad()
                 loss(inputs[batch], changes[batch]).backward()  # type: ignore[no-untyped-call]
                 optimiser.step()
             if (held_loss := loss(held_inputs, held_changes).item()) < best_loss:
-                best_loss, best_epoch, best_weights = held_loss, epoch, weights_of(network)
+                best_loss, best_epoch, best_weights = held_loss, epoch, _weights(network)
 
     card = Card(
         recipe=RECIPE,
@@ -89,6 +88,10 @@ def train_change_model(records: Iterable[EpisodeRecord], out: Path, epochs: int,
     )
     write_folder(out, card, best_weights | {"mean": mean.numpy(), "deviation": deviation.numpy()})
     return card
+
+
+def _weights(network: nn.Module) -> dict[str, Floats]:
+    return {name: values.numpy().copy() for name, values in network.state_dict().items()}
 
 
 def _pairs(record: EpisodeRecord) -> Iterator[tuple[Floats, Floats]]:

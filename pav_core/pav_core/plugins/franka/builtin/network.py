@@ -1,6 +1,7 @@
 """A VLA in miniature: a prefix of camera, word and state tokens, and an action expert.
 
-This is what is trained. `programs` runs the same arithmetic without torch.
+This is what is trained, and `export` turns it into the graphs that the policy runs. The benchmarks are
+frozen down to the last bit, since a last bit can change an episode, so keep the order of the arithmetic.
 """
 
 from typing import NamedTuple
@@ -26,7 +27,6 @@ from pav_core.plugins.franka.builtin.sizes import (
     PREFIX_HEADS,
     PREFIX_WIDTH,
 )
-from pav_core.policies.pooling import pool_prefix
 from pav_core.records.observation import CAMERAS
 
 LANDMARK_DIM = 6
@@ -124,14 +124,18 @@ class FlowNetwork(nn.Module):
 
     def context(self, thumbnails: Tensor, prompt: Tensor, proprioception: Tensor) -> Tensor:
         """(B, 3, 56, 56, 3) bytes, (B, 8) words and (B, 11) -> the pooled prefix, (B, 392)."""
-        images = (thumbnails.transpose(0, 1).contiguous() / 64 - 2).permute(0, 1, 4, 2, 3)
+        images = thumbnails.transpose(0, 1).contiguous().permute(0, 1, 4, 2, 3) / 64 - 2
         seen = torch.stack([camera(image) for camera, image in zip(self.cameras, images, strict=True)], dim=1)
         state = (proprioception - self.state_mean) / self.state_scale
         tokens = torch.cat([seen, self.words(prompt) + self.word_places, self.state(state)[:, None]], dim=1)
         padding = nn.functional.pad(prompt == PADDING, (len(CAMERAS), 1))
         for block in self.prefix:
             tokens, _ = block(tokens, padding)
-        return pool_prefix(self.prefix_norm(tokens), ~padding, state[:, :ACTION_DIM])
+        # As `pool_prefix`, but with masks: an exported graph cannot loop over the runs of real tokens.
+        hidden, padding = self.prefix_norm(tokens), padding[..., None]
+        mean = hidden.masked_fill(padding, 0).sum(dim=1) / (~padding).float().sum(dim=1)
+        maximum = hidden.masked_fill(padding, -torch.inf).amax(dim=1)
+        return torch.cat([mean, maximum, hidden[:, -1], state[:, :ACTION_DIM]], dim=1)
 
     def condition(self, context: Tensor) -> Condition:
         features = self.trunk(context)

@@ -1,7 +1,7 @@
 """The built-in policy behind the Policy interface. Running it needs no torch."""
 
-from collections.abc import Callable, Mapping
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 from pav_core.arm.robot.franka import ARM_JOINTS
 from pav_core.plugins.franka.builtin import policy_folder
 from pav_core.plugins.franka.builtin.inputs import proprioception, thumbnails, tokenise
-from pav_core.plugins.franka.builtin.programs import condition_program, context_program, denoising_program
+from pav_core.plugins.franka.builtin.programs import WRONG_WEIGHTS, Program, Weights
 from pav_core.plugins.franka.builtin.sizes import ACTION_DIM, CHUNK_LENGTH, CONTEXT_DIM
 from pav_core.policies.base import Policy, PolicyInfo
 from pav_core.records.arrays import Floats
@@ -21,7 +21,6 @@ from pav_core.records.errors import PavError
 from pav_core.records.files import replace_file
 from pav_core.records.observation import Observation
 from pav_core.records.proposal import NO_NEEDS, Needs, Pins, Proposal
-from pav_core.verifier.runtime.graph import GRAPH_ERRORS, Weights, weights_of
 
 if TYPE_CHECKING:
     from pav_core.plugins.franka.builtin.network import FlowNetwork
@@ -34,11 +33,12 @@ _WEIGHTS_FILE = "policy-v1.safetensors"
 
 
 class BuiltinPolicy(Policy):
-    def __init__(self, network: "FlowNetwork | Weights", fingerprint: str) -> None:
-        weights = network if isinstance(network, Mapping) else weights_of(network)
-        self._context = context_program(weights)
-        self._condition = condition_program(weights)
-        self._denoise = denoising_program(weights)
+    def __init__(self, weights: Weights, fingerprint: str) -> None:
+        self._context = Program("context", weights)
+        self._condition = Program("condition", weights)
+        self._denoiser = lru_cache(maxsize=8)(partial(Program, "denoise", weights))
+        """By the number of chunks that are denoised at once."""
+        self._denoiser(1)  # Now, so that no query waits for it.
         self._action_scale = weights["action_scale"].astype(np.float32).reshape(CHUNK_LENGTH, ACTION_DIM)
         self.info = PolicyInfo(
             name="builtin",
@@ -54,7 +54,7 @@ class BuiltinPolicy(Policy):
         path = policy_folder(folder) / _WEIGHTS_FILE
         try:
             return _opened(path.read_bytes())
-        except (OSError, SafetensorError, *GRAPH_ERRORS) as error:
+        except (OSError, SafetensorError, *WRONG_WEIGHTS) as error:
             raise PavError(
                 f"Cannot load the policy {path}: {error!s:.120}",
                 "Name the policy folder that `pav rebuild` wrote",
@@ -64,7 +64,7 @@ class BuiltinPolicy(Policy):
         self, observation: Observation, *, seed: int | None = None, needs: Needs = NO_NEEDS
     ) -> Proposal:
         context, state = self.encode(observation), observation.state
-        condition = self._condition([context])
+        condition = self._condition(context)
         rng = np.random.default_rng(seed)
         # The proposed chunk is sampled alone, so that asking for more samples cannot change it.
         estimates, attention = self._sample(condition, _noise(rng, 1), self._pull(needs, state))
@@ -84,7 +84,7 @@ class BuiltinPolicy(Policy):
             tokenise(observation.instruction),
             proprioception(observation.state),
         )
-        return self._context(inputs)[0]
+        return self._context(*inputs)[0]
 
     def _sample(
         self,
@@ -102,7 +102,7 @@ class BuiltinPolicy(Policy):
             time = steps_left / DENOISING_STEPS
             if pin:
                 chunks = pin(chunks, time).astype(np.float32)
-            clean, attention = self._denoise([*condition, chunks, np.array(time, np.float32)])
+            clean, attention = self._denoiser(len(chunks))(*condition, chunks, np.array(time, np.float32))
             if pull:
                 clean = pull(clean, time).astype(np.float32)
             chunks = chunks + (clean - chunks) / steps_left
@@ -163,5 +163,5 @@ def _opened(weights: bytes) -> BuiltinPolicy:
 
 def save_policy(network: "FlowNetwork", folder: Path) -> None:
     """In half precision, which halves what the package ships."""
-    weights = {name: values.astype(np.float16) for name, values in weights_of(network).items()}
+    weights = {name: values.cpu().half().numpy() for name, values in network.state_dict().items()}
     replace_file(folder / _WEIGHTS_FILE, safetensors.numpy.save(weights))

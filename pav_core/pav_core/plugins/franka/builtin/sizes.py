@@ -1,4 +1,4 @@
-"""What the network and its torch-free programs both know beside the weights."""
+"""The network's sizes, for code that must not import torch."""
 
 from pav_core.arm.robot.franka import ARM_JOINTS
 
