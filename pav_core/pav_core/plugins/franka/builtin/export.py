@@ -59,7 +59,7 @@ def export(folder: Path = GRAPHS) -> None:
         module.load_state_dict(weights)
         exported = io.BytesIO()
         with warnings.catch_warnings():
-            # The tracing exporter, whose graphs the benchmarks were frozen with. It warns that sizes become fixed.
+            # The benchmarks were frozen with the tracing exporter. It warns that sizes become fixed.
             warnings.simplefilter("ignore")
             torch.onnx.export(
                 module,

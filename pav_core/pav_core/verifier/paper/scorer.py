@@ -1,0 +1,181 @@
+"""The forward pass that is deployed: one decision at a time, in NumPy, without torch."""
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit, ndtr
+
+from pav_core.records.arrays import Floats
+from pav_core.verifier.paper.architecture import HIDDEN_DIM, Architecture, Weights
+
+if TYPE_CHECKING:
+    from pav_core.verifier.paper.network import Verifier
+
+_NORM_EPSILON = 1e-5
+_LARGEST_INPUT = 1e12
+"""Of an input's length. Below it, nothing overflows."""
+
+
+def gelu(values: Floats) -> Floats:
+    result: Floats = values * ndtr(values)
+    return result
+
+
+class Head:
+    """LayerNorm, Linear, GELU, Linear. The norm's gain and bias are folded into the first Linear.
+
+    At these sizes NumPy spends more time between its operations than in them, so there are few of them.
+    """
+
+    def __init__(self, weights: Weights, module: str) -> None:
+        first = weights[f"{module}.1.weight"]
+        self._first = first * weights[f"{module}.0.weight"]
+        self._first_bias = first @ weights[f"{module}.0.bias"] + weights[f"{module}.1.bias"]
+        self._second, self._second_bias = weights[f"{module}.3.weight"], weights[f"{module}.3.bias"]
+        self._averaging = np.full(first.shape[1], 1 / first.shape[1], np.float32)
+        """A product with it is a mean, several times as fast as `mean`."""
+
+    def vector(self, values: Floats) -> Floats:
+        """(inputs,) to (outputs,)."""
+        centred = values - values.dot(self._averaging)
+        centred /= math.sqrt(float(centred.dot(centred)) / len(centred) + _NORM_EPSILON)
+        outputs: Floats = (
+            self._second.dot(gelu(self._first.dot(centred) + self._first_bias)) + self._second_bias
+        )
+        return outputs
+
+    def columns(self, values: Floats) -> Floats:
+        """(inputs, K) to (outputs, K). BLAS multiplies a few columns faster than a few rows."""
+        centred = values - self._averaging.dot(values)
+        centred /= np.sqrt(self._averaging.dot(centred * centred) + _NORM_EPSILON)
+        hidden = gelu(self._first.dot(centred) + self._first_bias[:, None])
+        outputs: Floats = self._second.dot(hidden) + self._second_bias[:, None]
+        return outputs
+
+
+class ForwardPass:
+    """The arithmetic of `network.Verifier`, for one query."""
+
+    def __init__(self, architecture: Architecture, weights: Weights) -> None:
+        self.architecture = architecture
+        self._weights = {name.removeprefix("predictor."): values for name, values in weights.items()}
+        self._projector = Head(self._weights, "projector")
+        self._action_encoder = Head(self._weights, "action_encoder")
+        self._update = Head(self._weights, "update")
+        halves = np.hsplit(self._weights["transition.weight_ih"], 2)
+        self._from_latent, self._from_action = (np.ascontiguousarray(half) for half in halves)
+        self._verify = self.verifier_head(weights)
+
+    def verifier_head(self, weights: Weights) -> Callable[[Floats, Floats], Floats]:
+        """From the present latent, (128,), and the predictions, (128, K), to logits, (1, K)."""
+        head = Head(weights, "local_verifier")
+        return lambda _, predicted: head.columns(predicted)
+
+    def __call__(self, context: Floats, chunk: Floats, state: Floats, task: int) -> Floats:
+        sizes = self.architecture
+        latent = _unit(self._projector.vector(self._standardised(context, "context_scale")))
+        # Leftover actions form no block, and a chunk shorter than one holds its last action.
+        blocks = max(1, len(chunk) // sizes.stride)
+        actions = chunk.take(np.arange(blocks * sizes.stride), axis=0, mode="clip")
+        if sizes.offsets:
+            actions[:, :-1] -= state[:-1]
+        actions = self._standardised(actions, "action_scale").reshape(blocks, -1)
+        embeddings = gelu(self._action_encoder.columns(actions.T))
+        if sizes.tasks:
+            embeddings += self._weights["task_embedding"][task, :, None]
+        q: Floats = expit(self._verify(latent, self._advance(latent, embeddings))[0])
+        return q
+
+    def _advance(self, latent: Floats, embeddings: Floats) -> Floats:
+        """(128,) and (128, K) to the prediction after each block, (128, K). The GRU is torch's."""
+        from_hidden, hidden_bias = self._weights["transition.weight_hh"], self._weights["transition.bias_hh"]
+        hidden, outputs = np.zeros(HIDDEN_DIM, np.float32), []
+        # The actions' share of the gates depends on no prediction, so all blocks go at once.
+        action_gates = np.add(
+            self._from_action.dot(embeddings).T, self._weights["transition.bias_ih"], order="C"
+        )
+        for given in action_gates:
+            given += self._from_latent.dot(latent)
+            carried = from_hidden.dot(hidden) + hidden_bias if outputs else hidden_bias
+            gates = expit(given[:-HIDDEN_DIM] + carried[:-HIDDEN_DIM])
+            reset, keep = gates[:HIDDEN_DIM], gates[HIDDEN_DIM:]
+            new = np.tanh(given[-HIDDEN_DIM:] + reset * carried[-HIDDEN_DIM:])
+            hidden = new + keep * (hidden - new)
+            change = self._update.vector(hidden)
+            if not self.architecture.direct:
+                latent = _unit(latent + change)
+            outputs.append(change if self.architecture.direct else latent)
+        return np.array(outputs).T
+
+    def _standardised(self, values: Floats, module: str) -> Floats:
+        return (values - self._weights[f"{module}.mean"]) / self._weights[f"{module}.deviation"]
+
+
+class Scorer:
+    """A snapshot of `verifier` that checks its inputs. Call it from one thread at a time.
+
+    On the CPU it runs in NumPy. With `device="cuda"` it runs as a CUDA graph, which has never been tried.
+    """
+
+    def __init__(self, verifier: "Verifier | ForwardPass", *, device: str = "cpu") -> None:
+        self._sizes = verifier.architecture
+        self._no_state = np.zeros(self._sizes.action_dim, np.float32)
+        self._forward: Callable[[Floats, Floats, Floats, int], Floats]
+        if isinstance(verifier, ForwardPass):
+            if device != "cpu":
+                raise ValueError(f"a NumPy pass runs on the CPU, not on {device}")
+            self._forward = verifier
+        elif device == "cpu":
+            self._forward = ForwardPass(verifier.architecture, verifier.weights())
+        else:
+            from pav_core.verifier.paper.cuda_graph import CudaPass
+
+            self._forward = CudaPass(verifier, device)
+
+    def __call__(
+        self, context: ArrayLike, chunk: ArrayLike, state: ArrayLike | None = None, task: int | None = None
+    ) -> Floats:
+        """q for each whole block, (K,), from `context`, (C,), and `chunk`, (H, A).
+
+        Only a verifier that reads actions as offsets needs `state`, (A,), and only one with a task embedding
+        needs the `task`'s row in it.
+        """
+        sizes = self._sizes
+        if sizes.offsets and state is None:
+            raise ValueError("this verifier reads actions as offsets, so it needs the state")
+        if sizes.tasks and task not in range(sizes.tasks):
+            raise ValueError(f"this verifier needs the row of one of its {sizes.tasks} tasks, not {task}")
+        actions = np.asarray(chunk, np.float32)
+        length = len(actions) if actions.ndim else 0
+        return self._forward(
+            _checked("context", context, (sizes.context_dim,)),
+            _checked("chunk", actions, (length or 1, sizes.action_dim)),
+            _checked("state", state, (sizes.action_dim,)) if sizes.offsets else self._no_state,
+            task or 0,
+        )
+
+    def prepare(self, chunk_length: int) -> None:
+        """Make one decision on a chunk of this length, so that the first real one is as quick as the rest."""
+        sizes = self._sizes
+        self(
+            np.zeros(sizes.context_dim),
+            np.zeros((chunk_length, sizes.action_dim)),
+            np.zeros(sizes.action_dim),
+            0,
+        )
+
+
+def _checked(name: str, given: ArrayLike | None, shape: tuple[int, ...]) -> Floats:
+    values = np.asarray(given, np.float32)
+    if values.shape != shape:
+        raise ValueError(f"the {name} has shape {values.shape}, but the verifier takes {shape}")
+    if not np.vdot(values, values) < _LARGEST_INPUT**2:
+        raise ValueError(f"the {name} holds a value that is not finite, or too large")
+    return values
+
+
+def _unit(vector: Floats) -> Floats:
+    return vector / max(math.sqrt(vector.dot(vector)), 1e-12)
