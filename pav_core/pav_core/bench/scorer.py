@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 from pav_core.bench.figure import Figure, interleaved_seconds
-from pav_core.bench.plain_verifier import plain_rollout
 from pav_core.records.arrays import Floats
 from pav_core.records.devices import find_device
-from pav_core.verifier.network import Verifier
-from pav_core.verifier.scorer import Scorer
-from pav_core.verifier.training import torch_threads
+from pav_core.verifier.paper.network import Verifier
+from pav_core.verifier.paper.scorer import Scorer
+from pav_core.verifier.paper.training import torch_threads
 
 _BLOCKS = 10
 
@@ -25,15 +25,15 @@ def measure(device: str = "cpu", rounds: int = 100) -> list[Figure]:
     scorer = Scorer(network, device=device)
 
     def eager() -> Floats:
-        latents = network.predictor.encode(torch.from_numpy(context)[None].to(place))
-        return (
-            plain_rollout(network, latents, torch.from_numpy(chunk)[None].to(place), _BLOCKS)[1].cpu().numpy()
+        q: Floats = (
+            network(torch.from_numpy(context).to(place), torch.from_numpy(chunk).to(place)).cpu().numpy()
         )
+        return q
 
     jobs: list[Callable[[], object]] = [lambda: scorer(context, chunk), eager]
     if place.type == "cpu":
         jobs.append(_bare_products(network))
-    with torch_threads(1), torch.inference_mode():
+    with threadpool_limits(1), torch_threads(1), torch.inference_mode():
         fast, plain, *floor = (1000 * seconds for seconds in interleaved_seconds(jobs, rounds, repeats=10))
     name = f"Scorer on {device}"
     if not floor:
@@ -41,7 +41,7 @@ def measure(device: str = "cpu", rounds: int = 100) -> list[Figure]:
     return [
         Figure(name, fast, "eager torch", plain, "ms", "at least 2x as fast", plain >= 2 * fast),
         Figure(
-            name, fast, "bare matrix-vector products", floor[0], "ms", "within 1.5x", fast <= 1.5 * floor[0]
+            name, fast, "bare matrix-vector products", floor[0], "ms", "within 1.3x", fast <= 1.3 * floor[0]
         ),
     ]
 

@@ -12,8 +12,8 @@ import numpy as np
 from pav_core.bench.figure import Figure
 from pav_core.plugins.franka.builtin import SHIPPED_VERIFIER
 from pav_core.records.errors import PavError
-from pav_core.verifier.blueprint import Blueprint
 from pav_core.verifier.card import Card, read_card, write_folder
+from pav_core.verifier.paper.architecture import Architecture
 
 _TARGET = 1.0
 _DEADLINE = 120
@@ -49,7 +49,7 @@ def measure(rounds: int = 5) -> list[Figure]:
 
 def _write_paper_sized(folder: Path) -> None:
     sizes = {"context_dim": 6176, "action_dim": 7, "stride": 5}
-    shapes = Blueprint("paper", *sizes.values()).shapes()  # type: ignore[arg-type]
+    shapes = Architecture(*sizes.values()).shapes()  # type: ignore[arg-type]
     rng = np.random.default_rng(0)
     card = Card.model_validate(
         sizes

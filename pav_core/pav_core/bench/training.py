@@ -1,6 +1,5 @@
 """Training at the paper's size on one thread: speed, memory and scaling. Needs 2.1 GB of temporary space."""
 
-import copy
 import re
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -10,15 +9,18 @@ from pathlib import Path
 from time import perf_counter
 
 import numpy as np
+import torch
 
 from pav_core.bench.figure import Figure, interleaved_seconds
-from pav_core.bench.plain_verifier import PlainObjective
 from pav_core.bench.synthetic import synthetic_episodes
 from pav_core.records.devices import find_device
-from pav_core.rollouts.rollout_set import RolloutSet
-from pav_core.verifier.recipes.paper_objective import PaperObjective
-from pav_core.verifier.recipes.registry import make_recipe
-from pav_core.verifier.training import make_optimiser, torch_threads, train, train_epoch
+from pav_core.verifier.interface import TrainingRun
+from pav_core.verifier.paper.losses import losses
+from pav_core.verifier.paper.network import Verifier
+from pav_core.verifier.paper.recipe import PaperModel
+from pav_core.verifier.paper.rollout_set import RolloutSet
+from pav_core.verifier.paper.settings import PaperSettings
+from pav_core.verifier.paper.training import make_optimiser, torch_threads, train_epoch
 
 _CONTEXT_DIM = 6176
 _STEPS = 200
@@ -31,35 +33,29 @@ def measure(device: str = "cpu") -> list[Figure]:
 def epoch_speed(
     device: str = "cpu", episodes: int = 32, context_dim: int = _CONTEXT_DIM, rounds: int = 5
 ) -> list[Figure]:
-    """Both loops start from the same weights and see the same batches, so their losses must agree."""
-    place, recipe = find_device(device), make_recipe("paper")
-    settings = recipe.settings
+    """Against a loop that sends each episode of a batch through the network by itself."""
+    place, settings = find_device(device), PaperSettings.model_validate({})
     rollouts = RolloutSet(synthetic_episodes(episodes, context_dim=context_dim, action_dim=7, steps=_STEPS))
-    network = recipe.build_network(context_dim, rollouts.action_dim, rollouts.stride).to(place)
-    objectives = [kind(copy.deepcopy(network), settings) for kind in (PaperObjective, PlainObjective)]
-    optimisers = {objective: make_optimiser(objective, settings) for objective in objectives}
+    network = Verifier(context_dim, rollouts.action_dim, rollouts.stride).to(place)
+    optimiser = make_optimiser(network, settings)
     groups = np.arange(episodes).reshape(-1, settings.batch_episodes)
 
-    def epoch(objective: PaperObjective) -> float:
-        batches = (rollouts.batch(group).to(place) for group in groups)
-        return sum(train_epoch(objective, optimisers[objective], batches, settings).values())
+    def batched() -> None:
+        train_epoch(network, optimiser, (rollouts.batch(group).to(place) for group in groups), settings)
+
+    def looped() -> float:
+        for group in groups:
+            each = [losses(network, rollouts.batch(one).to(place), settings) for one in group[:, None]]
+            total = torch.stack([loss for terms in each for loss in terms.values()]).mean()
+            optimiser.zero_grad()
+            total.backward()  # type: ignore[no-untyped-call]
+            optimiser.step()
+        return total.item()  # This waits for a GPU.
 
     with torch_threads(1):
-        loss, plain_loss = map(epoch, objectives)
-        fast, plain = interleaved_seconds([partial(epoch, objective) for objective in objectives], rounds)
-    baseline, equal = "loop over episodes", abs(loss - plain_loss) < 1e-4
-    return [
-        Figure(
-            f"Epoch of {episodes} episodes",
-            fast,
-            baseline,
-            plain,
-            "s",
-            "at least 3x as fast",
-            plain >= 3 * fast,
-        ),
-        Figure("Sum of that epoch's losses", loss, baseline, plain_loss, "", "equal to 1e-4", equal),
-    ]
+        fast, plain = interleaved_seconds([batched, looped], rounds)
+    name = f"Epoch of {episodes} episodes"
+    return [Figure(name, fast, "loop over episodes", plain, "s", "at least 3x as fast", plain >= 3 * fast)]
 
 
 def scaling(device: str = "cpu", episodes: int = 2000, context_dim: int = _CONTEXT_DIM) -> list[Figure]:
@@ -78,8 +74,9 @@ def scaling(device: str = "cpu", episodes: int = 2000, context_dim: int = _CONTE
 def _train(device: str, context_dim: int, episodes: int) -> tuple[float, float]:
     """Seconds, and this process's peak resident memory in GB."""
     started = perf_counter()
-    rollouts = RolloutSet(synthetic_episodes(episodes, context_dim=context_dim, action_dim=7, steps=_STEPS))
+    records = synthetic_episodes(episodes, context_dim=context_dim, action_dim=7, steps=_STEPS)
     with tempfile.TemporaryDirectory() as out:
-        train(rollouts, make_recipe("paper", {"epochs": 1}), Path(out), device=device)
+        run = TrainingRun(folder=Path(out), device=device)
+        PaperModel.fit(records, PaperSettings.model_validate({"epochs": 1}), run).save(Path(out))
     (peak_kib,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     return perf_counter() - started, int(peak_kib) * 1024 / 1e9

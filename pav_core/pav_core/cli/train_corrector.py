@@ -7,7 +7,7 @@ from pav_core.cli.options import positive_int, seed
 from pav_core.plugins.rivals.change_training import train_change_model
 from pav_core.records.files import claim
 from pav_core.rollouts.folder import labelled_episodes
-from pav_core.verifier.training import torch_threads
+from pav_core.verifier.paper.training import torch_threads
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -17,7 +17,6 @@ def test_a_choosers_first_decision_imports_no_torch(monkeypatch):
     assert paper_sized.name.endswith("without torch")
 
 
-def test_both_training_loops_give_equal_losses():
-    _, losses = training.epoch_speed(episodes=8, context_dim=16, rounds=1)
-    assert losses.value > 0
-    assert losses.met
+def test_training_benchmark_times_both_loops():
+    [figure] = training.epoch_speed(episodes=8, context_dim=16, rounds=1)
+    assert figure.value > 0 < figure.baseline

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pav_core import prefix_scores, select_horizon
+from pav_core.verifier.paper.rule import spanning_betas
 
 validities = st.lists(st.floats(0, 1), min_size=1, max_size=12)
 
@@ -66,3 +67,16 @@ def test_a_higher_threshold_never_lengthens_the_horizon(q, one, other):
 def test_bad_input_is_refused(q, options, cause):
     with pytest.raises(ValueError, match=cause):
         select_horizon(q, **options)
+
+
+@pytest.mark.parametrize(("low", "high"), [(0.3, 0.7), (0.9, 1.0), (0.9990, 0.9999)])
+@pytest.mark.parametrize("eta", [0, 0.5, 1])
+def test_the_betas_span_the_horizons_wherever_the_scores_lie(low, high, eta):
+    outputs = np.random.default_rng(0).uniform(low, high, (100, 10))
+    betas = spanning_betas(outputs, eta=eta, count=6)
+    means = [np.mean([select_horizon(q, beta=beta, eta=eta) for q in outputs]) for beta in betas]
+    assert means == pytest.approx(np.geomspace(5, 50, 6), rel=0.05)
+
+
+def test_chunks_of_one_block_have_no_betas_to_try():
+    assert spanning_betas([[0.9], [0.5]]) == spanning_betas([]) == []

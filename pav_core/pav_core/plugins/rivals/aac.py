@@ -25,6 +25,7 @@ class AacSettings(Settings):
 
 
 class Aac(Rival[AacSettings]):
+    reads_joint_targets = True
     settings_type = AacSettings
     grid = (
         "aac:0.15",

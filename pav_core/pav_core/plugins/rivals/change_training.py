@@ -28,7 +28,7 @@ def train_change_model(records: Iterable[EpisodeRecord], out: Path, epochs: int,
     """Successes stand in for the authors' demonstrations. One in eight of them chooses the best epoch."""
     infos, episodes = [], []
     for record in records:
-        if record.outcome == "success" and (pairs := list(_pairs(record))):
+        if record.counts_as == "success" and (pairs := list(_pairs(record))):
             infos.append(record.info)
             episodes.append([np.stack(column) for column in zip(*pairs, strict=True)])
             last = record

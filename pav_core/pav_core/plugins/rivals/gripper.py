@@ -16,6 +16,7 @@ class GripperSettings(Settings):
 
 
 class GripperEvent(Rival[GripperSettings]):
+    reads_joint_targets = True
     settings_type = GripperSettings
     grid = (
         "gripper:15,min_horizon=3,max_horizon=15",

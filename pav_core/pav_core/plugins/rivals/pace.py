@@ -21,6 +21,7 @@ class PaceSettings(Settings):
 
 
 class Pace(Rival[PaceSettings]):
+    reads_joint_targets = True
     settings_type = PaceSettings
     grid = (
         "pace:0,window=5",

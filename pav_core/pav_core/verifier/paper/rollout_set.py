@@ -106,7 +106,7 @@ class RolloutSet:
             raise
         layout = tuple((values.shape, values.dtype) for values in arrays)
         self._episodes.append(
-            _StoredEpisode(record.info, record.outcome == "success", self._cache.tell(), layout)
+            _StoredEpisode(record.info, record.counts_as == "success", self._cache.tell(), layout)
         )
         self._cache.writelines(values.tobytes() for values in arrays)
         self.chunk_length = max(self.chunk_length, arrays.chunks.shape[1])

@@ -1,18 +1,20 @@
 """From records to batches: layout, split, sampling and statistics."""
 
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
-from pav_core import PavError, Verifier
+from pav_core import PavError
 from pav_core.bench.synthetic import synthetic_episodes
 from pav_core.records.episode import Boundary, Decision, EpisodeInfo, EpisodeRecord
 from pav_core.records.proposal import Choice
-from pav_core.rollouts.rollout_set import RolloutSet
-from pav_core.verifier.split import draw_epoch, split_episodes
-from pav_core.verifier.statistics import fit_statistics
+from pav_core.verifier.paper.network import Verifier
+from pav_core.verifier.paper.rollout_set import RolloutSet
+from pav_core.verifier.paper.split import draw_epoch, split_episodes
+from pav_core.verifier.paper.training import fit_statistics
 
 INFO = EpisodeInfo("a", "task", "do it", "random", 100, 0, "0", "policy")
 
@@ -31,16 +33,24 @@ def episode(boundaries=(0, 5, 10, 15, 17), chunk_length=15, **info):
 def test_batch_layout():
     gappy = episode(boundaries=(15,), chunk_length=12, initial_state_id="1")
     batch = RolloutSet([gappy, episode()]).batch(np.array([0, 1]))
-    assert batch.contexts[:, 0].tolist() == batch.steps.tolist() == [0, 5, 10, 15, 17, 0, 10, 15]
-    assert batch.boundary_episode.tolist() == [0] * 5 + [1] * 3
+    assert batch.contexts[:, 0].tolist() == [0, 5, 10, 15, 17, 0, 10, 15]
     assert batch.terminal.tolist() == [4, -1]
     assert batch.query_episode.tolist() == [0, 0, 1, 1]
     assert batch.start.tolist() == [0, 2, 5, 6]
     assert batch.chunks.shape == (4, 15, 2)
     assert batch.proposed.tolist() == [3, 3, 2, 2]
     assert batch.executed.tolist() == [2, 1, 2, 1]
-    assert batch.reached.tolist() == [[1, 2, -1], [3, 4, -1], [-1, 6, -1], [7, -1, -1]]
-    assert batch.observed_mask.int().tolist() == [[1, 1, 0], [1, 0, 0], [0, 1, 0], [1, 0, 0]]
+    assert batch.reached.tolist() == [1, 2, 3, -1, 6, 7]
+    assert batch.block_episode.tolist() == [0, 0, 0, 1, 1, 1]
+
+
+def test_memory_does_not_grow_with_the_episodes():
+    tracemalloc.start()
+    rollouts = RolloutSet(synthetic_episodes(40, context_dim=500, action_dim=32, chunk_length=100, steps=300))
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    one = rollouts.batch(np.array([0]))
+    assert held < one.contexts.nbytes + one.chunks.nbytes
 
 
 def not_finite():
@@ -53,7 +63,7 @@ def not_finite():
     ("record", "message"),
     [
         (episode(boundaries=()), "pav encode"),
-        (replace(episode(), outcome="aborted"), "not labelled"),
+        (replace(episode(), outcome="unlabelled"), "label"),
         (replace(episode(), decisions=[]), "no whole executed block"),
         (not_finite(), "non-finite"),
     ],

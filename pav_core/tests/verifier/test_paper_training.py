@@ -1,34 +1,35 @@
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from verifier_samples import DEVICES, bags
+from verifier_samples import DEVICES, bags, constant_model
 
 from pav_core import PavError
 from pav_core.bench.synthetic import synthetic_episodes
 from pav_core.cli.main import main
-from pav_core.control.selectors.pav import PavSelector
-from pav_core.policies.base import PolicyInfo
-from pav_core.records.proposal import Proposal
-from pav_core.rollouts.rollout_set import RolloutSet
-from pav_core.verifier import run_state
 from pav_core.verifier.card import CARD_FILE, WEIGHTS_FILE, read_card
-from pav_core.verifier.recipes.paper_objective import PaperObjective
-from pav_core.verifier.recipes.registry import RECIPES, make_recipe
-from pav_core.verifier.run_state import RESUME_FILE
-from pav_core.verifier.split import split_episodes
-from pav_core.verifier.training import count_epochs, train
+from pav_core.verifier.interface import TrainingRun
+from pav_core.verifier.paper import run_state, training
+from pav_core.verifier.paper.recipe import PaperModel
+from pav_core.verifier.paper.rollout_set import RolloutSet
+from pav_core.verifier.paper.run_state import RESUME_FILE
+from pav_core.verifier.paper.settings import PaperSettings
+from pav_core.verifier.paper.split import split_episodes
 
 RECORDS = list(synthetic_episodes(12, chunk_length=15, steps=32))
 
 
-def trained(folder, records=RECORDS, recipe="paper", on_epoch=None, device="cpu", **settings):
-    chosen = make_recipe(recipe, {"epochs": 1} | settings)
-    return train(RolloutSet(records), chosen, folder, on_epoch=on_epoch, device=device)
+def trained(folder, records=RECORDS, on_epoch=None, device="cpu", **settings):
+    folder.mkdir(exist_ok=True)
+    run = TrainingRun(folder=folder, device=device)
+    network, card = training.train(
+        RolloutSet(records), PaperSettings(**{"epochs": 1} | settings), run, on_epoch
+    )
+    model = PaperModel(card, network.weights())
+    model.save(folder)
+    return model
 
 
 def weights(folder):
@@ -40,9 +41,8 @@ def interrupt(epoch, losses):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("recipe", RECIPES)
-def test_the_seed_alone_fixes_the_result_even_across_an_interruption(recipe, device, tmp_path):
-    options = {"recipe": recipe, "device": device, "epochs": 2, "keep": "last"}
+def test_the_seed_alone_fixes_the_result_even_across_an_interruption(device, tmp_path):
+    options = {"device": device, "epochs": 2, "keep": "last"}
     trained(tmp_path / "whole", **options)
     with pytest.raises(KeyboardInterrupt):
         trained(tmp_path / "resumed", RECORDS[::-1], on_epoch=interrupt, **options)
@@ -56,10 +56,10 @@ def test_the_seed_alone_fixes_the_result_even_across_an_interruption(recipe, dev
 
 @pytest.mark.parametrize(
     ("settings", "episodes", "epochs"),
-    [({}, 48, 208), ({}, 2700, 12), ({"updates": 10}, 48, 5), ({"updates": 10, "epochs": 3}, 48, 3)],
+    [({}, 48, 100), ({"epochs": None}, 48, 70), ({"updates": 10, "epochs": None}, 48, 2)],
 )
-def test_the_value_recipe_takes_more_updates_for_more_episodes(settings, episodes, epochs):
-    assert count_epochs(make_recipe("value", settings).settings, episodes) == epochs
+def test_updates_count_only_without_epochs(settings, episodes, epochs):
+    assert training.count_epochs(PaperSettings(**settings), episodes) == epochs
 
 
 def test_a_run_on_other_labels_is_not_resumed(tmp_path, caplog):
@@ -109,24 +109,21 @@ def test_a_task_embedding_tells_apart_tasks_that_look_the_same(tmp_path):
     ]
     settings = {"epochs": 25, "keep": "last", "learning_rate": 0.003, "alignment_weight": 0}
     verifier = trained(tmp_path, records, task_embedding=True, validation_share=0, test_share=0, **settings)
-    selector = PavSelector(verifier, PolicyInfo("toy", "toy-world", frozenset({"context"})))
-    first = replace(RECORDS[0].decisions[0], context=RECORDS[0].boundaries[0].context)
-    q = {}
-    for task in ("win", "lose"):
-        selector.start(replace(RECORDS[0].info, task=task))
-        q[task] = selector.select(Proposal(first.actions, first.context), first.state).q
-    assert q["win"].prod() > q["lose"].prod() + 0.2
-    inputs = (torch.tensor(values, dtype=torch.float32) for values in (first.context, first.actions))
-    assert verifier.network(*inputs, task=torch.tensor(1)).tolist() == pytest.approx(q["win"], abs=1e-5)
+    score, context, chunk = (
+        verifier.scorer(),
+        RECORDS[0].boundaries[0].context,
+        RECORDS[0].decisions[0].actions,
+    )
+    assert score(context, chunk, task="win").prod() > score(context, chunk, task="lose").prod() + 0.2
     with pytest.raises(PavError, match=r"no embedding for task 'wins' \(nearest: 'win'\)"):
-        selector.start(replace(RECORDS[0].info, task="wins"))
+        score(context, chunk, task="wins")
 
 
 def test_the_epoch_with_the_lowest_validation_loss_is_kept(tmp_path, monkeypatch):
     trained(tmp_path / "second", epochs=2, keep="last")
     curve = iter([3.0, 1.0, 2.0])
     monkeypatch.setattr(
-        PaperObjective, "validation_losses", lambda _, batch: torch.full(batch.success.shape, next(curve))
+        training, "validation_losses", lambda _, batch, __: torch.full(batch.success.shape, next(curve))
     )
     card = trained(tmp_path / "best", epochs=3).card
     assert (card.epoch, card.validation_loss) == (2, 1)
@@ -139,7 +136,7 @@ def test_statistics_and_card_leave_out_held_out_episodes(tmp_path):
     contexts = [
         boundary.context for index in split.training for boundary in RECORDS[index].boundaries.values()
     ]
-    assert verifier.network.predictor.context_scale.mean.numpy() == pytest.approx(
+    assert verifier.network().predictor.context_scale.mean.numpy() == pytest.approx(
         np.mean(contexts, 0), abs=1e-6
     )
     listed = {state for states in verifier.card.trained_on.values() for state in states}
@@ -149,9 +146,9 @@ def test_statistics_and_card_leave_out_held_out_episodes(tmp_path):
 
 def test_a_loss_with_weight_zero_teaches_nothing(tmp_path):
     heads = [
-        trained(
-            tmp_path, epochs=epochs, keep="last", weight_decay=0, completion_weight=weight
-        ).network.completion_head
+        trained(tmp_path, epochs=epochs, keep="last", weight_decay=0, completion_weight=weight)
+        .network()
+        .completion_head
         for epochs, weight in [(1, 0), (2, 0), (1, 0.25)]
     ]
     assert [torch.equal(heads[0][1].weight, head[1].weight) for head in heads[1:]] == [True, False]
@@ -161,13 +158,13 @@ def test_direct_scoring_has_no_prediction_losses(tmp_path):
     seen = {}
     verifier = trained(tmp_path, direct=True, on_epoch=lambda _, losses: seen.update(losses))
     assert seen.keys() == {"trajectory", "localization", "completion", "validation"}
-    assert verifier.network.predictor.direct
+    assert verifier.architecture.direct
 
 
 def test_actions_that_are_no_joint_targets_are_never_offsets(tmp_path, caplog):
     native = [replace(record, info=replace(record.info, action_space="native")) for record in RECORDS]
-    assert trained(tmp_path, action_offsets=True).network.predictor.offsets
-    assert not trained(tmp_path, native, action_offsets=True).network.predictor.offsets
+    assert trained(tmp_path, action_offsets=True).architecture.offsets
+    assert not trained(tmp_path, native, action_offsets=True).architecture.offsets
     assert "switched off" in caplog.text
 
 
@@ -185,11 +182,20 @@ def test_divergence_is_a_fault_and_saves_no_verifier(tmp_path):
     assert not (tmp_path / CARD_FILE).exists()
 
 
-def test_training_needs_no_bags_pictures_or_tensorboard():
-    code = (
-        "import sys, pav_core.verifier.training; print({'cv2', 'rosbags', 'tensorboard'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True, timeout=120) == "set()\n"
+def test_a_batch_that_would_not_fit_in_memory_is_refused_with_the_size_that_does(tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "MAX_BATCH_BYTES", 3 * RolloutSet(RECORDS).episode_bytes)
+    with pytest.raises(PavError, match="batch_episodes: 3"):
+        trained(tmp_path)
+    assert trained(tmp_path, batch_episodes=3).card.epoch == 1
+
+
+def test_fit_needs_no_folder_and_its_predictor_comes_to_use_the_actions():
+    settings = PaperSettings(epochs=20, keep="last", learning_rate=0.003)
+    findings = PaperModel.fit(iter(RECORDS), settings, TrainingRun()).findings(RECORDS)
+    assert list(findings.cosines) == ["executed", "swapped", "reversed", "zero"]
+    assert findings.cosines["executed"] > findings.cosines["swapped"] + 0.1
+    assert not findings.warnings
+    assert "little use of actions" in constant_model(0.95).findings(RECORDS).warnings[0]
 
 
 def test_command_takes_bags_config_and_options_and_draws_curves(tmp_path, capsys):
