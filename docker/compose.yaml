@@ -46,11 +46,14 @@ services:
     build:
       context: ..
       dockerfile: docker/policy.Dockerfile
+      args:
+        LEROBOT_EXTRAS:
+    # On any host but loopback it refuses to start without PAV_POLICY_API_KEY.
     command: [--policy, "lerobot:/checkpoint", --host, "${POLICY_HOST:-127.0.0.1}"]
     network_mode: host
     environment:
       PAV_POLICY_API_KEY:
-      # For the tokenizer that LeRobot downloads.
+      # For what is downloaded: a tokenizer, and the base model of a LoRA checkpoint.
       HF_TOKEN:
     volumes:
       - ${CHECKPOINT:-../runs/checkpoint}:/checkpoint:ro
@@ -62,5 +65,4 @@ services:
             - {driver: nvidia, count: 1, capabilities: [gpu]}
 
 volumes:
-  # The tokenizer that π0 and π0.5 download.
   models:

@@ -8,11 +8,7 @@ import signal
 from pav_core.policies import wire
 from pav_core.policies.profile import SHIPPED_PROFILES, load_profile
 from pav_core.policies.registry import open_backend
-from pav_core.serving.server import PolicyServer
-
-logger = logging.getLogger(__name__)
-
-_LOOPBACK = ("127.0.0.1", "::1", "localhost")
+from pav_core.serving.server import PolicyServer, check_exposure
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +19,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--port", type=_port, default=8000, help="default 8000; 0 takes a free one")
     parser.add_argument(
-        "--host", default=_LOOPBACK[0], help="the address to listen on; 0.0.0.0 lets other machines in"
+        "--host",
+        default="127.0.0.1",
+        help=f"the address to listen on; 0.0.0.0 lets other machines in, and needs {wire.API_KEY_VARIABLE}",
+    )
+    parser.add_argument(
+        "--no-key",
+        action="store_true",
+        help="serve other machines although no key is set, on a closed network",
     )
     parser.add_argument(
         "--profile",
@@ -40,19 +43,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.verbose:
         logging.getLogger("pav_core").setLevel(logging.DEBUG)
-    if not wire.api_key() and arguments.host not in _LOOPBACK:
-        logger.warning("Anyone who reaches this port can query the policy. Set %s", wire.API_KEY_VARIABLE)
+    check_exposure(arguments.host, no_key=arguments.no_key)  # Before the model takes minutes to load.
     profile = load_profile(arguments.profile) if arguments.profile else None
     backend = open_backend(arguments.policy, profile)
-    asyncio.run(_serve(PolicyServer(backend, profile), backend.card.name, arguments.host, arguments.port))
+    asyncio.run(_serve(PolicyServer(backend, profile), backend.card.name, arguments))
 
 
-async def _serve(server: PolicyServer, name: str, host: str, port: int) -> None:
+async def _serve(server: PolicyServer, name: str, arguments: argparse.Namespace) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with server.listening(host, port) as port:
-        print(f"Serving {name} at {wire.address(host, port)}", flush=True)
+    async with server.listening(arguments.host, arguments.port, no_key=arguments.no_key) as port:
+        print(f"Serving {name} at {wire.address(arguments.host, port)}", flush=True)
         await stop.wait()
 
 

@@ -95,5 +95,7 @@ def loading(checkpoint: object, remedy: str) -> Iterator[None]:
         yield
     except PavError:
         raise
+    except ImportError as error:  # LeRobot's message names the extra.
+        raise PavError(f"Cannot load {checkpoint}: {error!s:.400}", "Install what is missing") from error
     except Exception as error:
         raise PavError(f"Cannot load {checkpoint}: {type(error).__name__}: {error!s:.400}", remedy) from error

@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import ipaddress
 import logging
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +24,19 @@ from pav_core.records.settings import parse_settings
 logger = logging.getLogger(__name__)
 
 
+def check_exposure(host: str, *, no_key: bool = False) -> None:
+    """Refuse to serve other machines without a key, unless `no_key` says that this is meant."""
+    try:
+        is_loopback = ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        is_loopback = host.lower() == "localhost"
+    if not (is_loopback or wire.api_key() or no_key):
+        raise PavError(
+            f"On {host!r}, anybody who reaches this machine could use the policy",
+            f"Set {wire.API_KEY_VARIABLE} to the same secret here and for each client, or pass --no-key",
+        )
+
+
 class PolicyServer:
     def __init__(self, backend: Backend, profile: Profile | None = None) -> None:
         """`profile` is announced to clients, which use it unless they name their own."""
@@ -36,8 +50,9 @@ class PolicyServer:
         self._model_thread = ThreadPoolExecutor(1, "model")
 
     @asynccontextmanager
-    async def listening(self, host: str, port: int) -> AsyncIterator[int]:
+    async def listening(self, host: str, port: int, *, no_key: bool = False) -> AsyncIterator[int]:
         """Serve while the block runs. Gives the port, which is a free one if `port` is 0."""
+        check_exposure(host, no_key=no_key)
         try:
             server = await serve(
                 self._converse,

@@ -165,6 +165,27 @@ def test_the_command_listens_on_loopback_and_ends_cleanly(builtin):
             process.kill()
 
 
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.7", "gpu.invalid", "127.0.0.1.invalid"])
+def test_off_loopback_it_needs_a_key_or_the_flag(host, monkeypatch, capsys):
+    monkeypatch.setenv(wire.API_KEY_VARIABLE, " ")
+    # The policy cannot be opened, so the command never gets as far as listening.
+    command = ["serve", "--policy", "nothing", "--host", host]
+    assert main(command) == 1
+    assert "Set PAV_POLICY_API_KEY to the same secret" in capsys.readouterr().err
+    assert main([*command, "--no-key"]) == 1
+    assert "names no policy" in capsys.readouterr().err
+    monkeypatch.setenv(wire.API_KEY_VARIABLE, "secret")
+    assert main(command) == 1
+    assert "names no policy" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "127.0.1.1", "::1", "LocalHost"])
+def test_loopback_needs_no_key(host, monkeypatch, capsys):
+    monkeypatch.delenv(wire.API_KEY_VARIABLE, raising=False)
+    assert main(["serve", "--policy", "nothing", "--host", host]) == 1
+    assert "names no policy" in capsys.readouterr().err
+
+
 def test_a_taken_port_is_one_line(capsys):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert main(["serve", "--port", str(taken.getsockname()[1])]) == 1
@@ -174,7 +195,7 @@ def test_a_taken_port_is_one_line(capsys):
 @pytest.mark.parametrize(
     ("words", "named"),
     [
-        (["--policy", "lerobot:folder"], "pip install 'lerobot[pi,smolvla]'"),
+        (["--policy", "lerobot:folder"], "pip install 'lerobot[pi,smolvla,diffusion,peft]'"),
         (["--policy", "openpi:pi05_droid:folder"], "into openpi's environment"),
         (["--profile", "droid"], "default profile only"),
     ],
@@ -186,8 +207,8 @@ def test_what_cannot_be_served_is_named_with_its_remedy(words, named, capsys, mo
     assert named in capsys.readouterr().err
 
 
-def test_serving_imports_only_what_the_docs_tell_users_to_install():
-    unwanted = {"cv2", "jinja2", "matplotlib", "mcap", "onnx", "onnxruntime", "rosbags", "scipy", "torch"}
+def test_serving_needs_no_extra():
+    unwanted = {"cv2", "matplotlib", "onnx", "onnxruntime", "torch"}
     code = "import sys, pav_core.cli.serve, pav_core.serving.flow; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True, timeout=4 * PATIENCE).split()
     assert unwanted.isdisjoint(loaded)

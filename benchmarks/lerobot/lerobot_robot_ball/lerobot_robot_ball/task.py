@@ -67,7 +67,7 @@ class RollingBall(gymnasium.Env):
         return (255 * np.stack(discs, axis=-1)).astype(np.uint8)
 
     def demonstrate(self) -> np.ndarray:
-        """The action of a scripted expert that sees the ball's true position, and tries again if it misses."""
+        """The action of a scripted expert that knows where the ball is, and tries again if it misses."""
         if self.is_held:
             has_arrived = np.linalg.norm(BIN - self.hand) < 0.02
             return np.append(towards(self.hand, BIN, 5 * HAND_SPEED), float(has_arrived))

@@ -5,12 +5,12 @@ import numpy as np
 from pav_core.policies.backend import GUIDED, Backend, Card, Options
 from pav_core.policies.base import Policy
 from pav_core.policies.profile import Profile
+from pav_core.policies.requests import read_image, read_prompt, read_state
 from pav_core.policies.wire import Message
 from pav_core.records.errors import PavError
 from pav_core.records.images import frame_picture
 from pav_core.records.observation import Observation
 from pav_core.records.proposal import Guide, Needs, Pins
-from pav_core.serving.requests import read_image, read_prompt, read_state
 
 
 class LocalBackend(Backend):
