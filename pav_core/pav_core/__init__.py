@@ -6,16 +6,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pav_core.control.broker import ActionChunkBroker
     from pav_core.control.chooser import Chooser
+    from pav_core.control.chooser_episode import Episode
     from pav_core.policies.pooling import pool_prefix
     from pav_core.records.errors import AlarmStop, PavError
-    from pav_core.verifier.network import Verifier
-    from pav_core.verifier.rule import prefix_scores, select_horizon
-    from pav_core.verifier.scorer import Scorer
+    from pav_core.verifier.paper.network import Verifier
+    from pav_core.verifier.paper.rule import prefix_scores, select_horizon
+    from pav_core.verifier.paper.scorer import Scorer
 
 __all__ = [
     "ActionChunkBroker",
     "AlarmStop",
     "Chooser",
+    "Episode",
     "PavError",
     "Scorer",
     "Verifier",
@@ -29,12 +31,13 @@ _HOMES = {
     "ActionChunkBroker": "control.broker",
     "AlarmStop": "records.errors",
     "Chooser": "control.chooser",
+    "Episode": "control.chooser_episode",
     "PavError": "records.errors",
-    "Scorer": "verifier.scorer",
-    "Verifier": "verifier.network",
+    "Scorer": "verifier.paper.scorer",
+    "Verifier": "verifier.paper.network",
     "pool_prefix": "policies.pooling",
-    "prefix_scores": "verifier.rule",
-    "select_horizon": "verifier.rule",
+    "prefix_scores": "verifier.paper.rule",
+    "select_horizon": "verifier.paper.rule",
 }
 
 
