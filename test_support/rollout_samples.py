@@ -64,6 +64,7 @@ def make_detailed_record(episode_id="one", **options):
     """With all that formats 2 and 3 add."""
     details = {"speed_scale": 0.25, "prefetch": 0.0, "baseline": 10, "context_source": "state"}
     details["assignment"] = Assignment("fixed:10", {"fixed:10": 0.75, "fixed:50": 0.25})
+    details["robot_description"] = '{"name": "made up"}'
     record = make_record(episode_id, **details | options)
     first, second = record.decisions[:2]
     record.decisions[0] = replace(first, choice=replace(first.choice, chances=np.eye(50)[9]))

@@ -12,6 +12,8 @@ string candidate            # the one that ran, written as a selector
 string[] candidates         # all that could have been drawn
 float64[] chances           # the probability of each
 
-# The rest is set at the end.
+# Set at the end.
 uint32 chunk_length         # actions in the longest proposed chunk
 uint32 reasons              # messages published on /pav/reason, so that a reader can tell when one is missing
+
+string robot_description    # the arm's joints, limits and kinematics, in JSON; empty when unknown

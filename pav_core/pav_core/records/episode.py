@@ -89,6 +89,8 @@ class EpisodeInfo:
     """With prefetch, its other settings where they are not the defaults."""
     assignment: Assignment | None = None
     """None unless the selector is `learn`."""
+    robot_description: str = field(default="", repr=False)
+    """The arm's joints, limits and kinematics, as `arm.robot.recorded` writes them; empty when unknown."""
 
 
 @dataclass(frozen=True)
@@ -164,6 +166,11 @@ class EpisodeRecord:
     def counts_as(self) -> Result | None:
         """As the function `counts_as`. An episode that is damaged or still being written does not count."""
         return None if self.why_not_counted else counts_as(self.outcome, self.reason, len(self.decisions))
+
+    @property
+    def may_count(self) -> bool:
+        """Whether it counts, or lacks only a label to."""
+        return self.why_not_counted in ("", "unlabelled")
 
     @property
     def why_not_counted(self) -> str:

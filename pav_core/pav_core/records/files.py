@@ -1,24 +1,24 @@
 """Writes that leave the old content or the new, whole, and one run's claim on an output folder.
 
-All that is written starts in a hidden draft folder, which its writer keeps locked. The kernel drops the lock
-with the process, so a draft that can be locked is stale. A failed write raises an OSError naming its goal.
+All that is written starts in a hidden draft folder, whose writer holds a lock file beside it. The kernel
+drops the lock with the process, so a draft whose lock is free is stale. A failed write raises an OSError
+that names its goal.
 """
 
 import errno
-import fcntl
 import hashlib
 import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from time import monotonic, sleep
 
 from pav_core.records.errors import PavError
 
-_DRAFT = re.compile(r"\.(.*)\.[0-9a-f]+\.draft")
+_DRAFT = re.compile(r"\.(.*)\.[0-9a-f]+\.draft(?=(\.lock)?$)")
 _DRAFT_NAME_LENGTH = 50
+_FOLDER_LOCK = ".pav.lock"
 _COMMITTED = ".committed"
 """Holds the files of a `replace_files` that has taken effect, until each has been moved to its place."""
 
@@ -37,7 +37,7 @@ def replacing(path: Path) -> Iterator[Path]:
         return
     place = path.resolve()
     with _draft(place.parent, place.name, path) as draft:
-        _remove_stale_drafts(place.parent, place.name)
+        remove_stale_drafts(place.parent, place.name)
         _move_committed(place.parent)
         yield (file := draft / path.name)
         with suppress(OSError):
@@ -50,7 +50,7 @@ def replacing(path: Path) -> Iterator[Path]:
 def replace_files(folder: Path, contents: Mapping[str, bytes | str]) -> None:
     """Replace all these files of `folder` or none, as seen through `current_file`. Its others stay."""
     with _draft(folder, "files", folder) as draft:
-        _remove_stale_drafts(folder, "files")
+        remove_stale_drafts(folder, "files")
         _move_committed(folder)
         for name, content in contents.items():
             (draft / name).write_bytes(_as_bytes(content))
@@ -79,7 +79,8 @@ def new_folder(path: Path) -> Iterator[Path]:
 def claim(folder: Path, remedy: str = "Wait for it to end, or give --out another folder") -> Iterator[None]:
     """Keep other runs out of an output folder, and remove the drafts that killed runs left there.
 
-    The folder is made if need be, and then removed again if it stays empty. Claims do not nest.
+    The folder is made if need be, and then removed again if it stays empty. Claims do not nest. Only a run
+    that must be alone needs one: bags can be written into a folder from any number of processes.
     """
     is_new = not folder.exists()
     try:
@@ -88,39 +89,44 @@ def claim(folder: Path, remedy: str = "Wait for it to end, or give --out another
         raise PavError(f"{folder} is a file, where a folder is needed", "Choose another name") from None
     except OSError as error:
         raise PavError(f"Cannot make {folder}: {error.strerror}", "Choose another folder") from None
-    with locked(folder, remedy):
-        _remove_stale_drafts(folder)
-        try:
+    try:
+        with locked(folder, remedy):
+            remove_stale_drafts(folder)
             yield
-        finally:
-            if is_new:
-                with suppress(OSError):
-                    folder.rmdir()
+    finally:
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()
 
 
 @contextmanager
 def locked(folder: Path, remedy: str, patience: float = 0) -> Iterator[None]:
     """Hold the lock on `folder`. If another holds it for `patience` s, refuse and name that run."""
-    deadline = monotonic() + patience
-    with _opened(folder) as descriptor:
-        while not _lock(descriptor):
-            if monotonic() >= deadline:
-                raise PavError(f"{folder} is in use by {_holder(descriptor)}", remedy)
-            sleep(0.01)
-        try:
-            yield
-        finally:
-            fcntl.flock(descriptor, fcntl.LOCK_UN)  # Closing would leave it to any forked child.
+    with _lock(folder / _FOLDER_LOCK, patience) as is_held:
+        if not is_held:
+            raise PavError(f"{folder} is in use by {_holder(folder / _FOLDER_LOCK)}", remedy)
+        yield
+
+
+def remove_stale_drafts(folder: Path, name: str | None = None) -> None:
+    """Remove the drafts of `name`, or all, that killed processes left. A live writer's draft stays."""
+    for entry in os.listdir(folder):
+        if (match := _DRAFT.match(entry)) and (name is None or match[1] == name[:_DRAFT_NAME_LENGTH]):
+            with suppress(OSError), _lock(folder / f"{match[0]}.lock") as is_held:
+                if is_held:
+                    shutil.rmtree(folder / match[0], ignore_errors=True)
 
 
 def sync(path: Path) -> None:
     """Return only once a file's content, or the names in a folder, are on the disk."""
-    with _opened(path) as descriptor:
-        try:
-            os.fsync(descriptor)
-        except OSError as error:
-            if error.errno != errno.EINVAL:  # Some shared folders cannot be synced.
-                raise
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # Some shared folders cannot be synced.
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def digest(*parts: object) -> str:
@@ -129,33 +135,20 @@ def digest(*parts: object) -> str:
 
 @contextmanager
 def _draft(folder: Path, name: str, goal: Path) -> Iterator[Path]:
-    while True:
-        draft = folder / f".{name[:_DRAFT_NAME_LENGTH]}.{os.urandom(4).hex()}.draft"
-        try:
-            with ExitStack() as held:
-                draft.mkdir(parents=True)
-                try:
-                    descriptor = held.enter_context(_opened(draft))
-                except FileNotFoundError:
-                    continue  # As below.
-                if _lock(descriptor) and draft.exists():  # Or else another run took it for a stale one.
-                    yield draft
-                    return
-        except OSError as error:
-            if error.errno and draft.name in str(error.filename or draft):
-                raise OSError(error.errno, error.strerror, str(goal)) from None
-            raise
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
-
-
-def _remove_stale_drafts(folder: Path, name: str | None = None) -> None:
-    """Those of `name`, or all."""
-    for entry in os.listdir(folder):
-        if (match := _DRAFT.fullmatch(entry)) and (name is None or match[1] == name[:_DRAFT_NAME_LENGTH]):
-            with suppress(OSError), _opened(folder / entry) as descriptor:
-                if _lock(descriptor):
-                    shutil.rmtree(folder / entry)
+    draft = folder / f".{name[:_DRAFT_NAME_LENGTH]}.{os.urandom(4).hex()}.draft"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        # Only a run that looks for stale drafts can hold this lock, and only for a moment.
+        with _lock(Path(f"{draft}.lock"), patience=10):
+            draft.mkdir()
+            try:
+                yield draft
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+    except OSError as error:
+        if error.errno and draft.name in str(error.filename or draft):
+            raise OSError(error.errno, error.strerror, str(goal)) from None
+        raise
 
 
 def _move_committed(folder: Path) -> None:
@@ -166,18 +159,28 @@ def _move_committed(folder: Path) -> None:
         committed.rmdir()
 
 
-def _lock(descriptor: int) -> bool:
+@contextmanager
+def _lock(path: Path, patience: float = 0) -> Iterator[bool]:
+    """Whether the lock file `path` could be taken within `patience` s. Its holder removes it at the end."""
+    from filelock import FileLock, Timeout  # Slow to import, and a policy's server does without it.
+
+    lock = FileLock(path, thread_local=False)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+        lock.acquire(timeout=patience, poll_interval=0.01)
+    except Timeout:
+        yield False
+        return
+    try:
+        yield True
+    finally:
+        path.unlink(missing_ok=True)  # Whoever has it open finds that it is gone, and makes a new one.
+        lock.release()
 
 
-def _holder(descriptor: int) -> str:
+def _holder(lock: Path) -> str:
     """The run that holds a lock. The kernel does not tell of one in another container."""
     with suppress(OSError):
-        pattern = rf"FLOCK +\w+ +WRITE +(\d+) +\w+:\w+:{os.fstat(descriptor).st_ino} "
+        pattern = rf"FLOCK +\w+ +WRITE +(\d+) +\w+:\w+:{lock.stat().st_ino} "
         if match := re.search(pattern, Path("/proc/locks").read_text()):
             words = Path(f"/proc/{match[1]}/cmdline").read_text(errors="replace").split("\0")
             if len(words) > 2 and Path(words[0]).name.startswith("python"):
@@ -185,15 +188,6 @@ def _holder(descriptor: int) -> str:
             command = " ".join([Path(words[0]).name, *words[1:]]).strip()
             return f"another run, process {match[1]}: {command[:120]!r}"
     return "another run"
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
 
 
 def _as_bytes(content: bytes | str) -> bytes:

@@ -9,6 +9,7 @@ nodes. Each new format adds messages instead.
 
 import math
 import struct
+import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -182,6 +183,7 @@ class Narrator:
             chances=np.array(list(assignment.chances.values()), dtype=np.float64),
             chunk_length=self._chunk_length,
             reasons=self._told[REASON_TOPIC],
+            robot_description=info.robot_description,
         )
         episode = _pack(
             EPISODE_TOPIC,
@@ -304,10 +306,10 @@ def with_details(info: EpisodeInfo, message: Any) -> EpisodeInfo:
 
 def with_notes(info: EpisodeInfo, message: Any) -> EpisodeInfo:
     """`message` is an EpisodeNotes."""
-    if not message.candidate:
-        return info
     chances = dict(zip(message.candidates, map(float, message.chances), strict=False))
-    return replace(info, assignment=Assignment(message.candidate, chances))
+    assignment = Assignment(message.candidate, chances) if message.candidate else None
+    # Thousands of episodes share one description.
+    return replace(info, assignment=assignment, robot_description=sys.intern(message.robot_description))
 
 
 def pack_decision(episode_id: str, decision: Decision, stamp: int) -> bytes:

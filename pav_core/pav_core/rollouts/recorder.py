@@ -16,6 +16,7 @@ from time import monotonic
 from typing import Any
 
 from pav_core.records.errors import PavError
+from pav_core.records.files import remove_stale_drafts
 from pav_core.rollouts import messages
 from pav_core.rollouts.labels import set_label
 from pav_core.rollouts.layout import MAX_EPISODE_STEPS, Allowance, episode_path
@@ -75,6 +76,7 @@ class Recorder:
         self._latched: deque[RawMessage] = deque(maxlen=32)
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
+            remove_stale_drafts(self.folder)
         except OSError as error:
             raise PavError(f"Cannot make {self.folder}: {error.strerror}", "Set rollouts:=DIR") from None
 

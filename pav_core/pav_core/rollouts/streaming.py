@@ -2,11 +2,9 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from time import time_ns
 
-from pav_core.records.arrays import Image
 from pav_core.records.episode import Boundary, EpisodeInfo, ExecutedStep, Outcome
 from pav_core.records.errors import PavError
 from pav_core.rollouts import messages
@@ -29,13 +27,13 @@ class EpisodeWriter:
     """
 
     def __init__(
-        self, folder: Path, info: EpisodeInfo, shrink: Callable[[Image], Image] | None = None
+        self, folder: Path, info: EpisodeInfo, finish: Callable[[Boundary], Boundary] | None = None
     ) -> None:
-        """`shrink` is applied to each picture, on the writing thread."""
+        """The writing thread applies `finish` to each boundary: work that would delay the control loop."""
         messages.check_sizes(info)
         self.path = episode_path(folder, info.episode_id)
         self._episode_id = info.episode_id
-        self._shrink = shrink
+        self._finish = finish
         start = time_ns()
         # Only the writing thread touches these four.
         self._narrator = messages.Narrator(info, start)
@@ -79,8 +77,8 @@ class EpisodeWriter:
     def _pack(self, event: messages.Event) -> list[RawMessage]:
         if self._is_full:
             return []
-        if self._shrink and isinstance(event, Boundary) and event.images:
-            event = replace(event, images={name: self._shrink(each) for name, each in event.images.items()})
+        if self._finish and isinstance(event, Boundary):
+            event = self._finish(event)
         stamp, pixels = self._clock.stamp(event), messages.picture_bytes(event)
         told = self._narrator.pack(event, stamp)
         steps = event.step + isinstance(event, ExecutedStep)

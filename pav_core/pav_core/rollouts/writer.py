@@ -147,6 +147,7 @@ def add_to_bag(bag: Path, message: RawMessage, more: Iterable[RawMessage] = ()) 
     compression, it lies beside the parts, and only PAV reads it.
     """
     with safely.locked(bag, "Try again when it has ended", _PATIENCE):
+        safely.remove_stale_drafts(bag)
         files = list_files(bag).files
         if (number := addition_number(files[-1].name) + 1) > MAX_ADDITIONS:
             raise PavError(f"{bag} has {MAX_ADDITIONS} added files", "Split its episodes over several bags")

@@ -100,15 +100,15 @@ def test_a_second_run_names_the_first_and_clears_up_after_its_death(tmp_path):
         with pytest.raises(PavError, match=f"another run, process {first.pid}: 'first_run.py "), claim(out):
             pass
         first.kill()
-    assert len(os.listdir(out)) == 1
+    assert len(list(out.glob(".bag.*.draft"))) == 1
     with new_folder(out / "live") as draft, claim(out):
-        assert list(out.iterdir()) == [draft]
+        assert [path for path in out.iterdir() if path.is_dir()] == [draft]
     assert os.listdir(out) == ["live"]
 
 
 def test_a_claim_leaves_no_trace(tmp_path):
     with claim(tmp_path / "out"):
-        assert os.listdir(tmp_path / "out") == []
+        assert (tmp_path / "out").is_dir()
     with claim(tmp_path):
         pass
     assert os.listdir(tmp_path) == []

@@ -106,8 +106,11 @@ def test_all_up_to_a_limit_is_kept_with_the_label(tmp_path, monkeypatch, module,
 
 
 def test_memory_stays_flat_and_pictures_are_shrunk_on_the_way(tmp_path):
+    def shrink(boundary):
+        return replace(boundary, images={"top": boundary.images["top"][::8, ::8]})
+
     tracemalloc.start()
-    writer = EpisodeWriter(tmp_path, make_record().info, shrink=lambda picture: picture[::8, ::8])
+    writer = EpisodeWriter(tmp_path, make_record().info, finish=shrink)
     for step in range(200):
         writer.add(Boundary(step, np.zeros(8), {"top": np.full((1000, 1000, 3), step, np.uint8)}))
     path = writer.end("failure")

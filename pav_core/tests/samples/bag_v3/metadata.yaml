@@ -7,7 +7,7 @@
     "version": 5,
     "storage_identifier": "mcap",
     "starting_time": {
-      "nanoseconds_since_epoch": 1798609825895069269
+      "nanoseconds_since_epoch": 1798610676792641732
     },
     "duration": {
       "nanoseconds": 1466666675
@@ -111,7 +111,7 @@
       {
         "path": "bag_v3_0.mcap",
         "starting_time": {
-          "nanoseconds_since_epoch": 1798609825895069269
+          "nanoseconds_since_epoch": 1798610676792641732
         },
         "duration": {
           "nanoseconds": 1466666674
@@ -121,7 +121,7 @@
       {
         "path": "pav-added_1.mcap",
         "starting_time": {
-          "nanoseconds_since_epoch": 1798609827361735944
+          "nanoseconds_since_epoch": 1798610678259308407
         },
         "duration": {
           "nanoseconds": 0
