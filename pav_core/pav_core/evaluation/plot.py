@@ -1,103 +1,84 @@
 """Success against queries, with the fixed-horizon curve."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Mapping, Sequence
+from itertools import cycle
 from pathlib import Path
-from typing import BinaryIO
 
-import matplotlib
 import numpy as np
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from pav_core.evaluation.analysis import Section
 from pav_core.evaluation.curve import selector_kind
+from pav_core.evaluation.drawing.axes import Axes, legend, span_of
+from pav_core.evaluation.drawing.shapes import BLUE, INK, MUTED, Box, Drawing, Shape, Text, shortened
 from pav_core.evaluation.statistics import Summary
-from pav_core.records.files import replacing
 
-_CURVE_COLOUR = "#555555"
-_PAV_COLOURS = ("#d1342f", "#e8890c", "#a1266f", "#7a4a1d", "#f06fa0", "#b5a000")
-_OTHER_COLOURS = ("#1f6fb2", "#2a9d6f", "#7456b8", "#22a7c4", "#6c8e23", "#26366b", "#8c96a8")
-_OTHER_MARKERS = "s^Dv<>PX"
-_LONGEST_LABEL = 60
-_STYLE = {"text.parse_math": False, "svg.hashsalt": "pav", "font.size": 10}
+_PAV_COLOURS = (BLUE, "#0ea5c4", "#6d4fd8", "#1e3a8a", "#7aa7ff")
+_OTHER_COLOURS = ("#d97706", "#0f8a5f", "#d92d20", "#a626c4", "#7a4a1d", "#f06fa0", "#9aa300", "#1b2230")
+_PANEL_HEIGHT = 300
+_PANEL_WIDTHS = {1: 720, 2: 520, 3: 360}
+"""By the number of columns."""
 
 
-def save_plot(sections: Sequence[Section], target: Path | BinaryIO, kind: str | None = None) -> None:
-    """One panel for each section. `kind` is png, svg or pdf; a path's suffix says it too."""
+def save_plot(sections: Sequence[Section], path: Path) -> None:
+    """As SVG or PNG, by the path's suffix."""
+    draw_plot(sections).save(path)
+
+
+def draw_plot(sections: Sequence[Section]) -> Drawing:
+    """One panel for each section."""
     columns = min(len(sections), 2 if len(sections) == 4 else 3)
-    rows = -(-len(sections) // columns)
-    names = list(dict.fromkeys(summary.selector for section in sections for summary in section.summaries))
-    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
-        figure = Figure(figsize=(max(7.5, 4.2 * columns), 3.7 * rows + 0.6), layout="constrained")
-        legend: dict[str, Artist] = {}
-        for index, section in enumerate(sections):
-            legend |= _draw(figure.add_subplot(rows, columns, index + 1), section, names)
-        labels = [name if len(name) <= _LONGEST_LABEL else f"{name[:25]}...{name[-32:]}" for name in legend]
-        figure.legend(
-            list(legend.values()),
-            labels,
-            loc="outside lower center",
-            ncols=max(1, int(11 * figure.get_figwidth()) // (max(map(len, labels)) + 7)),
-            frameon=False,
-        )
-        with replacing(target) if isinstance(target, Path) else nullcontext(target) as draft:
-            figure.savefig(draft, format=kind, dpi=130)
-
-
-def _draw(axes: Axes, section: Section, names: Sequence[str]) -> dict[str, Artist]:
-    legend: dict[str, Artist] = {}
-    fixed = [summary for summary in section.summaries if selector_kind(summary.selector) == "fixed"]
-    if fixed:
-        legend["fixed horizons"] = _draw_curve(axes, sorted(fixed, key=lambda summary: summary.mean_queries))
+    width, rows = _PANEL_WIDTHS[columns], -(-len(sections) // columns)
+    names = dict.fromkeys(summary.selector for section in sections for summary in section.summaries)
     pavs = [name for name in names if selector_kind(name) == "pav"]
     others = [name for name in names if selector_kind(name) not in ("pav", "fixed")]
-    for summary in section.summaries:
-        if summary.selector in pavs:
-            colour = _PAV_COLOURS[pavs.index(summary.selector) % len(_PAV_COLOURS)]
-            legend[summary.selector] = _draw_point(axes, summary, colour, "*", size=15, layer=4)
-        elif summary.selector in others:
-            index = others.index(summary.selector)
-            colour, marker = (
-                _OTHER_COLOURS[index % len(_OTHER_COLOURS)],
-                _OTHER_MARKERS[index % len(_OTHER_MARKERS)],
-            )
-            legend[summary.selector] = _draw_point(axes, summary, colour, marker, size=6, layer=3)
+    colours = dict([*zip(pavs, cycle(_PAV_COLOURS)), *zip(others, cycle(_OTHER_COLOURS))])
+    entries = [(shortened(name, 60), colour) for name, colour in colours.items()]
+    entries += [("fixed horizons", MUTED)] * (len(colours) < len(names))
+    shapes, bottom = legend(entries, 50, rows * _PANEL_HEIGHT, columns * width)
+    for index, section in enumerate(sections):
+        left, top = index % columns * width, index // columns * _PANEL_HEIGHT
+        shapes += _panel(
+            section, Box(left + 50, top + 30, left + width - 20, top + _PANEL_HEIGHT - 42), colours
+        )
+    return Drawing(columns * width, int(bottom) + 4, "Success against policy queries", shapes)
+
+
+def _panel(section: Section, box: Box, colours: Mapping[str, str]) -> list[Shape]:
     queries = [summary.mean_queries for summary in section.summaries]
-    if 0 < 4 * min(queries) < max(queries):
-        axes.set_xscale("log")
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.set(title=section.task[:_LONGEST_LABEL], xlabel="policy queries an episode", ylabel="success (%)")
-    axes.set_ylim(max(axes.get_ylim()[0], -3), min(axes.get_ylim()[1], 103))
-    axes.grid(color="#e8e8e8")
-    axes.set_axisbelow(True)
-    axes.spines[["top", "right"]].set_visible(False)
-    return legend
+    is_wide = 0 < 4 * min(queries) < max(queries)
+    x = (min(queries) / 1.25, max(queries) * 1.25) if is_wide else span_of(queries, 0.15, at_least=2)
+    low, high = span_of([100 * np.array(one.success_interval) for one in section.summaries], at_least=10)
+    axes = Axes(box, x, (max(low, -3), min(high, 103)), log_x=is_wide)
+    shapes = [*axes.y_axis(unit=" %"), *axes.x_axis("policy queries an episode", whole=False, grid=True)]
+    title = f"Success on {shortened(section.task, int(box.right - box.left) // 8 - 11)}"
+    shapes.append(Text(box.left, box.top - 14, title, INK, 13, bold=True))
+    if fixed := [summary for summary in section.summaries if summary.selector not in colours]:
+        shapes += _curve(axes, sorted(fixed, key=lambda summary: summary.mean_queries))
+    for summary in section.summaries:
+        if colour := colours.get(summary.selector):
+            shapes += _point(axes, summary, colour, 6.5 if selector_kind(summary.selector) == "pav" else 4.5)
+    return shapes
 
 
-def _draw_curve(axes: Axes, fixed: Sequence[Summary]) -> Artist:
+def _curve(axes: Axes, fixed: Sequence[Summary]) -> list[Shape]:
     queries = [summary.mean_queries for summary in fixed]
     # Many points, so that lines which are straight in queries bend on a logarithmic axis.
-    along = np.union1d(queries, np.linspace(queries[0], queries[-1], 100))
+    along = np.union1d(queries, np.linspace(queries[0], queries[-1], 60))
     levels = 100 * np.array([(summary.success_rate, *summary.success_interval) for summary in fixed])
     success, low, high = (np.interp(along, queries, level) for level in levels.T)
-    axes.fill_between(along, low, high, color=_CURVE_COLOUR, alpha=0.1, linewidth=0)
+    shapes: list[Shape] = [axes.band(along, low, high, MUTED, 0.12), axes.line(along, success, MUTED, 1.5)]
     for summary in fixed:
-        _draw_point(axes, summary, _CURVE_COLOUR, "o", size=5, layer=2)
-        place = summary.mean_queries, 100 * summary.success_rate
-        label = f"h={summary.mean_horizon:.0f}"
-        axes.annotate(label, place, (4, -11), textcoords="offset points", color=_CURVE_COLOUR, fontsize=8)
-    return axes.plot(along, success, "o-", color=_CURVE_COLOUR, markersize=5, markevery=[0])[0]
+        x, y = axes.at(summary.mean_queries, 100 * summary.success_rate)[0]
+        shapes += [
+            *_point(axes, summary, MUTED, 3.5),
+            Text(x + 5, y + 11, f"h={summary.mean_horizon:.0f}", size=10),
+        ]
+    return shapes
 
 
-def _draw_point(axes: Axes, summary: Summary, colour: str, marker: str, *, size: int, layer: int) -> Artist:
+def _point(axes: Axes, summary: Summary, colour: str, radius: float) -> list[Shape]:
     x, y = summary.mean_queries, 100 * summary.success_rate
-    low, high = summary.success_interval
-    axes.vlines(x, 100 * low, 100 * high, colour, alpha=0.45, linewidth=1)
+    shapes: list[Shape] = [axes.line(x, 100 * np.array(summary.success_interval), colour, opacity=0.5)]
     if summary.queries_interval and summary.queries_interval[0] > 0:
-        axes.hlines(y, *summary.queries_interval, colour, alpha=0.45, linewidth=1)
-    return axes.plot(x, y, marker, color=colour, markersize=size, zorder=layer)[0]
+        shapes.append(axes.line(summary.queries_interval, y, colour, opacity=0.5))
+    return [*shapes, axes.dot(x, y, colour, radius, f"{summary.selector}: {y:.1f} % at {x:.1f} queries")]

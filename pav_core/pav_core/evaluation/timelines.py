@@ -1,11 +1,8 @@
 """Single episodes as the report shows them: where each chunk was cut, and what the cameras saw there."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from io import BytesIO
-
-import numpy as np
-from matplotlib.image import imsave
+from dataclasses import dataclass, replace
+from itertools import islice
 
 from pav_core.control.results import EpisodeResult, by_selector, by_task
 from pav_core.evaluation.analysis import Analysis
@@ -13,44 +10,33 @@ from pav_core.evaluation.curve import selector_kind
 from pav_core.evaluation.envs.benchmarks import scene_id
 from pav_core.evaluation.paired import horizon_pool, shuffled_sources
 from pav_core.evaluation.statistics import pair
+from pav_core.evaluation.view.pictures import Frame, spread
 from pav_core.evaluation.workers.runner import Runner
 from pav_core.evaluation.workers.worker import Job, Worker
-from pav_core.records.episode import Boundary, EpisodeRecord
+from pav_core.records.episode import EpisodeRecord
 
 MAX_FRAMES = 12
 """Of one episode."""
 MAX_TASKS_SHOWN = 6
-_CAMERAS_SHOWN = ("front", "wrist")
-
-
-@dataclass(frozen=True)
-class Frame:
-    step: int
-    horizon: int | None
-    """Chosen at this step; None at the episode's end."""
-    jpeg: bytes
+_CAMERAS_SHOWN = 2
 
 
 @dataclass(frozen=True)
 class Timeline:
-    result: EpisodeResult
-    instruction: str
-    query_steps: tuple[int, ...]
+    record: EpisodeRecord
+    """Without its boundaries, so that it is small enough to come back from a worker."""
     frames: tuple[Frame, ...]
 
     @classmethod
     def of(cls, record: EpisodeRecord) -> "Timeline":
-        """Frames come from the record's boundary images, evenly thinned where there are too many."""
-        horizons = {decision.step: int(decision.choice.horizon) for decision in record.decisions}
-        cuts = [record.boundaries.get(step) for step in sorted({*horizons, len(record.steps)})]
-        seen = [boundary for boundary in cuts if boundary and boundary.images]
-        shown = [
-            seen[index] for index in np.linspace(0, len(seen) - 1, min(len(seen), MAX_FRAMES), dtype=int)
-        ]
+        """Frames are those of the queries and the end, evenly thinned where there are too many."""
+        steps = sorted({*(decision.step for decision in record.decisions), len(record.steps)})
+        seen = [(step, one.images) for step in steps if (one := record.boundaries.get(step)) and one.images]
         frames = tuple(
-            Frame(boundary.step, horizons.get(boundary.step), _jpeg(boundary)) for boundary in shown
+            Frame.of(step, dict(islice(images.items(), _CAMERAS_SHOWN)))
+            for step, images in spread(seen, MAX_FRAMES)
         )
-        return cls(EpisodeResult.of(record), record.info.instruction, tuple(horizons), frames)
+        return cls(replace(record, boundaries={}), frames)
 
 
 def choose_examples(analysis: Analysis) -> list[EpisodeResult]:
@@ -89,11 +75,3 @@ def _replay(worker: Worker, job: Job) -> Timeline:
 
 def _opponent_rank(results: Sequence[EpisodeResult]) -> tuple[bool, float]:
     return selector_kind(results[0].selector) == "fixed", sum(one.succeeded for one in results) / len(results)
-
-
-def _jpeg(boundary: Boundary) -> bytes:
-    assert boundary.images
-    views = [boundary.images[name] for name in _CAMERAS_SHOWN if name in boundary.images]
-    file = BytesIO()
-    imsave(file, np.vstack(views or list(boundary.images.values())[:1]), format="jpeg")
-    return file.getvalue()

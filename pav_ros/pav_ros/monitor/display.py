@@ -10,7 +10,7 @@ from visualization_msgs.msg import MarkerArray
 
 from pav_core.records.observation import CAMERAS
 from pav_core.rollouts import messages
-from pav_msgs.msg import Boundary, Check, Choice, Decision, Episode, Step
+from pav_msgs.msg import Boundary, Check, Choice, Decision, Episode, Reason, Step
 from pav_ros.monitor.markers import scene_markers
 from pav_ros.monitor.scene import Scene
 
@@ -26,6 +26,7 @@ class Display:
             messages.EPISODE_TOPIC: (Episode, self._on_episode),
             messages.DECISION_TOPIC: (Decision, self._on_decision),
             messages.CHOICE_TOPIC: (Choice, self._on_choice),
+            messages.REASON_TOPIC: (Reason, self._on_reason),
             messages.CHECK_TOPIC: (Check, self._on_check),
             messages.STEP_TOPIC: (Step, self._on_step),
             messages.BOUNDARY_TOPIC: (Boundary, self._on_boundary),
@@ -62,6 +63,9 @@ class Display:
 
     def _on_choice(self, message: Choice) -> None:
         self.scene.assess(message.episode_id, message.value, message.alarm)
+
+    def _on_reason(self, message: Reason) -> None:
+        self.scene.explain(message.episode_id, message.step, message.text)
 
     def _on_check(self, message: Check) -> None:
         self.scene.check(message.episode_id, messages.unpack_check(message))

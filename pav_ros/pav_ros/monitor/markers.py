@@ -1,17 +1,22 @@
 """A scene as markers. The same names and ids go out every time, so a viewer's marker count stays flat."""
 
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
+from PIL import ImageColor
 from visualization_msgs.msg import Marker, MarkerArray
 
 from pav_core.arm.robot.franka import ARM_JOINTS, HOME
 from pav_core.arm.robot.kinematics import fingertip_position
+from pav_core.evaluation.drawing.chunk import DROPPED, EXECUTED, score_colours, score_span, threshold_of
+from pav_core.evaluation.drawing.shapes import printable
 from pav_core.records.arrays import Floats
 from pav_core.records.episode import Decision
+from pav_core.records.proposal import Choice
 from pav_ros.monitor.arm import arm_markers
-from pav_ros.monitor.scene import NEUTRAL, Scene, action_colours, score_colours
+from pav_ros.monitor.scene import Scene
 from pav_ros.monitor.shapes import GREY, WHITE, beads, label, nothing, path, segments
 
 # The charts stand upright beyond the arm's reach, facing the layout's camera. Corners and sizes are in m.
@@ -21,7 +26,7 @@ _CHART_SIZE = np.array([0.55, 0.0, 0.26])
 _SURPRISE = (0.9, 0.3, 0.9)
 _ALARM = (1.0, 0.25, 0.25)
 _MIN_BARS = 10
-_MAX_INSTRUCTION = 70
+_LINE_LENGTH, _REASON_LINES = 70, 3
 
 _ARM_PARTS = len(arm_markers(np.append(HOME, 0)))
 
@@ -34,7 +39,7 @@ def scene_markers(scene: Scene, robot: str) -> MarkerArray:
         "executed": (1, [path(np.array(scene.trail), 0.004, WHITE)]),
         "proposed": (3, _proposed(decision, scene.stride) if decision else []),
         "cut": (2, _cut(decision, scene.surprises) if decision else []),
-        "scores": (5, _scores(decision) if decision else []),
+        "scores": (6, _scores(decision.choice) if decision else []),
         "horizons": (4, _horizons(np.array(scene.horizons), len(decision.actions)) if decision else []),
         "status": (1, [label((0.65, 0, 0.95), _status(scene), 0.04, _ALARM if scene.alarm else WHITE)]),
     }
@@ -48,19 +53,14 @@ def scene_markers(scene: Scene, robot: str) -> MarkerArray:
 
 
 def _proposed(decision: Decision, stride: int) -> list[Marker]:
-    """The fingertips' path: thick up to the cut and thin after it, with a bead where each block ends."""
+    """The fingertips' path: thick up to the cut and thin after it, with a bead for each score."""
     points = fingertip_position(decision.actions[:, :ARM_JOINTS])
-    choice = decision.choice
-    colours = action_colours(decision, stride)
-    kept, dropped, ends = (
-        slice(choice.horizon),
-        slice(choice.horizon - 1, None),
-        slice(stride - 1, None, stride),
-    )
+    horizon, scores = decision.choice.horizon, decision.choice.scores
+    ends = np.minimum(stride * np.arange(1, len(scores) + 1), len(points)) - 1
     return [
-        path(points[kept], 0.011, colours[kept]),
-        path(points[dropped], 0.003, colours[dropped]),
-        beads(points[ends], 0.014, colours[ends]),
+        path(points[:horizon], 0.011, _rgb(EXECUTED)),
+        path(points[horizon - 1 :], 0.003, _rgb(DROPPED)),
+        beads(points[ends], 0.014, _score_colours(decision.choice)),
     ]
 
 
@@ -71,26 +71,32 @@ def _cut(decision: Decision, surprises: Sequence[Floats]) -> list[Marker]:
     return [cuts, label(point + np.array([0.1, -0.1, 0]), f"h = {horizon}")]
 
 
-def _scores(decision: Decision) -> list[Marker]:
-    choice = decision.choice
+def _scores(choice: Choice) -> list[Marker]:
     if not len(choice.scores):
         return []
-    level = np.clip(choice.threshold, 0, 1)
-    return [
-        *_chart(
-            _SCORES_CORNER,
-            "score of each block",
-            np.clip(choice.scores, 0, 1),
-            score_colours(choice.scores, choice.threshold),
-        ),
+    span, line = score_span(choice), nothing()
+    if threshold := threshold_of(choice):
+        level = np.interp(threshold, span, (0, 1))
         # A little in front of the bars, which would otherwise hide it.
-        segments(_on_chart(_SCORES_CORNER, [0, 1], [level, level]) - (0, 0.03, 0), 0.003, WHITE),
-        label(_on_chart(_SCORES_CORNER, 1.1, level), f"{level:.2f}", 0.03),
+        line = segments(_on_chart(_SCORES_CORNER, [0, 1], [level, level]) - (0, 0.03, 0), 0.003, WHITE)
+    heights = np.interp(choice.scores, span, (0, 1))
+    return [
+        *_chart(_SCORES_CORNER, "prefix score (higher is safer)", heights, _score_colours(choice)),
+        line,
+        *(label(_on_chart(_SCORES_CORNER, 1.1, up), f"{span[up]:.2f}", 0.03) for up in (0, 1)),
     ]
 
 
+def _score_colours(choice: Choice) -> Floats:
+    return np.reshape([_rgb(colour) for colour in score_colours(choice)], (-1, 3))
+
+
+def _rgb(colour: str) -> Floats:
+    return np.array(ImageColor.getrgb(colour)) / 255
+
+
 def _horizons(horizons: Floats, chunk_length: int) -> list[Marker]:
-    colours = np.tile(NEUTRAL, (len(horizons), 1))
+    colours = np.tile(_rgb(EXECUTED), (len(horizons), 1))
     return [
         *_chart(_HORIZONS_CORNER, "horizon of each query", np.minimum(horizons / chunk_length, 1), colours),
         label(_on_chart(_HORIZONS_CORNER, 1.1, 1), str(chunk_length), 0.03),
@@ -117,11 +123,12 @@ def _on_chart(corner: Floats, across: ArrayLike, up: ArrayLike) -> Floats:
 def _status(scene: Scene) -> str:
     if scene.info is None:
         return "waiting for an episode"
-    instruction = "".join(c if c.isprintable() else " " for c in scene.info.instruction[:_MAX_INSTRUCTION])
-    selector = "selector hidden" if scene.hidden else scene.info.selector[:_MAX_INSTRUCTION]
+    instruction = scene.info.instruction[:_LINE_LENGTH]
+    selector = "selector hidden" if scene.hidden else scene.info.selector[:_LINE_LENGTH]
     lines = [instruction, f"{selector}, step {scene.steps}, {scene.outcome or 'running'}"]
+    lines += textwrap.wrap(scene.reason[: _LINE_LENGTH * _REASON_LINES], _LINE_LENGTH)
     if scene.value is not None:
         lines.append(f"chance of success {scene.value:.0%}")
     if scene.alarm:
         lines.append("ALARM: the episode looks lost")
-    return "\n".join(lines)
+    return "\n".join(map(printable, lines))

@@ -14,8 +14,6 @@ BLIND_TOPIC = "/pav/blind"
 """Carries nothing. The view is blind while it has a publisher, so that none stays blind after a crash."""
 TRAIL_STEPS = 450
 HISTORY_QUERIES = 40
-NEUTRAL = (0.35, 0.6, 0.95)
-_BELOW_AT_ABOVE = np.array([(0.9, 0.2, 0.25), (0.98, 0.78, 0.2), (0.1, 0.72, 0.62)])
 
 
 class Scene:
@@ -40,6 +38,8 @@ class Scene:
         """(3,) m each: where the fingertips were when a prefix was cut short."""
         self.value: float | None = None
         self.alarm = False
+        self._reason = -1, ""
+        """The newest, with its decision's step. It may come before or after that decision."""
 
     def _follow(self, episode_id: str) -> None:
         """Topics overtake one another, so any message may be the first of an episode."""
@@ -51,11 +51,17 @@ class Scene:
         return max(1, self.info.stride) if self.info else STRIDE
 
     @property
+    def reason(self) -> str:
+        """Why the shown decision has its horizon."""
+        step, text = self._reason
+        return text if self.decision and self.decision.step == step else ""
+
+    @property
     def looks(self) -> tuple[object, ...]:
         """Equal for scenes that a viewer could not tell apart."""
         pose = () if self.state is None else self.state.round(2).tolist()
         choice = self.decision and self.decision.step, len(self.surprises), self.value, self.alarm
-        return self.info, self.outcome, self.steps, self.hidden, *choice, *pose
+        return self.info, self.outcome, self.steps, self.hidden, self.reason, *choice, *pose
 
     def set_blind(self, blind: bool) -> None:
         """Decisions give the selector away, so a blind scene keeps none."""
@@ -77,6 +83,10 @@ class Scene:
         self.decision = decision if _drawable(decision) and not self.hidden else None
         if self.decision:
             self.horizons.append(decision.choice.horizon)
+
+    def explain(self, episode_id: str, step: int, text: str) -> None:
+        self._follow(episode_id)
+        self._reason = step, text
 
     def assess(self, episode_id: str, value: float, alarm: bool) -> None:
         """`value` is the verifier's chance of success, or NaN."""
@@ -105,23 +115,6 @@ class Scene:
         if valid:
             self.state = state
         return valid
-
-
-def score_colours(scores: Floats, threshold: float) -> Floats:
-    """(K,) -> (K, 3) RGB in [0, 1]: red below the threshold, amber at it, teal above.
-
-    The scale follows the best score's lead over the threshold, which differs tenfold between recipes.
-    """
-    span = np.clip(scores.max() - threshold, 0.01, 0.1)
-    margins = (-span, 0, span)
-    return np.column_stack([np.interp(scores - threshold, margins, part) for part in _BELOW_AT_ABOVE.T])
-
-
-def action_colours(decision: Decision, stride: int) -> Floats:
-    """(H, 3): each action has the colour of its block's score."""
-    choice = decision.choice
-    palette = score_colours(choice.scores, choice.threshold) if len(choice.scores) else np.array([NEUTRAL])
-    return palette[np.minimum(np.arange(len(decision.actions)) // stride, len(palette) - 1)]
 
 
 def _drawable(decision: Decision) -> bool:

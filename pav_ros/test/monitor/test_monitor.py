@@ -31,7 +31,7 @@ def last_view(views):
 
 def test_a_replay_shows_a_bags_cut_and_alarm(ros):
     last = RECORD.decisions[-1]
-    alarmed = replace(last, choice=replace(last.choice, value=0.25, alarm=True))
+    alarmed = replace(last, choice=replace(last.choice, value=0.25, alarm=True, reason="why"))
     record = replace(
         RECORD, decisions=[*RECORD.decisions[:-1], alarmed], checks=[Check(5, 2.0, 1.0, cut=True)]
     )
@@ -39,6 +39,7 @@ def test_a_replay_shows_a_bags_cut_and_alarm(ros):
     for message in episode_messages(record, 0):
         display.play(message.topic, message.data)
     assert (len(display.scene.surprises), display.scene.value, display.scene.alarm) == (1, 0.25, True)
+    assert display.scene.reason == "why"
 
 
 def test_a_replay_shows_what_the_monitor_showed(ros, processes, tmp_path):

@@ -82,9 +82,8 @@ def test_the_path_is_cut_at_the_horizon_and_coloured_by_score():
     np.testing.assert_allclose(points(markers["cut", 0]), expected[14:15])
     assert markers["cut", 1].text == "h = 15"
     assert kept.scale.x > dropped.scale.x
-    assert kept.colors[4] == kept.colors[0] != kept.colors[5]
-    assert kept.colors[0].g > kept.colors[0].r
-    assert dropped.colors[-1].r > dropped.colors[-1].g
+    np.testing.assert_allclose(points(markers["proposed", 2]), expected[4::5])
+    assert [colour.g > colour.r for colour in markers["proposed", 2].colors] == (SCORES >= 0.9).tolist()
     assert {marker.header.frame_id for marker in markers.values()} == {"fr3_link0"}
 
 
@@ -92,11 +91,28 @@ def test_the_bars_are_as_high_as_the_scores_and_horizons():
     scene = running()
     scene.decide(INFO.episode_id, replace(DECISION, choice=replace(DECISION.choice, horizon=40)))
     markers = by_name(scene)
-    for name, shares in (("scores", SCORES), ("horizons", [0.3, 0.8])):
+    low, high = (float(markers["scores", index].text) for index in (4, 5))
+    for name, shares in (("scores", (SCORES - low) / (high - low)), ("horizons", [0.3, 0.8])):
         heights = points(markers[name, 0])[:, 2]
         np.testing.assert_allclose(
-            (heights[1::2] - heights[::2]) / np.ptp(points(markers[name, 1])[:, 2]), shares
+            (heights[1::2] - heights[::2]) / np.ptp(points(markers[name, 1])[:, 2]), shares, atol=0.01
         )
+
+
+def test_a_threshold_is_drawn_only_where_the_rule_has_one():
+    assert by_name(running())["scores", 3].action == Marker.ADD
+    markers = by_name(running(replace(DECISION, choice=Choice(15, SCORES, SCORES))))
+    assert (markers["scores", 0].action, markers["scores", 3].action) == (Marker.ADD, Marker.DELETE)
+
+
+def test_a_reason_shows_with_its_own_decision_unless_the_comparison_is_blind():
+    scene = running()
+    scene.explain(INFO.episode_id, 15, "The grasp is near.")
+    assert "grasp" not in by_name(scene)["status", 0].text
+    scene.decide(INFO.episode_id, replace(DECISION, step=15))
+    assert by_name(scene)["status", 0].text.endswith("\nThe grasp is near.")
+    scene.set_blind(True)
+    assert "grasp" not in by_name(scene)["status", 0].text
 
 
 def test_a_long_episode_adds_no_marker_and_a_new_one_starts_clean():
