@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
 from pav_core.arm.robot.urdf import Vector
 from pav_core.records.errors import PavError
+from pav_core.records.given import flattened
 from pav_core.records.settings import Settings, parse_settings, read_mapping
 
 FILE_VERSION = 1
@@ -22,8 +23,8 @@ _text = BeforeValidator(
 )  # Some joints are named 1 to 6.
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200), _text]
 RosName = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200, pattern=ROS_NAME)]
-Number = Annotated[float, Field(strict=True)]
-"""Not `true`, and not text, in which 1,5 could be two numbers or one."""
+Number = Annotated[float, BeforeValidator(lambda given: str(given) if isinstance(given, bool) else given)]
+"""Never `true`, which would pass for 1."""
 PerJoint = Annotated[
     list[Annotated[Number, Field(gt=0)]],
     BeforeValidator(lambda given: given if isinstance(given, list) else [given]),
@@ -152,6 +153,8 @@ def _read(path: Path) -> RobotFile:
     values: dict[Any, Any] = read_mapping(path)
     if "name" not in {str(key).strip().lower() for key in values}:
         values["name"] = "_".join(path.stem.split())
+    if empty := [name for name, value in flattened(values) if value is None]:
+        raise PavError(f"{path} gives no value for {', '.join(empty)}", "Fill in each; see docs/arms.md")
     file = parse_settings(RobotFile, values, str(path))
     if not file.urdf:
         return file
