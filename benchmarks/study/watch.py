@@ -25,10 +25,10 @@ from pav_core.records.files import replace_file
 from pav_core.records.observation import Observation
 from pav_core.records.seeds import TUNING
 from pav_core.rollouts.bag import read_episode
-from pav_core.verifier.anchored.alarm import FALSE_ALARMS
 from pav_core.verifier.anchored.recipe import AnchoredVerifier
 from pav_core.verifier.card import read_card
 from pav_core.verifier.dataset import Queries
+from pav_core.verifier.monitor.alarm import FALSE_ALARMS
 
 WITH_CUT, WITHOUT_CUT = "pav", "pav:watch=false"
 PEERS = ("fixed:5", "fixed:7", "fixed:10", "fixed:15", "corrector")
@@ -115,14 +115,14 @@ def _conformal(lengths: np.ndarray) -> int:
 def costs(folder: Path) -> str:
     """Median times of that verifier in one episode."""
     verifier = AnchoredVerifier.load(folder, card := read_card(folder))
-    assert verifier.expectation
+    assert verifier.dynamics
     with closing(Worker(Setup(verifier=folder))) as worker:
         record = worker.run(Job("stack_cubes", WITH_CUT, TUNING.start, images=True))
     block, checks = record.decisions[0].actions[None, : card.stride], []
     for boundary in record.boundaries.values():
         start = perf_counter()
         seen = build_context(card.watch_source, Observation(boundary.images or {}, boundary.state, ""))
-        verifier.expectation.surprise(seen, block, seen)
+        verifier.dynamics.surprise(seen, block, seen)
         checks.append(perf_counter() - start)
     query, choice = np.median(
         [(one.policy_seconds, one.selector_seconds) for one in record.decisions], axis=0

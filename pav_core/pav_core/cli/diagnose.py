@@ -19,7 +19,7 @@ from pav_core.records.files import replace_file
 from pav_core.records.seeds import TUNING
 from pav_core.rollouts.folder import labelled_episodes
 from pav_core.rollouts.rollout_set import RolloutSet
-from pav_core.verifier.anchored.places import PLACES
+from pav_core.verifier.anchored.phases import PHASE_FEATURES
 from pav_core.verifier.anchored.recipe import AnchoredVerifier
 from pav_core.verifier.card import Card
 from pav_core.verifier.checkpoint import AnyVerifier, load_verifier
@@ -85,8 +85,8 @@ def _lines(verifier: AnyVerifier, diagnosis: Diagnosis) -> Iterator[str]:
     )
     if isinstance(verifier, AnchoredVerifier):
         yield "\nWhere an old plan does most harm"
-        for task, harms in zip(sorted(verifier.card.trained_on), verifier.model.harms, strict=False):
-            yield f"  {task}: {list(PLACES)[harms[:-1].sum(axis=0).argmax()]}"
+        for task, hazards in zip(sorted(verifier.card.trained_on), verifier.model.hazards, strict=False):
+            yield f"  {task}: {list(PHASE_FEATURES)[hazards[:-1].sum(axis=0).argmax()]}"
     queries = sum(diagnosis.horizons.values())
     mean = sum(horizon * count for horizon, count in diagnosis.horizons.items()) / queries
     point = f"{verifier.recipe.operating_point_name} {verifier.card.operating_point:g}"

@@ -77,11 +77,11 @@ def diagnose_anchored(verifier: AnchoredVerifier, queries: Queries) -> Diagnosis
     pairs = []
     for row in np.flatnonzero(np.isin(queries.episode, episodes)):
         try:
-            outlook = verifier.model(queries.contexts[row], queries.chunks[row], queries.states[row])
+            table = verifier.model(queries.contexts[row], queries.chunks[row], queries.states[row])
         except ValueError as error:
             raise PavError(f"A query cannot be scored: {error}", _LIKE_TRAINING) from None
-        horizons[int(outlook.horizons(card.operating_point)[0])] += 1
-        pairs.append((outlook.value, queries.success[queries.episode[row]]))
+        horizons[int(table.horizons(card.operating_point)[0])] += 1
+        pairs.append((table.value, queries.success[queries.episode[row]]))
     if card.operating_point:
         warnings += _warn_of_collapse(horizons)
     left_out = len(queries.infos) - len(episodes)

@@ -16,10 +16,10 @@ from pav_core.control.selectors.registry import make_selector
 from pav_core.records.episode import Check
 from pav_core.records.errors import PavError
 from pav_core.records.proposal import Proposal
-from pav_core.verifier.anchored.evidence import chance_of_noise, weigh
-from pav_core.verifier.anchored.forecast import Forecast
-from pav_core.verifier.anchored.harms import KINDS
-from pav_core.verifier.anchored.places import PLACES
+from pav_core.verifier.anchored.hazard import fit_posterior, permutation_p_value
+from pav_core.verifier.anchored.phases import PHASE_FEATURES
+from pav_core.verifier.anchored.replay import Forecast
+from pav_core.verifier.anchored.staleness import KINDS
 from pav_core.verifier.anchored.training import _decide
 from pav_core.verifier.card import write_folder
 from pav_core.verifier.checkpoint import load_verifier
@@ -116,22 +116,26 @@ def test_the_chance_of_noise_is_a_p_value():
     rng, task = np.random.default_rng(0), np.repeat([0, 1], 15)
     # One task nearly always succeeds, which says nothing of whether the labels within a task are real.
     chances = [
-        chance_of_noise(rng.random(30) < 0.9 - 0.5 * task, task, rng.normal(task[:, None], 1, (30, 4)), rng)
+        permutation_p_value(
+            rng.random(30) < 0.9 - 0.5 * task, task, rng.normal(task[:, None], 1, (30, 4)), rng
+        )
         for _ in range(200)
     ]
     assert 0.04 < np.mean(np.less(chances, 0.1)) < 0.17
     signs = rng.normal(size=(30, 4))
-    assert chance_of_noise(signs[:, 2] > 0, task, signs, rng) < 0.01
+    assert permutation_p_value(signs[:, 2] > 0, task, signs, rng) < 0.01
 
 
 def test_the_posterior_finds_a_known_harm():
     rng = np.random.default_rng(1)
-    exposures = rng.normal(size=(600, len(KINDS), len(PLACES))).astype(np.float32)
-    success = rng.random(600) < 1 / (1 + np.exp(-(0.5 - 1.0 * exposures[:, 3, 4])))
-    posterior = weigh(exposures, success, np.zeros(600, int), np.ones((1, 2, len(PLACES))), rng)
-    harms = posterior.harms[0].mean(axis=0)
-    assert harms[3, 4] == pytest.approx(1, abs=0.25)
-    assert np.delete(harms.ravel(), 3 * len(PLACES) + 4).max() < 0.12
+    covariates = rng.normal(size=(600, len(KINDS), len(PHASE_FEATURES))).astype(np.float32)
+    success = rng.random(600) < 1 / (1 + np.exp(-(0.5 - 1.0 * covariates[:, 3, 4])))
+    posterior = fit_posterior(
+        covariates, success, np.zeros(600, int), np.ones((1, 2, len(PHASE_FEATURES))), rng
+    )
+    hazards = posterior.hazards[0].mean(axis=0)
+    assert hazards[3, 4] == pytest.approx(1, abs=0.25)
+    assert np.delete(hazards.ravel(), 3 * len(PHASE_FEATURES) + 4).max() < 0.12
     assert posterior.levels.mean() == pytest.approx(0.5, abs=0.25)
 
 

@@ -24,9 +24,9 @@ from pav_core.rollouts import blocks
 from pav_core.rollouts.bag import read_episode, write_episode
 from pav_core.rollouts.blocks import Blocks
 from pav_core.rollouts.folder import find_bags
-from pav_core.verifier.anchored.alarm import held_out_needed
-from pav_core.verifier.anchored.surprise import Expectation
 from pav_core.verifier.checkpoint import load_verifier
+from pav_core.verifier.monitor.alarm import held_out_needed
+from pav_core.verifier.monitor.dynamics import DynamicsModel
 
 STATE = np.append(HOME, 0)
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -193,15 +193,15 @@ def test_the_threshold_holds_on_new_blocks_and_what_is_surprising_depends_on_the
         after[:, 2] += (before[:, 0] > 0) * rng.normal(size=count)
         return before.astype(np.float32), actions.astype(np.float32), after.astype(np.float32)
 
-    expectation = Expectation.fit(Blocks("state", np.arange(1500) // 10, *drawn(1500)), 0.05, rng)
+    dynamics = DynamicsModel.fit(Blocks("state", np.arange(1500) // 10, *drawn(1500)), 0.05, rng)
     surprises = [
-        expectation.surprise(one, block[None], two) for one, block, two in zip(*drawn(600), strict=True)
+        dynamics.surprise(one, block[None], two) for one, block, two in zip(*drawn(600), strict=True)
     ]
-    assert np.mean(surprises > expectation.threshold) == pytest.approx(0.05, abs=0.025)
+    assert np.mean(surprises > dynamics.threshold) == pytest.approx(0.05, abs=0.025)
 
     def is_surprising(side, change):
         before = np.array([side, 0, 0])
-        return expectation.surprise(before, np.full((1, 5, 1), 0.5), before + change) > expectation.threshold
+        return dynamics.surprise(before, np.full((1, 5, 1), 0.5), before + change) > dynamics.threshold
 
     assert not is_surprising(1, [0, 0.5, 0.5])
     assert is_surprising(-1, [0, 0.5, 0.5])
@@ -234,7 +234,7 @@ def test_new_successes_raise_the_alarm_about_as_often_as_asked(verifier):
 def test_a_card_that_promises_a_cut_without_its_weights_is_refused(tmp_path):
     shutil.unpack_archive(SAMPLES / "verifier_format_2_anchored.zip", tmp_path)
     old = load_verifier(tmp_path)
-    assert (old.expectation, old.alarm) == (None, None)
+    assert (old.dynamics, old.alarm) == (None, None)
     card = json.loads((tmp_path / "verifier.json").read_text())
     (tmp_path / "verifier.json").write_text(json.dumps(card | {"watch_source": "state"}))
     with pytest.raises(PavError, match="does not describe the weights"):
@@ -246,14 +246,12 @@ def test_a_stored_verifier_watches_as_ever(tmp_path):
     shutil.unpack_archive(SAMPLES / "verifier_format_2_watching.zip", tmp_path)
     stored, chunk = load_verifier(tmp_path), 0.3 + np.arange(1, 41)[:, None] / 100
     before, after, pushed = (np.append(np.zeros(16), place) for place in (0.3, 0.35, 0.4))
-    expected, surprising = (
-        stored.expectation.surprise(before, chunk[None, :5], one) for one in (after, pushed)
-    )
-    assert expected < stored.expectation.threshold < surprising
+    expected, surprising = (stored.dynamics.surprise(before, chunk[None, :5], one) for one in (after, pushed))
+    assert expected < stored.dynamics.threshold < surprising
     for context, is_lost in ((8, False), (9, True)):
-        vigil = stored.alarm.follow(40)
-        assert (vigil.assess(25, [0.3, context, 0], [0.3], chunk) < 0.5) == is_lost
-        assert (vigil.worst > stored.alarm.threshold(0.05)) == is_lost
+        alarm_state = stored.alarm.follow(40)
+        assert (alarm_state.assess(25, [0.3, context, 0], [0.3], chunk) < 0.5) == is_lost
+        assert (alarm_state.worst > stored.alarm.threshold(0.05)) == is_lost
 
 
 def test_it_cuts_and_raises_the_alarm_without_torch(verifier, tmp_path):

@@ -12,7 +12,7 @@ from pav_core.verifier.anchored.candidates import candidate_horizons
 
 _SHORTEST, _LONGEST = 1 / 3, 4.0
 """The range of a stretch's boldness, as a factor on the horizon that is explored around."""
-_BOLDNESS = np.linspace(0, 1, 8)
+_SCALES = np.linspace(0, 1, 8)
 _JITTER = 0.5
 """Octaves by which each query scatters around that."""
 _STRETCHES = 8
@@ -32,7 +32,7 @@ class Explore(Selector):
     def reset(self, rng: np.random.Generator) -> None:
         self.guide.reset(rng)
         self._rng = rng
-        self._boldness, self._steps_left, self._max_steps = 0, 0.0, np.inf
+        self._scale, self._steps_left, self._max_steps = 0, 0.0, np.inf
 
     def start(self, info: EpisodeInfo) -> None:
         self.guide.start(info)
@@ -41,23 +41,23 @@ class Explore(Selector):
     def select(self, proposal: Proposal, state: Floats) -> Choice:
         guided = self.guide.select(proposal, state)
         horizons = candidate_horizons(self.baseline, self.stride, len(proposal.actions))
-        odds = _chances_by_boldness(horizons, guided.horizon)
+        odds = _chances_by_scale(horizons, guided.horizon)
         chances = np.zeros(len(proposal.actions))
         chances[horizons - 1] = odds.mean(axis=0)
         if self._steps_left <= 0:
             stretch = np.clip(self._max_steps / _STRETCHES, len(chances) / 4, len(chances))
             self._steps_left = stretch * self._rng.uniform(0.5, 1.5)
-            self._boldness = int(self._rng.integers(len(_BOLDNESS)))
-        horizon = int(self._rng.choice(horizons, p=odds[self._boldness]))
+            self._scale = int(self._rng.integers(len(_SCALES)))
+        horizon = int(self._rng.choice(horizons, p=odds[self._scale]))
         self._steps_left -= horizon
         return replace(guided, horizon=horizon, chances=chances)
 
 
-def _chances_by_boldness(horizons: np.ndarray, around: int) -> Floats:
+def _chances_by_scale(horizons: np.ndarray, around: int) -> Floats:
     """(levels of boldness, horizons); each row sums to 1."""
     octaves = np.log2(horizons / around)
     low, high = np.clip(np.log2([_SHORTEST, _LONGEST]), octaves[0], octaves[-1])
-    even = low + (high - low) * _BOLDNESS
+    even = low + (high - low) * _SCALES
     # Most stretches stay close. A few bold ones teach as much as many middling ones, and cost less.
     centres = even * np.abs(even) / np.maximum(np.where(even < 0, -low, high), 1e-9)
     borders = (octaves[1:] + octaves[:-1]) / 2

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from pav_core.control.selectors.base import Look, Selector, Watch
-from pav_core.control.selectors.lookout import Lookout
+from pav_core.control.selectors.cut import CutMonitor
 from pav_core.policies.base import PolicyInfo
 from pav_core.policies.contexts import prepare_source
 from pav_core.records.arrays import Floats
@@ -16,10 +16,10 @@ from pav_core.records.errors import PavError
 from pav_core.records.observation import Observation
 from pav_core.records.proposal import Choice, Needs, Proposal
 from pav_core.records.settings import Settings
-from pav_core.verifier.anchored.alarm import MOST_FALSE_ALARMS, Alarm, no_alarm
 from pav_core.verifier.anchored.recipe import AnchoredVerifier
-from pav_core.verifier.anchored.surprise import Expectation
 from pav_core.verifier.checkpoint import AnyVerifier
+from pav_core.verifier.monitor.alarm import MOST_FALSE_ALARMS, Alarm, no_alarm
+from pav_core.verifier.monitor.dynamics import DynamicsModel
 
 
 class WatchSettings(Settings):
@@ -67,9 +67,9 @@ class PavSelector(Selector):
         self._task: int | None = None
 
         self.watching, self.stops_on_alarm = watching, watching.stop
-        expectation = _expectation_of(verifier, watching)
-        self._expectation = expectation if self.operating_point else None  # At price 0 it is its baseline.
-        if self._expectation:
+        dynamics = _dynamics_of(verifier, watching)
+        self._dynamics = dynamics if self.operating_point else None  # At price 0 it is its baseline.
+        if self._dynamics:
             prepare_source(card.watch_source)
             self.watch = Watch(card.watch_source)
         self._alarm, self._alarm_threshold = _alarm_of(verifier, watching)
@@ -83,8 +83,8 @@ class PavSelector(Selector):
 
     def notice(self, step: int, observation: Observation) -> None:
         self._step = step
-        if self._lookout:
-            self._lookout.notice(step, observation)
+        if self._cut:
+            self._cut.notice(step, observation)
 
     def select(self, proposal: Proposal, state: Floats) -> Choice:
         try:
@@ -99,28 +99,28 @@ class PavSelector(Selector):
                 "Check that this is the policy that the verifier was trained for",
             ) from None
         choice = self._recipe.choose(outputs, self.stride, self.operating_point)
-        if self._vigil:
-            value = self._vigil.assess(self._step, proposal.context, state, proposal.actions)
-            choice = replace(choice, value=value, alarm=self._vigil.worst > self._alarm_threshold)
+        if self._alarm_state:
+            value = self._alarm_state.assess(self._step, proposal.context, state, proposal.actions)
+            choice = replace(choice, value=value, alarm=self._alarm_state.worst > self._alarm_threshold)
         return replace(choice, horizon=min(choice.horizon, len(proposal.actions)))
 
     def check(self, look: Look) -> Check:
-        return self._lookout.check(look) if self._lookout else super().check(look)
+        return self._cut.check(look) if self._cut else super().check(look)
 
     def _forget(self) -> None:
         self._step = 0
-        self._lookout = Lookout(self._expectation, self.card) if self._expectation else None
-        self._vigil = self._alarm.follow(self.card.chunk_length) if self._alarm else None
+        self._cut = CutMonitor(self._dynamics, self.card) if self._dynamics else None
+        self._alarm_state = self._alarm.follow(self.card.chunk_length) if self._alarm else None
 
 
-def _expectation_of(verifier: AnyVerifier, watching: WatchSettings) -> Expectation | None:
-    expectation = verifier.expectation if isinstance(verifier, AnchoredVerifier) else None
-    if watching.watch and not expectation:
+def _dynamics_of(verifier: AnyVerifier, watching: WatchSettings) -> DynamicsModel | None:
+    dynamics = verifier.dynamics if isinstance(verifier, AnchoredVerifier) else None
+    if watching.watch and not dynamics:
         raise PavError(
             f"This verifier of recipe {verifier.card.recipe} has not learnt to cut",
             "Leave out watch=true, or train with --baseline on episodes that show each block's end",
         )
-    return None if watching.watch is False else expectation
+    return None if watching.watch is False else dynamics
 
 
 def _alarm_of(verifier: AnyVerifier, watching: WatchSettings) -> tuple[Alarm | None, float]:

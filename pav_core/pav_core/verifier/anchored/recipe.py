@@ -13,13 +13,20 @@ from pav_core.policies.base import PolicyInfo
 from pav_core.records.errors import PavError
 from pav_core.records.proposal import Choice
 from pav_core.records.settings import Settings, parse_settings
-from pav_core.verifier.anchored.alarm import FALSE_ALARMS, MOST_FALSE_ALARMS, Alarm
+from pav_core.verifier.anchored.cost_table import CostTable
 from pav_core.verifier.anchored.model import Model
-from pav_core.verifier.anchored.outlook import Outlook
-from pav_core.verifier.anchored.scenes import SceneFeatures
-from pav_core.verifier.anchored.surprise import Expectation
 from pav_core.verifier.card import CARD_FILE, Card, read_weights, write_folder
+from pav_core.verifier.features import SceneFeatures
+from pav_core.verifier.monitor.alarm import FALSE_ALARMS, MOST_FALSE_ALARMS, Alarm
+from pav_core.verifier.monitor.dynamics import DynamicsModel
 from pav_core.verifier.verdict import TOLERANCE
+
+_RENAMED = {
+    "harms": "hazards",
+    "way_scale": "displacement_scale",
+    "alarm.sign_weights": "alarm.failure_weights",
+}
+"""The weights whose names were others in format 2."""
 
 
 class AnchoredSettings(Settings):
@@ -69,7 +76,7 @@ class AnchoredRecipe:
     def task_row(self, task: str) -> None:
         """It tells the task by the context."""
 
-    def choose(self, outputs: Outlook, stride: int, operating_point: float) -> Choice:
+    def choose(self, outputs: CostTable, stride: int, operating_point: float) -> Choice:
         return outputs.choice(operating_point)
 
 
@@ -78,23 +85,23 @@ class AnchoredVerifier:
     model: Model
     recipe: AnchoredRecipe
     card: Card
-    expectation: Expectation | None = None
+    dynamics: DynamicsModel | None = None
     """For the cut. `add_watch` gives it this and the alarm."""
     alarm: Alarm | None = None
 
     @classmethod
     def load(cls, folder: Path, card: Card) -> "AnchoredVerifier":
         recipe = AnchoredRecipe(parse_settings(AnchoredSettings, card.settings, str(folder / CARD_FILE)))
-        weights = read_weights(folder, card)
+        weights = {_RENAMED.get(name, name): values for name, values in read_weights(folder, card).items()}
         try:
             model = Model.of(
                 card.baseline, card.stride, card.chunk_length, weights, direct=recipe.settings.direct
             )
             if not card.baseline:
                 raise ValueError("it names no baseline")
-            action = model.pace.action_scale[None].repeat(card.chunk_length, axis=0)
+            action = model.motion.action_scale[None].repeat(card.chunk_length, axis=0)
             model(model.features.context_mean, action, model.features.state_mean).choice(1)
-            expectation = _part(Expectation, "cut", weights) if card.watch_source else None
+            dynamics = _part(DynamicsModel, "cut", weights) if card.watch_source else None
             has_alarm = recipe.settings.false_alarms and "alarm.scores" in weights
             alarm = _part(Alarm, "alarm", weights) if has_alarm else None
         except (TypeError, ValueError, LookupError):
@@ -102,10 +109,10 @@ class AnchoredVerifier:
                 f"{folder / CARD_FILE} does not describe the weights beside it",
                 "Copy the whole verifier folder again, or make a new one with `pav train`",
             ) from None
-        return cls(model, recipe, card, expectation, alarm)
+        return cls(model, recipe, card, dynamics, alarm)
 
     def save(self, folder: Path) -> None:
-        parts = _arrays("cut", self.expectation) | _arrays("alarm", self.alarm)
+        parts = _arrays("cut", self.dynamics) | _arrays("alarm", self.alarm)
         write_folder(folder, self.card, self.model.weights() | parts)
 
     def scorer(self, device: str = "cpu") -> Model:
@@ -122,7 +129,7 @@ class AnchoredVerifier:
         self.card.check_contexts(source, fingerprint, context_dim)
 
 
-def _arrays(prefix: str, part: Expectation | Alarm | SceneFeatures | None) -> dict[str, NDArray[Any]]:
+def _arrays(prefix: str, part: DynamicsModel | Alarm | SceneFeatures | None) -> dict[str, NDArray[Any]]:
     arrays: dict[str, NDArray[Any]] = {}
     for field in fields(part) if part else ():
         name, value = f"{prefix}.{field.name}", getattr(part, field.name)

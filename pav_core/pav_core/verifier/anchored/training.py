@@ -7,17 +7,17 @@ import numpy as np
 from pav_core.records.arrays import Floats
 from pav_core.records.errors import PavError
 from pav_core.verifier.anchored.candidates import candidate_horizons
-from pav_core.verifier.anchored.evidence import chance_of_noise
-from pav_core.verifier.anchored.forecast import Forecast, exposures, forecast, walk
+from pav_core.verifier.anchored.failure_modes import FailureModes
+from pav_core.verifier.anchored.hazard import permutation_p_value
 from pav_core.verifier.anchored.model import Model
-from pav_core.verifier.anchored.pace import Pace
-from pav_core.verifier.anchored.places import Predictor, all_places, surviving
+from pav_core.verifier.anchored.motion import MotionScale
+from pav_core.verifier.anchored.paths import Paths
+from pav_core.verifier.anchored.phases import PhasePredictor, all_phases, surviving
 from pav_core.verifier.anchored.recipe import AnchoredRecipe, AnchoredSettings, AnchoredVerifier
-from pav_core.verifier.anchored.risks import Risks
-from pav_core.verifier.anchored.scenes import FOLDS, SceneFeatures, kernel_features, regress
-from pav_core.verifier.anchored.tracks import Tracks
+from pav_core.verifier.anchored.replay import Forecast, covariates, forecast, replay
 from pav_core.verifier.card import Card
 from pav_core.verifier.dataset import Queries
+from pav_core.verifier.features import FOLDS, SceneFeatures, kernel_features, regress
 from pav_core.verifier.usable import states_by_task
 from pav_core.verifier.verdict import (
     DEPLOY,
@@ -63,25 +63,27 @@ def train_anchored(queries: Queries, baseline: int, settings: AnchoredSettings) 
     fold = (rng.permutation(len(queries.infos)) % FOLDS)[queries.episode]
     value_weights, values = regress(features, success[:, None].astype(np.float32), fold)
     task_weights, _ = regress(features, np.eye(len(queries.tasks), dtype=np.float32)[task], fold)
-    predictor, predicted = Predictor.fit(queries, features, points, fold, rng)
-    pace = Pace.fit(queries, baseline, rng)
-    places = all_places(predicted, pace.places(queries.chunks, stride), settings.direct)
-    ways = pace.ways(queries.chunks)
+    predictor, predicted = PhasePredictor.fit(queries, features, points, fold, rng)
+    motion = MotionScale.fit(queries, baseline, rng)
+    phases = all_phases(predicted, motion.phases(queries.chunks, stride), settings.direct)
+    displacements = motion.displacements(queries.chunks)
 
-    exposed, usual_steps = exposures(queries, surviving(places), ways, baseline)
-    risks = Risks.weigh(queries, exposed, rng)
-    signs = np.column_stack([exposed[:, 0], exposed[:, 2], queries.length, values[queries.last]])
-    noise = chance_of_noise(queries.success, queries.task, signs, rng)
+    episode_covariates, usual_steps = covariates(queries, surviving(phases), displacements, baseline)
+    modes = FailureModes.fit_posterior(queries, episode_covariates, rng)
+    signs = np.column_stack(
+        [episode_covariates[:, 0], episode_covariates[:, 2], queries.length, values[queries.last]]
+    )
+    noise = permutation_p_value(queries.success, queries.task, signs, rng)
     bounds = np.array([_bounds(queries, one, baseline, noise < _NOISE) for one in range(len(queries.tasks))])
 
-    tracks = Tracks.lay(queries, places, ways)
-    any_harms = np.ones((len(queries.tasks), *exposed.shape[1:]))
-    at_baseline = walk(tracks, queries.task, baseline, any_harms, bounds, [0]).doses[0]
-    harms = (risks.slopes(at_baseline[:, None]) / usual_steps[:, None]).astype(np.float32)
+    paths = Paths.lay(queries, phases, displacements)
+    any_hazards = np.ones((len(queries.tasks), *episode_covariates.shape[1:]))
+    at_baseline = replay(paths, queries.task, baseline, any_hazards, bounds, [0]).staleness_sums[0]
+    hazards = (modes.slopes(at_baseline[:, None]) / usual_steps[:, None]).astype(np.float32)
 
     def forecasts_at(prices: Floats) -> list[Forecast]:
         listed = [0.0, *(float(f"{min(1, price):.3g}") for price in prices)]
-        return forecast(walk(tracks, queries.task, baseline, harms, bounds, listed), listed, risks, rng)
+        return forecast(replay(paths, queries.task, baseline, hazards, bounds, listed), listed, modes, rng)
 
     forecasts = forecasts_at(_PRICES * baseline / queries.length.mean())
     chosen, verdict = _decide(queries, baseline, forecasts, settings.tolerance, noise)
@@ -92,7 +94,7 @@ def train_anchored(queries: Queries, baseline: int, settings: AnchoredSettings) 
     farthest = np.array(_UNKNOWN_SCENE * max(float(np.quantile(distances, 0.99)), 1), np.float32)
     heads = predictor, task_weights, value_weights[:, 0]
     model = Model(
-        baseline, stride, length, scene_features, pace, *heads, harms, bounds, farthest, settings.direct
+        baseline, stride, length, scene_features, motion, *heads, hazards, bounds, farthest, settings.direct
     )
     # Without a price of its own, tuning starts where a tenth of the queries is worth a point.
     settings = settings.model_copy(update={"price": chosen.price or forecasts[len(forecasts) * 3 // 5].price})
@@ -157,8 +159,10 @@ def _decide(
 def _is_worth_its_risk(forecast: Forecast, tolerance: float) -> bool:
     """Half the queries are worth the whole tolerance, and fewer a part of it."""
     saving = 1 - forecast.queries
-    stake = tolerance * min(1, 2 * saving)
-    is_safe = np.quantile(forecast.changes, _RISK) >= -stake and forecast.change >= -_USUAL_LOSS * stake
+    allowance = tolerance * min(1, 2 * saving)
+    is_safe = (
+        np.quantile(forecast.changes, _RISK) >= -allowance and forecast.change >= -_USUAL_LOSS * allowance
+    )
     return bool(saving >= LEAST_SAVING and is_safe)
 
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from pav_core.records.errors import PavError
 from pav_core.rollouts.blocks import FEWEST_EPISODES, Blocks
-from pav_core.verifier.anchored.alarm import Alarm
 from pav_core.verifier.anchored.recipe import AnchoredVerifier
-from pav_core.verifier.anchored.surprise import Expectation
 from pav_core.verifier.dataset import Queries
+from pav_core.verifier.monitor.alarm import Alarm
+from pav_core.verifier.monitor.dynamics import DynamicsModel
 
 _SAMPLED_QUERIES = 300
 _MOST_FALSE_CUTS = 0.02
@@ -29,9 +29,9 @@ def add_watch(verifier: AnchoredVerifier, queries: Queries, blocks: Blocks | Non
         )
     elif settings.extra_queries and blocks:
         rng = np.random.default_rng([settings.seed, 1])
-        expectation = Expectation.fit(blocks, _false_cuts(verifier, queries, rng), rng)
+        dynamics = DynamicsModel.fit(blocks, _false_cuts(verifier, queries, rng), rng)
         card = verifier.card.model_copy(update={"watch_source": blocks.source})
-        verifier = replace(verifier, card=card, expectation=expectation)
+        verifier = replace(verifier, card=card, dynamics=dynamics)
     if settings.false_alarms:
         try:
             alarm = Alarm.fit(queries, settings.false_alarms, np.random.default_rng([settings.seed, 2]))
@@ -45,10 +45,8 @@ def _false_cuts(verifier: AnchoredVerifier, queries: Queries, rng: np.random.Gen
     """The share of checks that may cut. A cut wastes the part of a query's prefix that it drops."""
     settings, stride = verifier.recipe.settings, queries.stride
     rows = rng.permutation(len(queries.step))[:_SAMPLED_QUERIES]
-    outlooks = (
-        verifier.model(queries.contexts[row], queries.chunks[row], queries.states[row]) for row in rows
-    )
-    horizons = np.array([outlook.horizons(settings.price)[0] for outlook in outlooks])
+    tables = (verifier.model(queries.contexts[row], queries.chunks[row], queries.states[row]) for row in rows)
+    horizons = np.array([table.horizons(settings.price)[0] for table in tables])
     wasted = [(1 - np.arange(stride, horizon, stride) / horizon).sum() for horizon in horizons]
     # Where horizons are long, the verifier will query less often than the recorded episodes did.
     per_query = np.average(wasted, weights=queries.horizon[rows] / horizons)

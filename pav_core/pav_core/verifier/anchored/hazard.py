@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 from scipy.special import log_expit, logit, logsumexp, softmax
 
 from pav_core.records.arrays import Floats, Indices
-from pav_core.verifier.anchored.harms import KINDS
-from pav_core.verifier.anchored.places import PLACES
+from pav_core.verifier.anchored.phases import PHASE_FEATURES
+from pav_core.verifier.anchored.staleness import KINDS
 
-_USUAL_HARM = np.array([0.2, 0.08, 0.2, 0.04])
+_PRIOR_MEDIAN = np.array([0.2, 0.08, 0.2, 0.04])
 """For each kind, the prior's median in log-odds. Together, doubling the horizon costs about 10 points."""
-_HARM_SPREAD = np.array([1.0, 1.0, 1.0, 1.5])
-_PLACE_SPREAD = 2.5
+_PRIOR_SPREAD = np.array([1.0, 1.0, 1.0, 1.5])
+_PHASE_SPREAD = 2.5
 _LEVEL_MEAN, _LEVEL_SPREAD = 0.5, 2.5
 _SHARED = 0.35
 """The share of the prior's variance that all tasks have in common."""
@@ -34,33 +34,33 @@ Rows = Indices | slice
 class Posterior:
     levels: Floats
     """(tasks, draws): the log-odds of success at `centres`."""
-    harms: Floats
+    hazards: Floats
     """(tasks, draws, kinds, places)."""
     centres: Floats
     """(tasks, kinds, places): the rollouts' mean exposure."""
 
-    def log_odds(self, exposures: Floats) -> Floats:
-        """(tasks, draws), for a rule with these `exposures`, which broadcast against `harms`."""
-        odds: Floats = self.levels - (self.harms * (exposures - self.centres[:, None])).sum(axis=(2, 3))
+    def log_odds(self, covariates: Floats) -> Floats:
+        """(tasks, draws), for a rule with these `covariates`, which broadcast against `hazards`."""
+        odds: Floats = self.levels - (self.hazards * (covariates - self.centres[:, None])).sum(axis=(2, 3))
         return odds
 
 
-def weigh(
-    exposures: Floats, success: NDArray[np.bool_], task: Indices, odds: Floats, rng: np.random.Generator
+def fit_posterior(
+    covariates: Floats, success: NDArray[np.bool_], task: Indices, odds: Floats, rng: np.random.Generator
 ) -> Posterior:
-    """From each episode's `exposures`, (E, kinds, places), by elliptical slice sampling of many chains."""
+    """From each episode's `covariates`, (E, kinds, places), by elliptical slice sampling of many chains."""
     tasks, log_odds = range(len(odds)), np.log(odds)
-    centres = np.array([exposures[task == one].mean(axis=0) for one in tasks])
-    centred = [(exposures[task == one] - centres[one]).reshape(-1, centres[0].size).T for one in tasks]
+    centres = np.array([covariates[task == one].mean(axis=0) for one in tasks])
+    centred = [(covariates[task == one] - centres[one]).reshape(-1, centres[0].size).T for one in tasks]
     signs = [np.where(success[task == one], 1, -1).astype(np.float32) for one in tasks]
 
     def likelihood(one: int, shared: Floats, own: Floats) -> Floats:
-        levels, harms = _parameters(shared, own, log_odds[one])
-        scores = (levels[:, None] - harms.reshape(len(own), -1) @ centred[one]) * signs[one]
+        levels, hazards = _parameters(shared, own, log_odds[one])
+        scores = (levels[:, None] - hazards.reshape(len(own), -1) @ centred[one]) * signs[one]
         total: Floats = log_expit(scores).sum(axis=1)
         return total
 
-    column = np.arange(1 + len(KINDS) + 2 * len(PLACES))
+    column = np.arange(1 + len(KINDS) + 2 * len(PHASE_FEATURES))
     parts = column == 0, (column > 0) & (column <= len(KINDS)), column > len(KINDS)
     shared, *owns = rng.standard_normal((1 + len(tasks), _CHAINS, len(column))) / 2
     for own, sign in zip(owns, signs, strict=True):
@@ -73,13 +73,13 @@ def weigh(
         _slice(shared, ~parts[0], lambda x, rows: sum(likelihood(t, x, owns[t][rows]) for t in tasks), rng)  # type: ignore[arg-type, return-value]
         if sweep >= _WARM_UP and sweep % _THINNING == 0:
             draws.append([_parameters(shared, owns[one], log_odds[one]) for one in tasks])
-    levels, harms = (
+    levels, hazards = (
         np.array([np.concatenate([draw[one][index] for draw in draws]) for one in tasks]) for index in (0, 1)
     )
-    return Posterior(levels, harms, centres)
+    return Posterior(levels, hazards, centres)
 
 
-def chance_of_noise(
+def permutation_p_value(
     success: NDArray[np.bool_], task: Indices, signs: Floats, rng: np.random.Generator
 ) -> float:
     """The p-value of labels that have nothing to do with their episodes, by shuffling them within each task.
@@ -100,11 +100,11 @@ def chance_of_noise(
 def _parameters(shared: Floats, own: Floats, log_odds: Floats) -> tuple[Floats, Floats]:
     """From standard normals to levels, (chains,), and harms, (chains, kinds, places)."""
     mixed = np.sqrt(_SHARED) * shared + np.sqrt(1 - _SHARED) * own
-    totals = _USUAL_HARM * np.exp(_HARM_SPREAD * mixed[:, 1 : 1 + len(KINDS)])
-    odds = _PLACE_SPREAD * mixed[:, 1 + len(KINDS) :].reshape(len(own), 2, -1) + log_odds
+    totals = _PRIOR_MEDIAN * np.exp(_PRIOR_SPREAD * mixed[:, 1 : 1 + len(KINDS)])
+    odds = _PHASE_SPREAD * mixed[:, 1 + len(KINDS) :].reshape(len(own), 2, -1) + log_odds
     # Staleness of any kind acts in the same places.
-    harms = totals[..., None] * softmax(odds, axis=-1)[:, [0, 0, 0, 1]]
-    return (_LEVEL_MEAN + _LEVEL_SPREAD * own[:, 0]).astype(np.float32), harms.astype(np.float32)
+    hazards = totals[..., None] * softmax(odds, axis=-1)[:, [0, 0, 0, 1]]
+    return (_LEVEL_MEAN + _LEVEL_SPREAD * own[:, 0]).astype(np.float32), hazards.astype(np.float32)
 
 
 def _slice(

@@ -14,8 +14,8 @@ def nearest(
     lengths, found = np.einsum("mp,mp->m", remembered, remembered), []
     for first in range(0, len(points), _BATCH):
         rows = slice(first, first + _BATCH)
-        ways = lengths - 2 * points[rows] @ remembered.T
+        distances = lengths - 2 * points[rows] @ remembered.T
         if episodes:
-            ways[episodes[0][rows, None] == episodes[1]] = np.inf
-        found.append(np.argpartition(ways, count - 1, axis=1)[:, :count].copy())
+            distances[episodes[0][rows, None] == episodes[1]] = np.inf
+        found.append(np.argpartition(distances, count - 1, axis=1)[:, :count].copy())
     return np.concatenate(found)

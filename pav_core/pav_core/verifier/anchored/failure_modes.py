@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pav_core.records.arrays import Floats
-from pav_core.verifier.anchored.evidence import Posterior, weigh
-from pav_core.verifier.anchored.places import prior_odds
+from pav_core.verifier.anchored.hazard import Posterior, fit_posterior
+from pav_core.verifier.anchored.phases import prior_odds
 from pav_core.verifier.dataset import Queries
 
 _EARLY = 0.85
@@ -19,14 +19,14 @@ _EARLY = 0.85
 
 
 @dataclass(frozen=True)
-class Risks:
+class FailureModes:
     posteriors: list[Posterior]
     applies: NDArray[np.bool_]
     """(ways to fail, tasks)."""
 
     @classmethod
-    def weigh(cls, queries: Queries, exposures: Floats, rng: np.random.Generator) -> "Risks":
-        """From each episode's `exposures`, (E, kinds, places)."""
+    def fit_posterior(cls, queries: Queries, covariates: Floats, rng: np.random.Generator) -> "FailureModes":
+        """From each episode's `covariates`, (E, kinds, places)."""
         success, task = queries.success, queries.task
         is_sudden, is_early = ~success & ~queries.ran_out, _end_early(queries)
         failures = is_sudden & ~is_early, is_sudden & is_early, ~success & queries.ran_out
@@ -38,28 +38,28 @@ class Risks:
             rows = success | failures[way] | ~applies[way, task]
             sudden = np.bincount(task, is_sudden & failures[way]) / (np.bincount(task, failures[way]) + 1)
             outcomes = (success | ~applies[way, task])[rows]
-            posteriors.append(weigh(exposures[rows], outcomes, task[rows], prior_odds(sudden), rng))
+            posteriors.append(fit_posterior(covariates[rows], outcomes, task[rows], prior_odds(sudden), rng))
         return cls(posteriors, applies[applies.any(axis=1)])
 
     @property
     def draws(self) -> int:
         return self.posteriors[0].levels.shape[1]
 
-    def success(self, exposures: Floats) -> Floats:
-        """(tasks, draws), for a rule with these `exposures`, (tasks, 1 or draws, kinds, places)."""
-        chances: Floats = 1 / (1 + self._odds(exposures).sum(axis=0))
+    def success(self, covariates: Floats) -> Floats:
+        """(tasks, draws), for a rule with these `covariates`, (tasks, 1 or draws, kinds, places)."""
+        chances: Floats = 1 / (1 + self._odds(covariates).sum(axis=0))
         return chances
 
-    def slopes(self, exposures: Floats) -> Floats:
+    def slopes(self, covariates: Floats) -> Floats:
         """(tasks, kinds, places): the chance of success that one more of each exposure takes."""
-        weights = self._odds(exposures) * self.success(exposures) ** 2
-        harms = np.array([one.harms for one in self.posteriors])
-        slopes: Floats = (weights[..., None, None] * harms).sum(axis=0).mean(axis=1)
+        weights = self._odds(covariates) * self.success(covariates) ** 2
+        hazards = np.array([one.hazards for one in self.posteriors])
+        slopes: Floats = (weights[..., None, None] * hazards).sum(axis=0).mean(axis=1)
         return slopes
 
-    def _odds(self, exposures: Floats) -> Floats:
+    def _odds(self, covariates: Floats) -> Floats:
         """(ways to fail, tasks, draws): against success."""
-        log_odds = np.array([one.log_odds(exposures) for one in self.posteriors], np.float64)
+        log_odds = np.array([one.log_odds(covariates) for one in self.posteriors], np.float64)
         odds: Floats = self.applies[..., None] * np.exp(-log_odds.clip(-50, 50))
         return odds
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from pav_core.records.arrays import Floats, Indices
-from pav_core.verifier.anchored.harms import block_count
-from pav_core.verifier.anchored.scenes import FOLDS, kernel_features, leading_axes, regress, regress_by_fold
+from pav_core.verifier.anchored.staleness import block_count
 from pav_core.verifier.dataset import Queries
+from pav_core.verifier.features import FOLDS, kernel_features, leading_axes, regress, regress_by_fold
 
 _PHASES = 6
-PLACES = {
+PHASE_FEATURES = {
     "anywhere": 3.0,
     "at the very end": 1.5,
     "towards the end": 1.5,
@@ -33,7 +33,7 @@ _COMPONENTS, _LANDMARKS, _MOST_BLOCKS, _BATCH = 16, 400, 40_000, 4096
 
 
 @dataclass(frozen=True)
-class Predictor:
+class PhasePredictor:
     """A first guess from the whole query, which each block's own actions then sharpen.
 
     The guess cannot tell when in a chunk something happens, since one plan pauses where the next does not.
@@ -51,7 +51,7 @@ class Predictor:
     @classmethod
     def fit(
         cls, queries: Queries, features: Floats, points: Floats, fold: Indices, rng: np.random.Generator
-    ) -> tuple["Predictor", Floats]:
+    ) -> tuple["PhasePredictor", Floats]:
         """With a prediction for each query that never saw its `fold`."""
         stride, chunks, length = queries.stride, queries.chunks, queries.length[queries.episode]
         _, progress = regress(
@@ -93,32 +93,32 @@ class Predictor:
         return self._cleaned(self._sharpened(chunks, guesses, points, stride))
 
     def _sharpened(self, chunks: Floats, guesses: Floats, points: Floats, stride: int) -> Floats:
-        count, places, blocks = guesses.shape
+        count, phases, blocks = guesses.shape
         parts = _parts(chunks, guesses, points, stride, *np.divmod(np.arange(count * blocks), blocks))
         features, _ = kernel_features(
             (np.hstack(parts) - self.block_mean) @ self.block_axes, self.block_landmarks
         )
-        return (features @ self.block_weights).reshape(count, blocks, places).transpose(0, 2, 1)
+        return (features @ self.block_weights).reshape(count, blocks, phases).transpose(0, 2, 1)
 
     def _cleaned(self, predicted: Floats) -> Floats:
         return np.clip(predicted - self.noise[:, None], 0, 1)
 
 
-def all_places(predicted: Floats, read: Floats, direct: bool) -> Floats:
+def all_phases(predicted: Floats, read: Floats, direct: bool) -> Floats:
     """(N, P, K), with those `read` off the chunk. If `direct`, all blocks lie where the first does."""
     if direct:
         predicted = np.broadcast_to(predicted[..., :1], predicted.shape)
     return np.concatenate([predicted, read], axis=1)
 
 
-def surviving(places: Floats) -> Floats:
+def surviving(phases: Floats) -> Floats:
     """(N, P, K), each block weighted by the chance that the episode lasts into it.
 
     That chance becomes the first place, "anywhere". It comes as the chance that a block ends the episode.
     """
-    alive = np.ones_like(places[:, :1])
-    alive[..., 1:] = np.cumprod(1 - places[:, :1, :-1], axis=2)
-    return np.concatenate([np.maximum(alive, _LEAST_ALIVE), alive * places[:, 1:]], axis=1)
+    alive = np.ones_like(phases[:, :1])
+    alive[..., 1:] = np.cumprod(1 - phases[:, :1, :-1], axis=2)
+    return np.concatenate([np.maximum(alive, _LEAST_ALIVE), alive * phases[:, 1:]], axis=1)
 
 
 def prior_odds(sudden: Floats) -> Floats:
@@ -126,7 +126,7 @@ def prior_odds(sudden: Floats) -> Floats:
 
     `sudden`, (tasks,), is the share of the failures that end their episode.
     """
-    odds = np.tile(list(PLACES.values()), (len(sudden), 2, 1))
+    odds = np.tile(list(PHASE_FEATURES.values()), (len(sudden), 2, 1))
     odds[:, 0, _BEYOND_REPAIR] *= 1 + _BLAME * sudden[:, None]
     return odds
 
@@ -154,8 +154,8 @@ def _in_hindsight(queries: Queries, progress: Floats) -> Floats:
         for share in (_VERY_END, _TOWARDS_THE_END, _BEFORE_FAILURES)
     )
     phases = [np.maximum(0, 1 - np.abs(way * (_PHASES - 1) - phase)) for phase in range(_PHASES)]
-    places = ended & (steps >= ends), very_end, towards, before_failures * ~success, *phases
-    return np.stack(places, axis=1, dtype=np.float32)
+    phases = ended & (steps >= ends), very_end, towards, before_failures * ~success, *phases
+    return np.stack(phases, axis=1, dtype=np.float32)
 
 
 def _parts(

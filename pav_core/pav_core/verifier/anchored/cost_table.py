@@ -8,9 +8,9 @@ import numpy as np
 from pav_core.records.arrays import Floats, Indices
 from pav_core.records.proposal import Choice
 from pav_core.verifier.anchored.candidates import candidate_horizons
-from pav_core.verifier.anchored.harms import doses_of_age, doses_of_way
+from pav_core.verifier.anchored.staleness import age_staleness, displacement_staleness
 
-_LEAST_WAY = 0.5
+_LEAST_DISPLACEMENT = 0.5
 """In blocks at the usual speed. A prefix that is shorter than the baseline must come this far."""
 
 
@@ -34,22 +34,22 @@ def stops(baseline: int, stride: int, chunk_length: int) -> Stops:
     candidates = candidate_horizons(baseline, stride, chunk_length)
     steps = np.concatenate([[0], candidates, candidates[-1] + stride * np.arange(1, len(candidates) + 1)])
     starts = steps[: len(candidates) + 1, None]
-    totals = np.cumsum(doses_of_age(baseline, np.maximum(np.arange(-1, steps[-1]), 0)), axis=1)
+    totals = np.cumsum(age_staleness(baseline, np.maximum(np.arange(-1, steps[-1]), 0)), axis=1)
     ages = np.diff(totals[:, np.maximum(steps - starts, 0)])
     return Stops(steps, candidates, np.minimum(steps, chunk_length - 1) // stride, ages, steps[1:] - starts)
 
 
-class Outlook(NamedTuple):
+class CostTable(NamedTuple):
     """What N queries promise. Harm is in chance of success."""
 
     baseline: int
     stride: int
-    harms: Floats
+    hazards: Floats
     """(N, kinds, K): of one dose in each block."""
     alive: Floats
     """(N, K): the chance that the episode lasts into each block."""
-    ways: Floats
-    """(N, H, A): see `Pace.ways`."""
+    displacements: Floats
+    """(N, H, A): see `MotionScale.displacements`."""
     bounds: Indices
     """(N, 2): the shortest and the longest horizon of which the rollouts say anything."""
     value: float = 0.0
@@ -63,7 +63,7 @@ class Outlook(NamedTuple):
         """
         at, price = self._stops, np.reshape(price, (-1, 1))
         last = len(at.candidates)
-        queries = price * self.alive[:, at.blocks[1:]] + self.baseline * self.harms[:, -1, at.blocks[1:]]
+        queries = price * self.alive[:, at.blocks[1:]] + self.baseline * self.hazards[:, -1, at.blocks[1:]]
         costs = self._staleness() + queries[:, None]
         shortest, longest = self.bounds.T[..., None, None]
         # A baseline that is no whole number of blocks falls between the later stops.
@@ -71,7 +71,7 @@ class Outlook(NamedTuple):
         allowed = (at.horizons >= np.maximum(shortest - slack, 1)) & (at.horizons <= longest + slack)
         allowed[:, 0, last:] = False
         # A look from the same pose shows nothing new, and a policy that pauses may start its pause again.
-        has_moved = self._distances(at.steps[1:]) >= _LEAST_WAY * 2 * self.stride / self.baseline
+        has_moved = self._distances(at.steps[1:]) >= _LEAST_DISPLACEMENT * 2 * self.stride / self.baseline
         allowed &= has_moved | (at.horizons >= self.baseline - slack)
         costs = np.where(allowed, costs, np.inf)
         # Past the chunk, each step that is done saves what it would cost at its best steady horizon.
@@ -81,11 +81,13 @@ class Outlook(NamedTuple):
             to_go[:, stop - 1] = (costs[:, stop] + to_go).min(axis=1)
         totals = (costs[:, 0] + to_go)[:, :last]
         chooses = (price[:, 0] > 0) & np.isfinite(totals).any(axis=1)
-        return np.where(chooses, at.candidates[totals.argmin(axis=1)], min(self.baseline, self.ways.shape[1]))
+        return np.where(
+            chooses, at.candidates[totals.argmin(axis=1)], min(self.baseline, self.displacements.shape[1])
+        )
 
     def choice(self, price: float) -> Choice:
         """For a single query. A prefix's score is 1 less the harm that its staleness does."""
-        horizon, length = int(self.horizons(price)[0]), self.ways.shape[1]
+        horizon, length = int(self.horizons(price)[0]), self.displacements.shape[1]
         kept = np.clip(1 - np.append(0, self._staleness()[0, 0]), 0, 1)
         ends = np.arange(min(self.stride, length), length + 1, self.stride)
         *scores, score = np.interp([*ends, horizon], self._stops.steps, kept)
@@ -94,15 +96,17 @@ class Outlook(NamedTuple):
 
     @property
     def _stops(self) -> Stops:
-        return stops(self.baseline, self.stride, self.ways.shape[1])
+        return stops(self.baseline, self.stride, self.displacements.shape[1])
 
     def _staleness(self) -> Floats:
         """(N, 1 + C, L): the harm from a query at each stop to the end of each leg."""
         at = self._stops
-        lengths, harms = np.diff(at.steps).astype(np.float32), self.harms[:, :, None, at.blocks[:-1]]
-        ways = self._distances((at.steps[:-1] + at.steps[1:]) // 2)
-        by_way = harms[:, 2] * doses_of_way(ways) * (lengths * (at.horizons > 0))
-        return np.cumsum(harms[:, 0] * at.ages[0] + harms[:, 1] * at.ages[1] + by_way, axis=2)
+        lengths, hazards = np.diff(at.steps).astype(np.float32), self.hazards[:, :, None, at.blocks[:-1]]
+        displacements = self._distances((at.steps[:-1] + at.steps[1:]) // 2)
+        by_displacement = (
+            hazards[:, 2] * displacement_staleness(displacements) * (lengths * (at.horizons > 0))
+        )
+        return np.cumsum(hazards[:, 0] * at.ages[0] + hazards[:, 1] * at.ages[1] + by_displacement, axis=2)
 
     def _distances(self, steps: Indices) -> Floats:
         """(N, 1 + C, steps): from each stop within the chunk."""
@@ -114,7 +118,9 @@ class Outlook(NamedTuple):
 
     def _come_to(self, steps: Indices) -> Floats:
         """(N, steps, A). Past its end, a chunk goes on as in its last block."""
-        last = self.ways.shape[1] - 1
-        velocity = (self.ways[:, last] - self.ways[:, max(last - self.stride, 0)]) / self.stride
+        last = self.displacements.shape[1] - 1
+        velocity = (
+            self.displacements[:, last] - self.displacements[:, max(last - self.stride, 0)]
+        ) / self.stride
         beyond = np.maximum(steps - last, 0)[:, None].astype(np.float32)
-        return self.ways[:, np.minimum(steps, last)] + beyond * velocity[:, None]
+        return self.displacements[:, np.minimum(steps, last)] + beyond * velocity[:, None]

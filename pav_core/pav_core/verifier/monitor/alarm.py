@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from pav_core.records.arrays import Floats, Indices
 from pav_core.records.errors import PavError
-from pav_core.verifier.anchored.neighbours import nearest
-from pav_core.verifier.anchored.scenes import FOLDS, SceneFeatures, regress
 from pav_core.verifier.dataset import Queries
+from pav_core.verifier.features import FOLDS, SceneFeatures, regress
+from pav_core.verifier.monitor.neighbours import nearest
 from pav_core.verifier.usable import hold_last
 
 FALSE_ALARMS, MOST_FALSE_ALARMS = 0.05, 0.5
@@ -55,7 +55,7 @@ class Alarm:
     """(M, P): queries of successes."""
     lengths: Floats
     """(M,): the steps that a success usually takes, in the task of each."""
-    sign_weights: Floats
+    failure_weights: Floats
     """(4,): from the signs and a 1 to the log-odds of failure."""
     band: Floats
     """(2, times): the mean and the spread of a success's log-odds."""
@@ -86,17 +86,17 @@ class Alarm:
         kept = rng.permutation(np.flatnonzero(seen & success))[:_REMEMBERED]
         likest = kept[nearest(points, points[kept], 1, (episode, episode[kept]))[:, 0]]
         times = queries.step / usual[likest[queries.first]][episode]
-        signs = _signs(values, times, points - points[likest])
+        features_of_failure = _failure_features(values, times, points - points[likest])
 
         # Each episode counts alike, and the successes that are left stand for all of them.
         shares = (
             np.where(success, len(successes) / (len(successes) - count), 1) / np.bincount(episode)[episode]
         )
-        sign_weights = _logistic(signs[seen], ~success[seen], shares[seen])
-        odds = signs @ sign_weights
+        failure_weights = _logistic(features_of_failure[seen], ~success[seen], shares[seen])
+        odds = features_of_failure @ failure_weights
         band = _band(odds[seen & success], times[seen & success])
-        alarm = cls(scenes, weights[:, 0], points[kept], usual[kept], sign_weights, band, np.zeros(0))
-        scores = np.maximum.reduceat(alarm.standing(odds, times), queries.first)
+        alarm = cls(scenes, weights[:, 0], points[kept], usual[kept], failure_weights, band, np.zeros(0))
+        scores = np.maximum.reduceat(alarm.z_score(odds, times), queries.first)
         return replace(alarm, scores=np.sort(scores[successes[:count]]))
 
     def threshold(self, false_alarms: float) -> float:
@@ -111,16 +111,16 @@ class Alarm:
             )
         return float(self.scores[min(math.ceil((count + 1) * (1 - false_alarms) - 1e-9), count) - 1])
 
-    def standing(self, odds: Floats, times: Floats) -> Floats:
+    def z_score(self, odds: Floats, times: Floats) -> Floats:
         """The spreads by which log-odds lie above those of a success at that time."""
         mean, spread = (np.interp(times, _TIMES, line) for line in self.band)
         return (odds - mean) / spread
 
-    def follow(self, chunk_length: int) -> "Vigil":
-        return Vigil(self, chunk_length)
+    def follow(self, chunk_length: int) -> "AlarmState":
+        return AlarmState(self, chunk_length)
 
 
-class Vigil:
+class AlarmState:
     """The alarm in one episode."""
 
     def __init__(self, alarm: Alarm, chunk_length: int) -> None:
@@ -139,13 +139,14 @@ class Vigil:
         self._usual_length = self._usual_length or float(alarm.lengths[likest])  # It tells the task.
         times = np.array([step / self._usual_length])
         odds = (
-            _signs(features @ alarm.value_weights, times, points - alarm.points[likest]) @ alarm.sign_weights
+            _failure_features(features @ alarm.value_weights, times, points - alarm.points[likest])
+            @ alarm.failure_weights
         )
-        self.worst = max(self.worst, float(alarm.standing(odds, times)[0]))
+        self.worst = max(self.worst, float(alarm.z_score(odds, times)[0]))
         return float(_chance(-odds)[0])
 
 
-def _signs(values: Floats, times: Floats, offsets: Floats) -> Floats:
+def _failure_features(values: Floats, times: Floats, offsets: Floats) -> Floats:
     """(N, 4). `offsets`, (N, P), lead from the most similar query of a success."""
     strangeness = np.log(np.square(offsets).sum(axis=1) + 1e-3)
     return np.column_stack([values, times, strangeness, np.ones(len(values))])
@@ -159,11 +160,11 @@ def _usual_lengths(queries: Queries, successes: Indices) -> Floats:
     return lengths
 
 
-def _logistic(signs: Floats, failed: NDArray[np.bool_], shares: Floats) -> Floats:
+def _logistic(features_of_failure: Floats, failed: NDArray[np.bool_], shares: Floats) -> Floats:
     """Newton's method on the standardised signs. The weights that it gives take them as they are."""
-    mean, spread = np.append(signs.mean(axis=0)[:-1], 0), signs.std(axis=0)
+    mean, spread = np.append(features_of_failure.mean(axis=0)[:-1], 0), features_of_failure.std(axis=0)
     spread = np.where(spread > 1e-6, spread, 1)
-    standard, weights = (signs - mean) / spread, np.zeros(len(_PRIOR))
+    standard, weights = (features_of_failure - mean) / spread, np.zeros(len(_PRIOR))
     for _ in range(20):
         chances = _chance(standard @ weights)
         curvature = (standard.T * shares * chances * (1 - chances)) @ standard + np.diag(_PRIOR_STRENGTH)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pav_core.records.arrays import Floats, Indices
-from pav_core.verifier.anchored.neighbours import nearest
-from pav_core.verifier.anchored.scenes import SceneFeatures
+from pav_core.verifier.features import SceneFeatures
+from pav_core.verifier.monitor.neighbours import nearest
 
 if TYPE_CHECKING:  # Deploying reads no bag, and need not load their libraries.
     from pav_core.rollouts.blocks import Blocks
@@ -26,7 +26,7 @@ _LARGEST = 1e30
 
 
 @dataclass(frozen=True)
-class Expectation:
+class DynamicsModel:
     features: SceneFeatures
     points: Floats
     """(M, P): the remembered blocks, by their first observation and their actions."""
@@ -38,7 +38,7 @@ class Expectation:
     """(): the surprise past which a prefix is cut."""
 
     @classmethod
-    def fit(cls, blocks: "Blocks", false_cuts: float, rng: np.random.Generator) -> "Expectation":
+    def fit(cls, blocks: "Blocks", false_cuts: float, rng: np.random.Generator) -> "DynamicsModel":
         """The share `false_cuts` of the blocks passes the threshold, each judged without its episode."""
         count, width = blocks.before.shape
         rows = rng.permutation(count)[: min(_MOST_BLOCKS, _MOST_NUMBERS // width)]

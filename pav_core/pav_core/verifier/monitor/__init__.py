@@ -1,0 +1,1 @@
+"""The cut and the alarm, which can watch any selector."""
