@@ -13,9 +13,11 @@ from pav_core.control.selectors.registry import make_selector
 from pav_core.policies.base import PolicyInfo
 from pav_core.records.episode import Decision, EpisodeInfo, EpisodeRecord, ExecutedStep
 from pav_core.records.proposal import Proposal
-from pav_core.verifier.anchored.recipe import AnchoredSettings
-from pav_core.verifier.anchored.training import train_anchored
-from pav_core.verifier.dataset import Queries
+from pav_core.verifier.anchored.model import AnchoredModel
+from pav_core.verifier.anchored.settings import AnchoredSettings
+from pav_core.verifier.checkpoint import TrainedVerifier
+from pav_core.verifier.fitting import fit_rules
+from pav_core.verifier.interface import TrainingRun
 
 CHUNK = 40
 INFO = PolicyInfo("corridor", "corridor-1", frozenset({"context"}), context_dim=3, chunk_length=CHUNK)
@@ -69,12 +71,18 @@ class Corridor:
         runs = [self.run(selector, seed) for seed in range(10**6, 10**6 + 20)]
         return np.mean([(chance, len(record.decisions)) for record, chance in runs], axis=0)
 
-    def against_baseline(self, verifier):
+    def against_baseline(self, verifier, price=None):
         """The true change in success, and the share of the baseline's queries."""
-        own = self.truth(PavSelector(verifier, INFO))
+        own = self.truth(PavSelector(verifier, INFO, price))
         fixed = self.truth(make_selector(f"fixed:{verifier.card.baseline}", INFO))
         return own[0] - fixed[0], own[1] / fixed[1]
 
 
 def trained(records, baseline=10, **settings):
-    return train_anchored(Queries.read(records), baseline, AnchoredSettings(**settings))
+    """Without the cut and the alarm, and with fewer landmarks and chains, which is quicker."""
+    quick = {"extra_queries": 0, "false_alarms": 0, "landmarks": 100, "chains": 24} | settings
+    rules = {}
+    for task in sorted({record.info.task for record in records}):
+        own = [record for record in records if record.info.task == task]
+        rules |= fit_rules(AnchoredModel, own, AnchoredSettings(**quick), TrainingRun(baseline))
+    return TrainedVerifier.assemble(rules)

@@ -75,13 +75,13 @@ SETUP = Setup(SliderPolicy, open_env=Slider)
 
 
 def train_verifier(folder, seeds=range(12), **settings):
-    from pav_core.rollouts.rollout_set import RolloutSet
-    from pav_core.verifier.recipes.registry import make_recipe
-    from pav_core.verifier.training import train
+    from pav_core.verifier.interface import TrainingRun
+    from pav_core.verifier.paper.recipe import PaperModel
+    from pav_core.verifier.paper.settings import PaperSettings
 
     with Runner(SETUP) as runner:
         records = list(runner.run(Job("place_cube", "random", seed, contexts=True) for seed in seeds))
-    train(RolloutSet(records), make_recipe("paper", {"epochs": 1} | settings), folder)
+    PaperModel.fit(records, PaperSettings(**{"epochs": 1} | settings), TrainingRun()).save(folder)
     return folder
 
 

@@ -1,4 +1,4 @@
-"""Seeded queries for the stored sample verifiers. samples/verifier_choices.json holds what each once chose."""
+"""Seeded queries for the stored sample verifiers. samples/verifier_choices.json holds their choices."""
 
 import numpy as np
 

@@ -5,26 +5,14 @@ import torch
 
 from pav_core.bench.synthetic import FINGERPRINT
 from pav_core.rollouts.bag import write_episode
-from pav_core.verifier.checkpoint import Card, TrainedVerifier
+from pav_core.verifier.card import Card
 from pav_core.verifier.paper.network import Verifier
 from pav_core.verifier.paper.recipe import PaperModel
-from pav_core.verifier.recipes.registry import make_recipe
 
 DEVICES = [
     "cpu",
     pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
 ]
-
-
-def constant_verifier(q, **card):
-    """A paper verifier for the toy world that gives `q` for every block."""
-    recipe = make_recipe("paper")
-    sizes = {"context_dim": 16, "action_dim": 8, "stride": 5}
-    network = recipe.build_network(**sizes).requires_grad_(False)
-    network.local_verifier[-1].weight.zero_()
-    network.local_verifier[-1].bias.copy_(torch.tensor(q).logit())
-    known = {"recipe": "paper", "settings": {}, "chunk_length": 50, "policy_fingerprint": FINGERPRINT}
-    return TrainedVerifier(network, recipe, Card(**sizes | known | card, operating_point=0.9))
 
 
 def constant_model(q, **card):

@@ -1,11 +1,13 @@
 """`pav rebuild`."""
 
 import argparse
+import tempfile
 from pathlib import Path
 
 from tqdm import tqdm
 
 from pav_core.cli.options import positive_int
+from pav_core.control.training import survey, train
 from pav_core.evaluation.envs.registry import open_env
 from pav_core.evaluation.workers.runner import Runner
 from pav_core.evaluation.workers.worker import Job, Setup
@@ -14,11 +16,14 @@ from pav_core.plugins.franka.tasks import TASKS, TELEOP_TASKS
 from pav_core.records.devices import find_device
 from pav_core.records.files import claim
 from pav_core.records.seeds import DEMONSTRATION, TRAINING
-from pav_core.rollouts.rollout_set import RolloutSet
-from pav_core.verifier.recipes.registry import make_recipe
-from pav_core.verifier.training import train
+from pav_core.rollouts.bag import write_episode
+from pav_core.verifier.checkpoint import RECIPES, model_type
+from pav_core.verifier.interface import TrainingRun
 
-_SHIPPED_SEED = 8
+BASELINE = 7
+"""The best one fixed horizon for the three tasks, on the tuning scenes."""
+_PICTURED_ROLLOUTS = 50
+"""Of each task. The cut is trained on them."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, default, meaning in (
         ("demonstrations", 200, "for each task"),
         ("steps", 4000, "of the policy's training"),
-        ("rollouts", 1000, "for each task, to train the verifier on"),
+        ("rollouts", 200, "for each task, to train the verifier on"),
         ("workers", 1, "processes that run the rollouts"),
     ):
         parser.add_argument(
@@ -41,9 +46,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             metavar="N",
             help=f"{meaning} (default: {default})",
         )
-    parser.add_argument(
-        "--epochs", type=positive_int, metavar="N", help="the verifier's (default: the recipe's)"
-    )
     parser.add_argument("--device", default="cpu", metavar="D", help="cpu (the default), cuda or cuda:N")
 
 
@@ -79,10 +81,17 @@ def _rebuild_teleop_policy(folder: Path, demonstrations: int, steps: int, device
 
 
 def _rebuild_verifier(folder: Path, policy: Path, arguments: argparse.Namespace) -> None:
+    seeds = TRAINING[: arguments.rollouts]
     jobs = [
-        Job(task, "random", seed, contexts=True) for task in TASKS for seed in TRAINING[: arguments.rollouts]
+        Job(task, "explore", seed, images=n < _PICTURED_ROLLOUTS)
+        for task in TASKS
+        for n, seed in enumerate(seeds)
     ]
-    with Runner(Setup(f"builtin:{policy}"), arguments.workers) as runner:
-        rollouts = RolloutSet(tqdm(runner.run(jobs), "Rollouts", len(jobs), unit="episode"), arguments.out)
-    recipe = make_recipe(settings={"epochs": arguments.epochs, "seed": _SHIPPED_SEED})
-    train(rollouts, recipe, folder, device=arguments.device, progress=True)
+    with (
+        tempfile.TemporaryDirectory(dir=arguments.out) as bags,
+        Runner(Setup(f"builtin:{policy}", baseline=BASELINE), arguments.workers) as runner,
+    ):
+        for record in tqdm(runner.run(jobs), "Rollouts", len(jobs), unit="episode"):
+            write_episode(Path(bags), record)
+        kind = model_type(RECIPES[0])
+        train(survey([Path(bags)]), kind, kind.settings_type(), TrainingRun(progress=True)).save(folder)

@@ -8,7 +8,7 @@ decision takes two calls, so that one pass over a query can be judged at many op
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, TypeVar
@@ -20,6 +20,8 @@ from pav_core.records.errors import PavError
 from pav_core.records.proposal import Choice
 from pav_core.records.settings import Settings, parse_settings
 from pav_core.verifier.card import Card, write_folder
+from pav_core.verifier.monitor.dynamics import Blocks
+from pav_core.verifier.monitor.monitor import Monitor
 
 M = TypeVar("M", bound="Model")
 
@@ -43,6 +45,8 @@ class TrainingRun:
     device: str = "cpu"
     progress: bool = False
     tensorboard: Path | None = None
+    blocks: Callable[[], Blocks | None] = lambda: None
+    """The executed blocks, for the cut. Call it after the episodes have been read."""
 
 
 @dataclass(frozen=True)
@@ -64,9 +68,11 @@ class Model(ABC):
     operating_point_name: ClassVar[str]
     """The setting that trades queries for success. Its field gives the range."""
     per_task: ClassVar[bool] = False
-    """Whether each task gets a model of its own, which needs the task's baseline."""
+    """Whether each task gets a model of its own, with a cut and an alarm. That needs the task's baseline."""
 
     card: Card
+    monitor: Monitor = Monitor()
+    """What it has learnt for the cut and the alarm."""
 
     @classmethod
     @abstractmethod
@@ -112,7 +118,8 @@ class Model(ABC):
         if values:
             raise PavError(
                 f"Selector pav has no setting {min(values)!r} with a verifier of recipe {self.name}",
-                f"Write pav:{self.operating_point_name}=NUMBER,verifier=FOLDER, or leave either out",
+                f"Write pav:{self.operating_point_name}=NUMBER,verifier=FOLDER, or leave either out. "
+                "Its other settings are force, task, watch, false_alarms, stop and monitor",
             )
         return self
 

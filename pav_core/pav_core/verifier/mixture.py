@@ -26,16 +26,22 @@ def conditions(info: EpisodeInfo) -> dict[str, str]:
     return told | {"action space": repr(info.action_space)}
 
 
-def check_mixture(infos: Iterable[EpisodeInfo]) -> None:
-    """Refuse episodes that differ in their conditions, their policy or the source of their contexts."""
+def robot_family(robot: str) -> str:
+    """A Panda and an FR3 have the same kinematics, so one verifier serves both."""
+    return "panda or fr3" if robot in ("panda", "fr3") else robot
+
+
+def check_mixture(infos: Iterable[EpisodeInfo], *, any_stride: bool = False) -> None:
+    """Refuse episodes that differ in their conditions, robot, policy or source of contexts."""
     first: dict[str, tuple[str, str]] = {}
     count = silent = 0
     for info in infos:
         sources = {"policy fingerprint": info.policy_fingerprint} if info.policy_fingerprint else {}
         sources["contexts from"] = info.context_source or "the policy"
-        for name, value in (sources | conditions(info)).items():
+        robot = {"robot": robot_family(info.robot)} if info.robot else {}
+        for name, value in (sources | conditions(info) | robot).items():
             earlier, example = first.setdefault(name, (value, info.episode_id))
-            if value != earlier:
+            if value != earlier and not (any_stride and name == "stride"):
                 raise PavError(
                     f"Episode {info.episode_id} has {name} {value}, and earlier ones {earlier}, as {example}",
                     _ONE_POLICY if name in sources else _ONE_KIND,

@@ -1,4 +1,4 @@
-"""What every layout of episodes for training shares. Nothing here needs torch."""
+"""What every layout of episodes for training shares."""
 
 import logging
 from collections import Counter
@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from pav_core.records.arrays import Floats
-from pav_core.records.episode import LABELLED, EpisodeInfo, EpisodeRecord
+from pav_core.records.episode import EpisodeInfo, EpisodeRecord
 from pav_core.records.errors import PavError
 
 T = TypeVar("T")
@@ -20,12 +20,12 @@ class UnusableEpisode(PavError):
 
 
 def usable(records: Iterable[EpisodeRecord], lay_out: Callable[[EpisodeRecord], T]) -> Iterator[T]:
-    """Each labelled record that `lay_out` takes; at least one. The others are counted, by their cause."""
+    """Each labelled or aborted record that `lay_out` takes; at least one. A warning counts the others."""
     left_out: Counter[tuple[str, str]] = Counter()
     count = 0
     for record in records:
         try:
-            if record.outcome not in LABELLED:
+            if not record.counts_as:
                 raise UnusableEpisode("are not labelled success or failure", "Label them with `pav label`")
             laid_out = lay_out(record)
         except UnusableEpisode as reason:

@@ -40,6 +40,9 @@ def test_an_unknown_selector_lists_the_valid_ones():
         ("dvac", "needs estimates"),
         ("autohorizon", "needs attention"),
         ("shuffled", "pav eval"),
+        ("learn:baseline=fixed:5", "pav learn"),
+        ("learn:5", "no setting"),
+        ("fixed:5,watch=true", "needs a verifier"),
         ("pav", "verifier"),
         ("pav:verifier=nowhere", "no verifier in nowhere"),
         ("pav:" + "x" * 5000, "longer than"),
@@ -58,9 +61,9 @@ def test_a_fixed_horizon_is_never_shortened_silently():
 
 
 def test_a_spec_names_its_verifier_and_operating_point(verifier, tmp_path):
-    assert make_selector("pav", INFO, verifier).operating_point == 0.9
-    assert make_selector("pav:0.5", INFO, verifier).operating_point == 0.5
-    assert make_selector(f"pav:verifier={verifier},beta=0.7", INFO, tmp_path).operating_point == 0.7
+    assert make_selector("pav", INFO, verifier).running.operating_point == 0.9
+    assert make_selector("pav:0.5", INFO, verifier).running.operating_point == 0.5
+    assert make_selector(f"pav:verifier={verifier},beta=0.7", INFO, tmp_path).running.operating_point == 0.7
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ def test_the_shipped_weights_stay_under_15_mb():
 
 
 def test_rebuild_gives_a_policy_and_a_verifier_that_run_together(tmp_path):
-    sizes = ["--demonstrations", "2", "--steps", "20", "--rollouts", "2", "--epochs", "1"]
+    sizes = ["--demonstrations", "2", "--steps", "20", "--rollouts", "2"]
     assert main(["rebuild", "--out", str(tmp_path), *sizes]) == 0
     with Runner(Setup(f"builtin:{tmp_path / 'policy'}", tmp_path / "verifier")) as runner:
         [record] = runner.run([Job("press_button", "pav", TUNING[0])])

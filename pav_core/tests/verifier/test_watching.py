@@ -1,6 +1,5 @@
 """The cut and the alarm, from bags to a verifier and on to lock-step and a Chooser."""
 
-import json
 import shutil
 import subprocess
 import sys
@@ -11,22 +10,22 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from live_world import INFO
 from watched_world import BASELINE, BLUE, PAV, POLICY, RED, Table, record, run, train, view
 
 from pav_core import AlarmStop, Chooser
 from pav_core.arm.robot.franka import HOME
 from pav_core.cli.main import main
+from pav_core.control import blocks
 from pav_core.control.selectors.registry import describe_selector, make_selector
 from pav_core.evaluation.logbook import label_advice
 from pav_core.records.errors import ErrorCode, PavError
 from pav_core.records.observation import CAMERAS
-from pav_core.rollouts import blocks
 from pav_core.rollouts.bag import read_episode, write_episode
-from pav_core.rollouts.blocks import Blocks
-from pav_core.rollouts.folder import find_bags
+from pav_core.rollouts.folder import find_bags, labelled_bags
 from pav_core.verifier.checkpoint import load_verifier
 from pav_core.verifier.monitor.alarm import held_out_needed
-from pav_core.verifier.monitor.dynamics import DynamicsModel
+from pav_core.verifier.monitor.dynamics import Blocks, DynamicsModel
 
 STATE = np.append(HOME, 0)
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -53,7 +52,7 @@ def own_loop(chooser, table, unseen=(), steps=40):
     """Its camera fills the same arrays again, and gives no picture at the steps of `unseen`."""
     table.reset(1000)
     pictures, asked = table.render(), []
-    with chooser.episode(instruction="go") as episode:
+    with chooser.episode(INFO.task, instruction="go") as episode:
         while table.step < steps:
             asked.append(table.step)
             for _ in episode.prefix(np.tile(STATE, (BASELINE, 1)), state=STATE, images=pictures):
@@ -73,6 +72,20 @@ def test_lock_step_looks_again_after_a_push_and_not_otherwise(verifier):
 @pytest.mark.parametrize("spec", [f"{PAV},watch=false", "pav:price=0", "explore:price=1"])
 def test_it_does_not_look_when_told_not_to_or_at_price_0_or_while_exploring(verifier, spec):
     assert not lock_step(verifier, Table([7]), spec).checks
+
+
+@pytest.mark.parametrize(
+    "spec", ["fixed:20,watch=true", "pace:1e9,max_horizon=20,watch=true", "pav:0,watch=true"]
+)
+def test_the_cut_wraps_any_selector(verifier, spec):
+    pushed, calm = lock_step(verifier, Table([7]), spec), lock_step(verifier, Table(), spec)
+    assert (queries(pushed), cuts(pushed), queries(calm)) == ([0, 10, 30], [10], [0, 20])
+
+
+def test_the_alarm_wraps_a_fixed_horizon_in_a_chooser(verifier):
+    chooser = Chooser(f"fixed:10,stop=true,watch=false,monitor={verifier}")
+    with pytest.raises(AlarmStop, match="at step 20"):
+        own_loop(chooser, Table(blue_from=12))
 
 
 def test_surprises_without_end_fall_back_on_the_baseline(verifier):
@@ -171,9 +184,14 @@ def test_blocks_come_from_pictures_as_from_contexts_and_else_from_the_state(veri
         write_episode(tmp_path / "pictures", episode)
         episode.boundaries = {step: replace(one, images=None) for step, one in episode.boundaries.items()}
         write_episode(tmp_path / "none", episode)
-    built, pictured, blind = (
-        Blocks.read(one) for one in (bags, [tmp_path / "pictures"], [tmp_path / "none"])
-    )
+
+    def read(folders):
+        collector = blocks.BlockCollector()
+        for bag, episode in labelled_bags(folders):
+            collector.add(bag, episode)
+        return collector.blocks()
+
+    built, pictured, blind = (read(one) for one in (bags, [tmp_path / "pictures"], [tmp_path / "none"]))
     assert (built.source, blind.source) == ("colours:front,side,wrist", "state")
     assert np.bincount(built.episode).tolist() == [5] * 10
     assert pictured.source == built.source
@@ -222,7 +240,7 @@ def test_the_alarms_threshold_is_the_lowest_that_keeps_the_rate(alarm, rate, spa
 
 @pytest.fixture(scope="module")
 def alarm(verifier):
-    return load_verifier(verifier).alarm
+    return load_verifier(verifier).recipe.monitor.alarm
 
 
 def test_new_successes_raise_the_alarm_about_as_often_as_asked(verifier):
@@ -231,20 +249,10 @@ def test_new_successes_raise_the_alarm_about_as_often_as_asked(verifier):
     assert 0.15 < np.mean(alarms) < 0.8
 
 
-def test_a_card_that_promises_a_cut_without_its_weights_is_refused(tmp_path):
-    shutil.unpack_archive(SAMPLES / "verifier_format_2_anchored.zip", tmp_path)
-    old = load_verifier(tmp_path)
-    assert (old.dynamics, old.alarm) == (None, None)
-    card = json.loads((tmp_path / "verifier.json").read_text())
-    (tmp_path / "verifier.json").write_text(json.dumps(card | {"watch_source": "state"}))
-    with pytest.raises(PavError, match="does not describe the weights"):
-        load_verifier(tmp_path)
-
-
 def test_a_stored_verifier_watches_as_ever(tmp_path):
     """It learnt that the state rises by 0.05 in a block, and that episodes with the context 9 fail."""
     shutil.unpack_archive(SAMPLES / "verifier_format_2_watching.zip", tmp_path)
-    stored, chunk = load_verifier(tmp_path), 0.3 + np.arange(1, 41)[:, None] / 100
+    stored, chunk = load_verifier(tmp_path).recipe.monitor, 0.3 + np.arange(1, 41)[:, None] / 100
     before, after, pushed = (np.append(np.zeros(16), place) for place in (0.3, 0.35, 0.4))
     expected, surprising = (stored.dynamics.surprise(before, chunk[None, :5], one) for one in (after, pushed))
     assert expected < stored.dynamics.threshold < surprising
@@ -261,7 +269,7 @@ def test_it_cuts_and_raises_the_alarm_without_torch(verifier, tmp_path):
 import sys, numpy as np, pav_core
 views = [dict.fromkeys({CAMERAS}, view) for view in np.load(sys.argv[1] + "/views.npy")]
 state = np.array({STATE.tolist()})
-with pav_core.Chooser("{PAV}", verifier=sys.argv[1]).episode(instruction="go") as episode:
+with pav_core.Chooser("{PAV}", verifier=sys.argv[1]).episode("{INFO.task}", instruction="go") as episode:
     for view in views:
         for _ in episode.prefix(np.tile(state, (20, 1)), state=state, images=view):
             episode.observe(state=state, images=views[1])

@@ -40,6 +40,8 @@ class Selector(ABC):
     needs: Needs = NO_NEEDS
     stride: int = STRIDE
     """Control steps between the block boundaries that are recorded and scored."""
+    control_rate: float | None = None
+    """Hz that it was made for; None if any rate will do."""
     watch: Watch | None = None
     stops_on_alarm = False
     """Whether a choice that raises the alarm ends the episode."""
@@ -62,7 +64,7 @@ class Selector(ABC):
         """After `reset`: learn which episode this is, or refuse it with a PavError."""
 
     def notice(self, step: int, observation: Observation) -> None:  # noqa: B027 (most need only the reply)
-        """Before `consult`: what the policy is about to be shown, after `step` executed actions."""
+        """Before `select`: what the policy was shown, after `step` executed actions."""
 
     def consult(self, ask: Callable[[Needs], Proposal]) -> Proposal:
         """The proposal to choose from. Each `ask` queries the policy, with the same observation."""

@@ -8,7 +8,6 @@ from pav_core.records.arrays import Floats
 from pav_core.records.episode import Check
 from pav_core.records.errors import PavError
 from pav_core.records.observation import Observation
-from pav_core.verifier.card import Card
 from pav_core.verifier.monitor.dynamics import DynamicsModel
 
 _MOST_EARLY_CUTS = 2
@@ -19,8 +18,9 @@ surprises at every look, cannot make the policy stutter."""
 class CutMonitor:
     """Follows one episode."""
 
-    def __init__(self, dynamics: DynamicsModel, card: Card) -> None:
-        self._dynamics, self._card = dynamics, card
+    def __init__(self, dynamics: DynamicsModel, source: str, baseline: int) -> None:
+        """`source` builds the observations that `dynamics` takes."""
+        self._dynamics, self._source, self._baseline = dynamics, source, baseline
         self._last: tuple[int, Observation | Floats] | None = None
         """The latest step that was seen. A query's pictures are encoded only at the first check."""
         self._surprised_prefixes = 0
@@ -34,19 +34,19 @@ class CutMonitor:
         self._last, self._is_surprised = (step, observation), None
 
     def check(self, look: Look) -> Check:
-        card, decision, threshold = self._card, look.decision, float(self._dynamics.threshold)
+        stride, decision, threshold = self._dynamics.stride, look.decision, float(self._dynamics.threshold)
         (since, before), self._last = self._last or (-1, look.context), (look.step, look.context)
         skipped = Check(look.step, 0.0, threshold, skipped=True)
-        if not decision.step <= since < look.step or (look.step - since) % card.stride:
+        if not decision.step <= since < look.step or (look.step - since) % stride:
             return skipped
         if isinstance(before, Observation):
             try:
-                before = build_context(card.watch_source, before)
+                before = build_context(self._source, before)
             except PavError:
                 return skipped
         actions = np.asarray(decision.actions[since - decision.step : look.step - decision.step])
-        blocks = actions.reshape(-1, card.stride, actions.shape[1])
+        blocks = actions.reshape(-1, stride, actions.shape[1])
         surprise = self._dynamics.surprise(before, blocks, look.context)
         self._is_surprised = self._is_surprised or surprise > threshold
-        may_cut = self._surprised_prefixes < _MOST_EARLY_CUTS or look.step - decision.step >= card.baseline
+        may_cut = self._surprised_prefixes < _MOST_EARLY_CUTS or look.step - decision.step >= self._baseline
         return Check(look.step, surprise, threshold, self._is_surprised and may_cut)

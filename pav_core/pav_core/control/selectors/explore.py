@@ -5,29 +5,34 @@ from dataclasses import replace
 import numpy as np
 
 from pav_core.control.selectors.base import Selector
-from pav_core.records.arrays import Floats
+from pav_core.records.arrays import Floats, Indices
 from pav_core.records.episode import EpisodeInfo
 from pav_core.records.proposal import Choice, Proposal
-from pav_core.verifier.anchored.candidates import candidate_horizons
 
 _SHORTEST, _LONGEST = 1 / 3, 4.0
-"""The range of a stretch's boldness, as a factor on the horizon that is explored around."""
+"""The bounds of a horizon, as factors on the one that is explored around."""
 _SCALES = np.linspace(0, 1, 8)
+"""The exploration scales of a stretch, from the lower bound to the upper."""
 _JITTER = 0.5
-"""Octaves by which each query scatters around that."""
+"""Octaves by which each query scatters around its stretch's scale."""
 _STRETCHES = 8
 """In the step limit, which is often twice an episode. A stretch lasts a quarter of a chunk to a whole one."""
 
 
 class Explore(Selector):
-    """Draws horizons around those of `guide`: the baseline, or a verifier from an earlier round.
+    """Draws horizons from a third to four times those of the baseline, or of an earlier verifier.
 
-    It is timid or bold for a stretch of the episode at a time. The one label could not tell single queries
-    apart, and boldness throughout would not show where it does harm.
+    It keeps to short or to long horizons for a stretch of the episode at a time. One label could not tell
+    single queries apart, and one scale throughout would not show where it does harm.
     """
 
     def __init__(self, guide: Selector, baseline: int, stride: int) -> None:
+        """A `baseline` of 0 leaves it to the guide, which has one for each task."""
         self.guide, self.baseline, self.stride, self.needs = guide, baseline, stride, guide.needs
+        self.control_rate = guide.control_rate
+
+    def assign(self, info: EpisodeInfo) -> tuple[Selector, EpisodeInfo]:
+        return self, replace(info, baseline=self.baseline or self.guide.assign(info)[1].baseline)
 
     def reset(self, rng: np.random.Generator) -> None:
         self.guide.reset(rng)
@@ -39,24 +44,32 @@ class Explore(Selector):
         self._max_steps = info.max_steps
 
     def select(self, proposal: Proposal, state: Floats) -> Choice:
-        guided = self.guide.select(proposal, state)
-        horizons = candidate_horizons(self.baseline, self.stride, len(proposal.actions))
+        guided, length = self.guide.select(proposal, state), len(proposal.actions)
+        horizons = _horizons_around(guided.horizon, self.stride, length)
         odds = _chances_by_scale(horizons, guided.horizon)
-        chances = np.zeros(len(proposal.actions))
+        chances = np.zeros(length)
         chances[horizons - 1] = odds.mean(axis=0)
         if self._steps_left <= 0:
-            stretch = np.clip(self._max_steps / _STRETCHES, len(chances) / 4, len(chances))
+            stretch = np.clip(self._max_steps / _STRETCHES, length / 4, length)
             self._steps_left = stretch * self._rng.uniform(0.5, 1.5)
             self._scale = int(self._rng.integers(len(_SCALES)))
         horizon = int(self._rng.choice(horizons, p=odds[self._scale]))
         self._steps_left -= horizon
-        return replace(guided, horizon=horizon, chances=chances)
+        reason = f"Drawn by chance around {guided.horizon} steps, to learn what other horizons do."
+        return replace(guided, horizon=horizon, chances=chances, reason=reason)
 
 
-def _chances_by_scale(horizons: np.ndarray, around: int) -> Floats:
-    """(levels of boldness, horizons); each row sums to 1."""
-    octaves = np.log2(horizons / around)
-    low, high = np.clip(np.log2([_SHORTEST, _LONGEST]), octaves[0], octaves[-1])
+def _horizons_around(centre: int, stride: int, chunk_length: int) -> Indices:
+    """The centre, and each whole number of blocks within the bounds. Below one block, finer steps."""
+    spacing = stride if stride <= centre else max(1, centre // 2)
+    horizons = np.union1d([centre], np.arange(spacing, chunk_length + 1, spacing))
+    return horizons[(horizons >= _SHORTEST * centre) & (horizons <= _LONGEST * centre)]
+
+
+def _chances_by_scale(horizons: Indices, centre: int) -> Floats:
+    """(scales, horizons); each row sums to 1."""
+    octaves = np.log2(horizons / centre)
+    low, high = octaves[0], octaves[-1]
     even = low + (high - low) * _SCALES
     # Most stretches stay close. A few bold ones teach as much as many middling ones, and cost less.
     centres = even * np.abs(even) / np.maximum(np.where(even < 0, -low, high), 1e-9)

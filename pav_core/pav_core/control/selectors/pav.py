@@ -1,135 +1,129 @@
-"""PAV as a selector."""
+"""A verifier as a selector: each task runs its own rule."""
 
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
 from pydantic import Field
 
-from pav_core.control.selectors.base import Look, Selector, Watch
-from pav_core.control.selectors.cut import CutMonitor
+from pav_core.control.selectors.base import Selector
 from pav_core.policies.base import PolicyInfo
 from pav_core.policies.contexts import prepare_source
 from pav_core.records.arrays import Floats
-from pav_core.records.episode import Check, EpisodeInfo
+from pav_core.records.episode import EpisodeInfo
 from pav_core.records.errors import PavError
-from pav_core.records.observation import Observation
 from pav_core.records.proposal import Choice, Needs, Proposal
 from pav_core.records.settings import Settings
-from pav_core.verifier.anchored.recipe import AnchoredVerifier
-from pav_core.verifier.checkpoint import AnyVerifier
-from pav_core.verifier.monitor.alarm import MOST_FALSE_ALARMS, Alarm, no_alarm
-from pav_core.verifier.monitor.dynamics import DynamicsModel
+from pav_core.verifier.checkpoint import TrainedVerifier
+from pav_core.verifier.verdict import Verdict
+
+_NO_VERDICT = "The verifier has no verdict: nothing shows that it is as good as a fixed horizon."
 
 
-class WatchSettings(Settings):
-    watch: bool | None = Field(
-        None, description="whether a surprise cuts the prefix; by default, if the verifier has learnt to"
-    )
-    false_alarms: float | None = Field(
-        None,
-        ge=0,
-        le=MOST_FALSE_ALARMS,
-        description="share of successes that may raise the alarm; 0 for no alarm; by default as trained",
-    )
-    stop: bool = Field(False, description="whether the alarm ends the episode, as aborted")
+class PavSettings(Settings):
+    force: bool = Field(False, description="run the model even where its verdict is keep fixed:N")
+    task: str | None = Field(None, description="run this task's rule, whatever the episode's task is called")
 
 
-AS_TRAINED = WatchSettings()  # type: ignore[call-arg]
-UNWATCHED = WatchSettings(watch=False, false_alarms=0, stop=False)
+class Running(NamedTuple):
+    """What runs in one task: a fixed horizon with its reason, or a model at an operating point."""
+
+    baseline: int
+    horizon: int = 0
+    reason: str = ""
+    model: str = ""
+    operating_point: float = 0.0
 
 
 class PavSelector(Selector):
-    """Chooses by a trained verifier: a whole number of blocks, or the verifier's baseline."""
-
-    needs = Needs(frozenset({"context"}))
+    """Runs each task's rule. A task that the verifier does not know runs the baseline."""
 
     def __init__(
         self,
-        verifier: AnyVerifier,
+        verifier: TrainedVerifier,
         policy: PolicyInfo,
         operating_point: float | None = None,
         *,
         device: str = "cpu",
-        watching: WatchSettings = AS_TRAINED,
+        force: bool = False,
+        task: str | None = None,
+        baseline: int | None = None,
     ) -> None:
-        """`operating_point` replaces the one stored with the verifier."""
+        """`operating_point` replaces the stored ones, and implies `force`. `baseline` is the user's."""
         verifier.check_policy(policy)
-        self.operating_point = verifier.card.operating_point if operating_point is None else operating_point
-        verifier.check_operating_point(self.operating_point)
-        self.card = card = verifier.card
-        self.stride = card.stride
-        self.needs = replace(self.needs, context_source=card.context_source)
-        prepare_source(card.context_source)
-        self._recipe: Any = verifier.recipe
-        self._scorer: Any = verifier.scorer(device)
-        self._scorer.prepare(policy.chunk_length or card.chunk_length)
-        self._task: int | None = None
+        self.verifier, self.card = verifier, verifier.card
+        self.control_rate = self.card.control_rate or None
+        self._point, self._force = operating_point, force or operating_point is not None
+        self.borrowed_task, self._baseline = task, baseline or 0
+        if task is not None and not self.card.rule(task):
+            raise PavError(f"The verifier has no task {task!r}", f"Choose from {', '.join(self.card.tasks)}")
+        for model in verifier.models.values() if operating_point is not None else ():
+            model.parse_operating_point(operating_point)
+        if verifier.models:
+            self.needs = Needs(frozenset({"context"}), context_source=self.card.context_source)
+            prepare_source(self.card.context_source)
+        self._scorers = {name: model.scorer(device) for name, model in verifier.models.items()}
+        tasks = list(self.card.tasks) or [""]
+        self._enter(next((one for one in tasks if self.card.rule(one).baseline == baseline), tasks[0]))  # type: ignore[union-attr]
 
-        self.watching, self.stops_on_alarm = watching, watching.stop
-        dynamics = _dynamics_of(verifier, watching)
-        self._dynamics = dynamics if self.operating_point else None  # At price 0 it is its baseline.
-        if self._dynamics:
-            prepare_source(card.watch_source)
-            self.watch = Watch(card.watch_source)
-        self._alarm, self._alarm_threshold = _alarm_of(verifier, watching)
-        self._forget()
+    def running_in(self, task: str) -> Running:
+        if not (rule := self.card.rule(self.borrowed_task or task)):
+            baselines = (
+                {self._baseline} if self._baseline else {one.baseline for one in self.card.tasks.values()}
+            )
+            if len(baselines) > 1 or not (baseline := min(baselines)):
+                raise PavError(
+                    f"The verifier does not know the task {task!r}, and has no one baseline to run instead",
+                    f"Name one of {', '.join(self.card.tasks):.200} as the task, or give the baseline",
+                )
+            return Running(
+                baseline, baseline, f"The verifier does not know the task {task!r}, so the baseline runs."
+            )
+        if rule.kept_horizon and not self._force:
+            return Running(rule.baseline, rule.kept_horizon, f"The verdict on this task is {rule.verdict}.")
+        if rule.horizon:
+            return Running(rule.baseline, rule.horizon, f"This task's rule is fixed:{rule.horizon}.")
+        point = rule.operating_point if self._point is None else self._point
+        return Running(rule.baseline, model=rule.model, operating_point=point)
 
-    def reset(self, rng: np.random.Generator) -> None:
-        self._forget()
+    def assign(self, info: EpisodeInfo) -> tuple[Selector, EpisodeInfo]:
+        self._enter(info.task)
+        return self, replace(info, stride=self.stride, baseline=info.baseline or self.running.baseline)
 
     def start(self, info: EpisodeInfo) -> None:
-        self._task = self._recipe.task_row(info.task)
-
-    def notice(self, step: int, observation: Observation) -> None:
-        self._step = step
-        if self._cut:
-            self._cut.notice(step, observation)
+        self.card.check_episode(info)
+        self._enter(info.task)
 
     def select(self, proposal: Proposal, state: Floats) -> Choice:
+        running, length = self.running, len(proposal.actions)
+        if running.horizon:
+            return Choice(min(running.horizon, length), reason=running.reason)
         try:
             if proposal.context is None:
                 raise ValueError("it has no context")
-            outputs = self._scorer(proposal.context, proposal.actions, state, self._task)
-            if isinstance(outputs, np.ndarray) and not np.isfinite(outputs).all():
-                raise ValueError("its values are too large")
+            outputs = self._scorers[running.model](proposal.context, proposal.actions, state, self.task)
+            choice = self.verifier.models[running.model].choose(outputs, self.stride, running.operating_point)
         except ValueError as error:
             raise PavError(
                 f"The verifier cannot score the policy's reply: {error}",
                 "Check that this is the policy that the verifier was trained for",
             ) from None
-        choice = self._recipe.choose(outputs, self.stride, self.operating_point)
-        if self._alarm_state:
-            value = self._alarm_state.assess(self._step, proposal.context, state, proposal.actions)
-            choice = replace(choice, value=value, alarm=self._alarm_state.worst > self._alarm_threshold)
-        return replace(choice, horizon=min(choice.horizon, len(proposal.actions)))
+        return choice if choice.horizon <= length else replace(choice, horizon=length)
 
-    def check(self, look: Look) -> Check:
-        return self._cut.check(look) if self._cut else super().check(look)
+    def verdict(self, task: str = "") -> str:
+        if not (task := self.borrowed_task or task):
+            answer, reason = self.card.verdict, self.card.verdict_reason
+        elif rule := self.card.rule(task):
+            answer, reason = rule.verdict, rule.reason
+        else:
+            return f"The verifier does not know the task {task!r}, so the baseline runs."
+        return str(Verdict(answer, reason)) if answer else _NO_VERDICT
 
-    def _forget(self) -> None:
-        self._step = 0
-        self._cut = CutMonitor(self._dynamics, self.card) if self._dynamics else None
-        self._alarm_state = self._alarm.follow(self.card.chunk_length) if self._alarm else None
-
-
-def _dynamics_of(verifier: AnyVerifier, watching: WatchSettings) -> DynamicsModel | None:
-    dynamics = verifier.dynamics if isinstance(verifier, AnchoredVerifier) else None
-    if watching.watch and not dynamics:
-        raise PavError(
-            f"This verifier of recipe {verifier.card.recipe} has not learnt to cut",
-            "Leave out watch=true, or train with --baseline on episodes that show each block's end",
-        )
-    return None if watching.watch is False else dynamics
-
-
-def _alarm_of(verifier: AnyVerifier, watching: WatchSettings) -> tuple[Alarm | None, float]:
-    """With the score past which it is raised."""
-    rate = watching.false_alarms
-    if rate == 0 and watching.stop:
-        raise PavError("Selector pav is to stop on an alarm that is off", "Give false_alarms above 0")
-    if isinstance(verifier, AnchoredVerifier) and verifier.alarm and rate != 0:
-        return verifier.alarm, verifier.alarm.threshold(rate or verifier.recipe.settings.false_alarms)
-    if rate or watching.stop:
-        raise no_alarm(rate or getattr(verifier.recipe.settings, "false_alarms", 0))
-    return None, np.inf
+    def _enter(self, task: str) -> None:
+        running = self.running_in(task)
+        if self._baseline and running.baseline not in (0, self._baseline):
+            raise PavError(
+                f"The verifier's baseline is fixed:{running.baseline}, not fixed:{self._baseline}",
+                "Leave the baseline out, or train again with this one",
+            )
+        self.task, self.running = self.borrowed_task or task, running
+        self.stride = (self.card if running.horizon else self.verifier.models[running.model].card).stride

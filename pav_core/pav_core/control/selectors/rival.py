@@ -13,6 +13,8 @@ class Rival(Selector, Generic[S]):
 
     They span short to long horizons with the built-in policy, for which the defaults are chosen too.
     """
+    reads_joint_targets: ClassVar[bool] = False
+    """Whether it needs actions that are an arm's joint targets, with the gripper last."""
 
     def __init__(self, settings: S) -> None:
         self.settings = settings

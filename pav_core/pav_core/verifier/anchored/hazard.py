@@ -1,9 +1,9 @@
-"""What the outcomes say: a posterior over how much each kind of harm costs in each place.
+"""The hazard model: what the outcomes say that each kind of staleness costs in each phase.
 
-    log-odds of success = level[task] - sum of harm[task, kind, place] * exposure[episode, kind, place]
+No coefficient is negative, so before any evidence a longer horizon is believed to cost success. The prior
+expects a few phases to carry most of the hazard:
 
-No harm is negative, so before any evidence a longer horizon is believed to cost success. The prior expects a
-few places to carry most of it, and the tasks to be partly alike.
+    w[j, p] = median[j] exp(spread[j] z[j]) softmax over p of (phase_spread z[p] + log odds[p]),  z ~ N(0, 1)
 """
 
 from collections.abc import Callable
@@ -12,116 +12,172 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_expit, logit, logsumexp, softmax
+from scipy.stats import permutation_test
 
-from pav_core.records.arrays import Floats, Indices
-from pav_core.verifier.anchored.phases import PHASE_FEATURES
-from pav_core.verifier.anchored.staleness import KINDS
+from pav_core.records.arrays import Floats
+from pav_core.verifier.anchored.phases import PHASES, prior_odds
+from pav_core.verifier.anchored.settings import AnchoredSettings
+from pav_core.verifier.anchored.staleness import CALM_AGE, KINDS, prefix_staleness
+from pav_core.verifier.dataset import Queries
 
-_PRIOR_MEDIAN = np.array([0.2, 0.08, 0.2, 0.04])
-"""For each kind, the prior's median in log-odds. Together, doubling the horizon costs about 10 points."""
-_PRIOR_SPREAD = np.array([1.0, 1.0, 1.0, 1.5])
-_PHASE_SPREAD = 2.5
-_LEVEL_MEAN, _LEVEL_SPREAD = 0.5, 2.5
-_SHARED = 0.35
-"""The share of the prior's variance that all tasks have in common."""
-_CHAINS, _SWEEPS, _WARM_UP, _THINNING, _MOST_SHRINKS = 48, 60, 20, 3, 30
-_SHUFFLES = 999
+_PHASE_GROUP = [0, 0, 0, 1, 2]
+"""By kind. The first three act in the same phases."""
+_THINNING, _MOST_SHRINKS = 3, 30
 
-Rows = Indices | slice
+
+def episode_covariates(
+    queries: Queries, by_step: Floats, phases: Floats, baseline: int, stride: int, settings: AnchoredSettings
+) -> tuple[Floats, Floats]:
+    """Each episode's mean staleness in each phase, (E, kinds, P), and the usual steps in each phase, (P,).
+
+    It is a mean, because failures often last longer. An episode differs from the others of its selector only
+    by the part that chance decided. A verifier's choices and a plan's speed follow the scene, and would
+    otherwise be blamed for what is hard about the scene.
+    """
+    staleness, steps = prefix_staleness(by_step, phases, queries.horizon, baseline, stride)
+    totals, visits = queries.by_episode(staleness), queries.by_episode(steps)
+    usual = visits.mean(axis=0) + 1e-3
+    reached = queries.chances[:, ::-1].cumsum(axis=1)[:, ::-1]
+    expected = np.column_stack([np.einsum("nkh,nh->nk", by_step, reached), np.full(len(reached), baseline)])
+    rates = expected / reached.sum(axis=1, keepdims=True)
+    by_chance = totals - queries.by_episode(rates[..., None] * steps[:, None])
+    spread_over = (visits + settings.visit_prior * usual) / (1 + settings.visit_prior)
+    means = np.zeros_like(by_chance)
+    for own in queries.group == np.unique(queries.group)[:, None]:
+        all_visits = visits[own].sum(axis=0) + 1e-3
+        # Merely reaching a phase must say nothing, because failures often do not.
+        centred = by_chance[own] - by_chance[own].sum(axis=0) / all_visits * visits[own, None]
+        means[own] = centred / spread_over[own, None] + totals[own].sum(axis=0) / all_visits
+    return means.astype(np.float32), usual
 
 
 @dataclass(frozen=True)
-class Posterior:
-    levels: Floats
-    """(tasks, draws): the log-odds of success at `centres`."""
-    hazards: Floats
-    """(tasks, draws, kinds, places)."""
-    centres: Floats
-    """(tasks, kinds, places): the rollouts' mean exposure."""
+class HazardModel:
+    """Posterior draws for each of M failure modes, each fitted against the successes alone.
 
-    def log_odds(self, covariates: Floats) -> Floats:
-        """(tasks, draws), for a rule with these `covariates`, which broadcast against `hazards`."""
-        odds: Floats = self.levels - (self.hazards * (covariates - self.centres[:, None])).sum(axis=(2, 3))
+    A stale plan tends to end an episode early, and queries that hesitate make it run out of steps. Fitted as
+    one mode, the two would cancel wherever both act.
+    """
+
+    levels: Floats
+    """(M, draws): the log-odds of success against the mode, at covariates of zero."""
+    coefficients: Floats
+    """(M, draws, kinds, P)."""
+
+    @classmethod
+    def fit(
+        cls,
+        queries: Queries,
+        covariates: Floats,
+        revised_share: float,
+        settings: AnchoredSettings,
+        rng: np.random.Generator,
+    ) -> "HazardModel":
+        """`revised_share` is the mean of g. The prior's total hazard does not depend on it."""
+        medians = np.array(settings.prior_medians)
+        medians[:CALM_AGE] /= revised_share
+        is_sudden, fits = ~queries.success & ~queries.ran_out, []
+        for failed in _failure_modes(queries, settings):
+            rows = queries.success | failed
+            blamed = prior_odds(settings, (failed & is_sudden).sum() / (failed.sum() + 1))
+            odds = np.array([blamed, blamed, prior_odds(settings)])
+            fits.append(_sample_posterior(covariates[rows], ~failed[rows], medians, odds, settings, rng))
+        return cls(*map(np.array, zip(*fits, strict=True)))
+
+    def success(self, covariates: Floats) -> Floats:
+        """(draws,): the chance of success at `covariates`, which are (kinds, P) or (draws, kinds, P)."""
+        chances: Floats = 1 / (1 + self._odds(covariates).sum(axis=0))
+        return chances
+
+    def slopes(self, covariates: Floats) -> Floats:
+        """(kinds, P): the chance of success that one more unit of each covariate costs, at `covariates`."""
+        weights = self._odds(covariates) * self.success(covariates) ** 2
+        slopes: Floats = (weights[..., None, None] * self.coefficients).sum(axis=0).mean(axis=0)
+        return slopes
+
+    def _odds(self, covariates: Floats) -> Floats:
+        """(M, draws): of each mode against success."""
+        log_odds = (self.coefficients * covariates).sum(axis=(2, 3), dtype=np.float64) - self.levels
+        odds: Floats = np.exp(log_odds.clip(-50, 50))
         return odds
 
 
-def fit_posterior(
-    covariates: Floats, success: NDArray[np.bool_], task: Indices, odds: Floats, rng: np.random.Generator
-) -> Posterior:
-    """From each episode's `covariates`, (E, kinds, places), by elliptical slice sampling of many chains."""
-    tasks, log_odds = range(len(odds)), np.log(odds)
-    centres = np.array([covariates[task == one].mean(axis=0) for one in tasks])
-    centred = [(covariates[task == one] - centres[one]).reshape(-1, centres[0].size).T for one in tasks]
-    signs = [np.where(success[task == one], 1, -1).astype(np.float32) for one in tasks]
+def label_p_value(success: NDArray[np.bool_], features: Floats, rng: np.random.Generator) -> float:
+    """The p-value of labels that have nothing to do with any of their episodes' `features`, (E, any)."""
+    labels, standard = (
+        (values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-6)
+        for values in (success.astype(np.float64), features.astype(np.float64))
+    )
 
-    def likelihood(one: int, shared: Floats, own: Floats) -> Floats:
-        levels, hazards = _parameters(shared, own, log_odds[one])
-        scores = (levels[:, None] - hazards.reshape(len(own), -1) @ centred[one]) * signs[one]
-        total: Floats = log_expit(scores).sum(axis=1)
+    def best_fit(shuffled: Floats, axis: int) -> Floats:
+        fits: Floats = logsumexp(0.4 * np.square(shuffled @ standard) / len(labels), axis=axis)
+        return fits
+
+    options = {"permutation_type": "pairings", "n_resamples": 999, "alternative": "greater"}
+    return float(permutation_test([labels], best_fit, vectorized=True, random_state=rng, **options).pvalue)
+
+
+def _failure_modes(queries: Queries, settings: AnchoredSettings) -> list[NDArray[np.bool_]]:
+    """Masks over the episodes, one for each mode that occurred. A task that never failed has an empty one."""
+    failed, lengths = ~queries.success, queries.length[queries.success]
+    is_early = queries.length < settings.early * (np.quantile(lengths, 0.1) if len(lengths) else 0)
+    modes = ~queries.ran_out & ~is_early, ~queries.ran_out & is_early, queries.ran_out
+    return [failed & mode for mode in modes if settings.failure_modes and (failed & mode).any()] or [failed]
+
+
+def _sample_posterior(
+    covariates: Floats,
+    success: NDArray[np.bool_],
+    medians: Floats,
+    odds: Floats,
+    settings: AnchoredSettings,
+    rng: np.random.Generator,
+) -> tuple[Floats, Floats]:
+    """Draws of the level, (draws,), and of the coefficients, (draws, kinds, P), for one failure mode."""
+    centre, (level_mean, level_spread) = covariates.mean(axis=0), settings.level_prior
+    centred = (covariates - centre).reshape(len(success), -1).T
+    signs, spreads = np.where(success, 1, -1).astype(np.float32), np.array(settings.prior_spreads)
+
+    def parameters(normals: Floats) -> tuple[Floats, Floats]:
+        totals = medians * np.exp(spreads * normals[:, 1 : 1 + len(KINDS)])
+        scores = settings.phase_spread * normals[:, 1 + len(KINDS) :].reshape(-1, *odds.shape) + np.log(odds)
+        coefficients = totals[..., None] * softmax(scores, axis=-1)[:, _PHASE_GROUP]
+        return (level_mean + level_spread * normals[:, 0]).astype(np.float32), coefficients.astype(np.float32)
+
+    def log_likelihood(normals: Floats) -> Floats:
+        levels, coefficients = parameters(normals)
+        log_odds = levels[:, None] - coefficients.reshape(len(normals), -1) @ centred
+        total: Floats = log_expit(log_odds * signs).sum(axis=1)
         return total
 
-    column = np.arange(1 + len(KINDS) + 2 * len(PHASE_FEATURES))
-    parts = column == 0, (column > 0) & (column <= len(KINDS)), column > len(KINDS)
-    shared, *owns = rng.standard_normal((1 + len(tasks), _CHAINS, len(column))) / 2
-    for own, sign in zip(owns, signs, strict=True):
-        own[:, 0] = (logit(((sign > 0).sum() + 1) / (len(sign) + 2)) - _LEVEL_MEAN) / _LEVEL_SPREAD
+    group = np.repeat([0, 1, 2], [1, len(KINDS), len(odds) * len(PHASES)])
+    chains = rng.standard_normal((settings.chains, len(group))) / 2
+    chains[:, 0] = (logit((success.sum() + 1) / (len(success) + 2)) - level_mean) / level_spread
     draws = []
-    for sweep in range(_SWEEPS):
-        for one in tasks:
-            for part in parts:
-                _slice(owns[one], part, lambda x, rows, one=one: likelihood(one, shared[rows], x), rng)  # type: ignore[misc]
-        _slice(shared, ~parts[0], lambda x, rows: sum(likelihood(t, x, owns[t][rows]) for t in tasks), rng)  # type: ignore[arg-type, return-value]
-        if sweep >= _WARM_UP and sweep % _THINNING == 0:
-            draws.append([_parameters(shared, owns[one], log_odds[one]) for one in tasks])
-    levels, hazards = (
-        np.array([np.concatenate([draw[one][index] for draw in draws]) for one in tasks]) for index in (0, 1)
-    )
-    return Posterior(levels, hazards, centres)
+    for sweep in range(settings.sweeps):
+        for moved in range(3):
+            _slice_step(chains, group == moved, log_likelihood, rng)
+        if sweep >= settings.sweeps // 3 and sweep % _THINNING == 0:
+            draws.append(chains.copy())
+    levels, coefficients = parameters(np.concatenate(draws))
+    return levels + (coefficients * centre).sum(axis=(1, 2)), coefficients
 
 
-def permutation_p_value(
-    success: NDArray[np.bool_], task: Indices, signs: Floats, rng: np.random.Generator
-) -> float:
-    """The p-value of labels that have nothing to do with their episodes, by shuffling them within each task.
-
-    Real labels follow at least one of the episodes' `signs`, (E, any).
-    """
-    fits = np.zeros(1 + _SHUFFLES)
-    for own in task == np.unique(task)[:, None]:
-        labels, standard = (
-            (values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-6)
-            for values in (success[own].astype(np.float64), signs[own].astype(np.float64))
-        )
-        shuffled = np.vstack([labels, rng.permuted(np.tile(labels, (_SHUFFLES, 1)), axis=1)])
-        fits += logsumexp(0.4 * np.square(shuffled @ standard) / own.sum(), axis=1)
-    return float(np.mean(fits >= fits[0] - 1e-9))
-
-
-def _parameters(shared: Floats, own: Floats, log_odds: Floats) -> tuple[Floats, Floats]:
-    """From standard normals to levels, (chains,), and harms, (chains, kinds, places)."""
-    mixed = np.sqrt(_SHARED) * shared + np.sqrt(1 - _SHARED) * own
-    totals = _PRIOR_MEDIAN * np.exp(_PRIOR_SPREAD * mixed[:, 1 : 1 + len(KINDS)])
-    odds = _PHASE_SPREAD * mixed[:, 1 + len(KINDS) :].reshape(len(own), 2, -1) + log_odds
-    # Staleness of any kind acts in the same places.
-    hazards = totals[..., None] * softmax(odds, axis=-1)[:, [0, 0, 0, 1]]
-    return (_LEVEL_MEAN + _LEVEL_SPREAD * own[:, 0]).astype(np.float32), hazards.astype(np.float32)
-
-
-def _slice(
+def _slice_step(
     chains: Floats,
-    part: NDArray[np.bool_],
-    likelihood: Callable[[Floats, Rows], Floats],
+    columns: NDArray[np.bool_],
+    log_likelihood: Callable[[Floats], Floats],
     rng: np.random.Generator,
 ) -> None:
-    """Move the columns `part` of every chain by one step of Murray, Adams and MacKay (2010), in place."""
+    """One step of elliptical slice sampling (Murray, Adams and MacKay, 2010) on `columns`, in place."""
     direction = rng.standard_normal(chains.shape)
-    level = likelihood(chains, slice(None)) - rng.exponential(size=len(chains))
+    level = log_likelihood(chains) - rng.exponential(size=len(chains))
     angle = rng.uniform(0, 2 * np.pi, len(chains))
     low, high, rows = angle - 2 * np.pi, angle.copy(), np.arange(len(chains))
     for _ in range(_MOST_SHRINKS):
         turned = chains[rows] * np.cos(angle[rows, None]) + direction[rows] * np.sin(angle[rows, None])
-        proposed = np.where(part, turned, chains[rows])
-        accepted = likelihood(proposed, rows) > level[rows]
+        proposed = np.where(columns, turned, chains[rows])
+        accepted = log_likelihood(proposed) > level[rows]
         chains[rows[accepted]] = proposed[accepted]
         if not len(rows := rows[~accepted]):
             return

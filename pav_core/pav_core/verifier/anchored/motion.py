@@ -1,17 +1,16 @@
 """How far and how fast a chunk moves, whether its actions are positions or rates."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pav_core.records.arrays import Floats
+from pav_core.records.arrays import Floats, Indices
+from pav_core.verifier.anchored.settings import AnchoredSettings
 from pav_core.verifier.anchored.staleness import block_count
 from pav_core.verifier.dataset import Queries
-from pav_core.verifier.features import leading_axes
-
-_SAMPLED_QUERIES = 3000
-_STATE_COMPONENTS = 16
+from pav_core.verifier.features import principal_axes
 
 
 @dataclass(frozen=True)
@@ -19,57 +18,61 @@ class MotionScale:
     is_rate: NDArray[np.bool_]
     """(A,): whether a column says how much to move, and not where to."""
     displacement_scale: Floats
-    """(A,): makes the usual way of the baseline's prefix 2 long, so that its mean step has come 1."""
+    """(A,): makes the baseline's prefix usually cover a distance of 2, and its mean step 1."""
     action_scale: Floats
-    """(A,)."""
+    """(A,): each column's standard deviation."""
     usual: Floats
-    """(2,): a block's usual speed, and the largest change of one action in a block that is still usual."""
+    """(2,): a block's median speed, and the change of one action that a fifth of the blocks exceed."""
 
     @classmethod
-    def fit(cls, queries: Queries, baseline: int, rng: np.random.Generator) -> "MotionScale":
-        stride, is_rate = queries.stride, _rates(queries, rng)
-        chunks = queries.chunks[rng.permutation(len(queries.chunks))[:_SAMPLED_QUERIES]]
-        displacements = _displacements(chunks, is_rate)
-        moves = np.abs(_in_blocks(displacements, stride).sum(axis=2)).reshape(-1, len(is_rate))
-        # A column that seldom moves, and then far, as a gripper does, says little about the way.
+    def fit(
+        cls,
+        queries: Queries,
+        baseline: int,
+        stride: int,
+        settings: AnchoredSettings,
+        rng: np.random.Generator,
+    ) -> "MotionScale":
+        is_rate = _rate_columns(queries, settings, rng)
+        chunks = queries.chunks[rng.permutation(len(queries.chunks))[: settings.sampled_rows]]
+        raw = _displacements(chunks, is_rate)
+        moves = np.abs(_changes(raw, stride).sum(axis=2)).reshape(-1, len(is_rate))
+        # A column that seldom moves, and then far, as a gripper does, says little about the distance.
         power = np.square(moves).mean(axis=0)
         scale = np.median(moves, axis=0) / np.maximum(power, 0.3 * np.median(power) + 1e-12)
-        scale *= 2 / (
-            np.linalg.norm(scale * displacements[:, min(baseline, displacements.shape[1] - 1)], axis=1).mean()
-            + 1e-9
-        )
+        scale *= 2 / (np.linalg.norm(scale * raw[:, min(baseline, raw.shape[1] - 1)], axis=1).mean() + 1e-9)
         spread = chunks.std(axis=(0, 1))
         spread = np.maximum(spread, 0.1 * np.median(spread) + 1e-6)
-        speeds, jumps = _speeds(scale * displacements, stride), _jumps(chunks / spread, stride)
+        speeds, jumps = _speeds(scale * raw, stride), _jumps(chunks / spread, stride)
         usual = np.array([np.median(speeds[:, :2]), np.quantile(jumps[:, :2], 0.8)], np.float32) + 1e-9
         return cls(is_rate, scale.astype(np.float32), spread, usual)
 
     def displacements(self, chunks: Floats) -> Floats:
-        """(N, H, A): how far each chunk has come when it gives each action."""
+        """(N, H, A): how far each chunk has moved when it gives each action."""
         return self.displacement_scale * _displacements(chunks, self.is_rate)
 
-    def phases(self, chunks: Floats, stride: int) -> Floats:
-        """(N, 2, K): how far each block is a slow one, and one that changes sharply or comes just before."""
-        sharp = np.clip(_jumps(chunks / self.action_scale, stride) / self.usual[1] - 1, 0, 1)
+    def phases(self, chunks: Floats, displacements: Floats, stride: int) -> Floats:
+        """(N, 2, K): how far each block is slow, and how far it or the next one changes sharply."""
+        sharp = np.minimum(np.maximum(_jumps(chunks / self.action_scale, stride) / self.usual[1] - 1, 0), 1)
         sharp[:, :-1] = np.maximum(sharp[:, :-1], sharp[:, 1:])
-        return np.stack([np.exp(-_speeds(self.displacements(chunks), stride) / self.usual[0]), sharp], axis=1)
+        slow = np.exp(-_speeds(displacements, stride) / self.usual[0])
+        return np.concatenate([slow[:, None], sharp[:, None]], axis=1)
 
 
-def _rates(queries: Queries, rng: np.random.Generator) -> NDArray[np.bool_]:
+def _rate_columns(
+    queries: Queries, settings: AnchoredSettings, rng: np.random.Generator
+) -> NDArray[np.bool_]:
     """The columns whose sum over a prefix follows the change of the state better than their change does."""
-    steps = np.diff(queries.step)
-    rows = np.flatnonzero((np.diff(queries.episode) == 0) & (steps < queries.chunk_length))
-    if not len(rows := rng.permutation(rows)[:_SAMPLED_QUERIES]):
+    if not len(rows := rng.permutation(queries.pairs)[: settings.sampled_rows]):
         return np.zeros(queries.chunks.shape[2], bool)
     changes = queries.states[rows + 1] - queries.states[rows]
-    changes = changes @ leading_axes(changes, _STATE_COMPONENTS, rng)[1]
+    changes = changes @ principal_axes(changes, settings.part_components, rng)[1]
 
     def unexplained(is_rate: bool) -> Floats:
-        displacements = _displacements(queries.chunks[rows], np.array(is_rate))[
-            np.arange(len(rows)), steps[rows]
-        ]
-        errors = displacements - changes @ np.linalg.lstsq(changes, displacements, rcond=None)[0]
-        shares: Floats = np.square(errors).sum(axis=0) / (np.square(displacements).sum(axis=0) + 1e-12)
+        displacements = _displacements(queries.chunks[rows], np.array(is_rate))
+        moved = displacements[np.arange(len(rows)), queries.executed[rows]]
+        errors = moved - changes @ np.linalg.lstsq(changes, moved, rcond=None)[0]
+        shares: Floats = np.square(errors).sum(axis=0) / (np.square(moved).sum(axis=0) + 1e-12)
         return shares
 
     return unexplained(is_rate=True) < unexplained(is_rate=False)
@@ -80,17 +83,22 @@ def _displacements(chunks: Floats, is_rate: NDArray[np.bool_]) -> Floats:
 
 
 def _speeds(displacements: Floats, stride: int) -> Floats:
-    speeds: Floats = np.linalg.norm(_in_blocks(displacements, stride).mean(axis=2), axis=-1)
+    speeds: Floats = np.sqrt(np.square(_changes(displacements, stride).sum(axis=2) / stride).sum(axis=2))
     return speeds
 
 
 def _jumps(chunks: Floats, stride: int) -> Floats:
-    jumps: Floats = np.abs(_in_blocks(chunks, stride)).max(axis=(2, 3))
+    jumps: Floats = np.abs(_changes(chunks, stride)).max(axis=(2, 3))
     return jumps
 
 
-def _in_blocks(values: Floats, stride: int) -> Floats:
-    """(N, K, stride, A): the change with each step. Past the end, the last change holds."""
-    count, length, width = values.shape
-    steps = np.minimum(np.arange(block_count(length, stride) * stride) + 1, length - 1)
-    return np.diff(values, axis=1, prepend=values[:, :1])[:, steps].reshape(count, -1, stride, width)
+def _changes(values: Floats, stride: int) -> Floats:
+    """(N, K, stride, A): the change with each step. Past the end of the chunk, the last change holds."""
+    before, after = _steps_by_block(values.shape[1], stride)
+    return values[:, after] - values[:, before]
+
+
+@cache
+def _steps_by_block(length: int, stride: int) -> tuple[Indices, Indices]:
+    after = np.minimum(np.arange(block_count(length, stride) * stride) + 1, length - 1).reshape(-1, stride)
+    return np.maximum(after - 1, 0), after

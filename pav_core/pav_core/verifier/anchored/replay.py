@@ -1,6 +1,6 @@
-"""What a rule would have done on the recorded episodes, and what the posterior expects of it."""
+"""Off-policy replay: what the rule would do at each price, if its plans followed the recorded paths."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,128 +8,104 @@ import numpy as np
 
 from pav_core.records.arrays import Floats, Indices
 from pav_core.verifier.anchored.cost_table import CostTable
-from pav_core.verifier.anchored.failure_modes import FailureModes
-from pav_core.verifier.anchored.paths import Paths
-from pav_core.verifier.anchored.staleness import block_count, staleness_met, step_staleness
+from pav_core.verifier.anchored.phases import surviving
+from pav_core.verifier.anchored.settings import AnchoredSettings
+from pav_core.verifier.anchored.staleness import KINDS, prefix_staleness, step_staleness
 from pav_core.verifier.dataset import Queries
 
-_VISIT_PRIOR = 0.25
-"""An episode that barely visits a place is given this share of a usual visit, at the usual dose."""
-_REPLAY_ERROR = 0.2
-"""In doses. A walk only guesses where a rule's queries would fall, and a fixed horizon may fall luckily."""
-_REPLAYED_EPISODES = 100
-"""Of each task."""
-_BATCH = 500_000
-"""Numbers in one array."""
+_BATCH = 256
 
 
 @dataclass(frozen=True)
-class Forecast:
-    """Against the baseline, with every task counted alike."""
+class Paths:
+    """Some episodes end to end, S steps in all: each one's executed prefixes, then its last chunk's rest."""
 
-    price: float
-    changes: Floats
-    """(draws,): in the chance of success."""
-    queries: float
-    """As a share of the baseline's."""
+    stride: int
+    chunk_length: int
+    starts: Indices
+    """(E,), like the next two."""
+    ends: Indices
+    """Where the episode ended."""
+    lasts: Indices
+    """The last step of its last chunk."""
+    phases: Floats
+    """(S, P)."""
+    revision: Floats
+    """(S,)."""
+    positions: Floats
+    """(S, A)."""
 
-    @property
-    def change(self) -> float:
-        return float(self.changes.mean())
+    @classmethod
+    def lay(
+        cls,
+        queries: Queries,
+        phases: Floats,
+        revision: Floats,
+        displacements: Floats,
+        stride: int,
+        steps: int,
+    ) -> "Paths":
+        """Along evenly spaced episodes with about `steps` steps in all. `phases` are from `joined`."""
+        length, spacing = queries.chunk_length, -(-queries.executed.sum() // steps)
+        rows = np.flatnonzero(queries.episode % spacing == 0)
+        first, last = (np.searchsorted(rows, one[::spacing]) for one in (queries.first, queries.last))
+        spans = queries.executed[rows]
+        left, spans[last] = spans[last], np.maximum(spans[last], length)
+        offsets = spans.cumsum() - spans
+        query, age = np.repeat(rows, spans), np.arange(spans.sum()) - np.repeat(offsets, spans)
+        now, then = np.minimum(age, length - 1), np.minimum(age + 1, length - 1)
+        moves = (displacements[query, then] - displacements[query, now]).astype(np.float64)
+        bounds = offsets[first], offsets[last] + left, (offsets + spans)[last] - 1
+        along = phases[query, :, now // stride], revision[query, now // stride], moves.cumsum(axis=0) - moves
+        return cls(stride, length, *bounds, *along)
 
-
-def covariates(
-    queries: Queries, phases: Floats, displacements: Floats, baseline: int
-) -> tuple[Floats, Floats]:
-    """Each episode's mean dose in each place, (E, kinds, P), and each task's usual steps there, (T, P).
-
-    A mean, because failures often last longer. Only the part that was drawn counts for an episode: a
-    verifier's choices and a plan's speed follow the scene, and so would be blamed for the scene's faults.
-    """
-    staleness, steps = staleness_met(phases, displacements, queries.horizon, baseline, queries.stride)
-    visits = queries.by_episode(steps)
-    usual = np.array([visits[queries.task == task].mean(axis=0) for task in range(len(queries.tasks))]) + 1e-3
-    reached = queries.chances[:, ::-1].cumsum(axis=1)[:, ::-1]
-    expected = np.einsum("nch,nh->nc", step_staleness(baseline, displacements), reached)
-    rates = np.column_stack([expected, np.full(len(expected), baseline)]) / reached.sum(axis=1, keepdims=True)
-    staleness_sums = queries.by_episode(staleness)
-    drawn = staleness_sums - queries.by_episode(rates[..., None] * steps[:, None])
-    spread_over = (visits + _VISIT_PRIOR * usual[queries.task]) / (1 + _VISIT_PRIOR)
-    means = np.zeros_like(drawn)
-    for group in np.unique(queries.group):
-        own = queries.group == group
-        all_visits = visits[own].sum(axis=0) + 1e-3
-        # Merely to reach a place must say nothing, since failures often do not.
-        centred = drawn[own] - drawn[own].sum(axis=0) / all_visits * visits[own, None]
-        means[own] = centred / spread_over[own, None] + staleness_sums[own].sum(axis=0) / all_visits
-    return means.astype(np.float32), usual
+    def ahead(self, episodes: Indices, steps: Indices) -> tuple[Floats, Floats, Floats]:
+        """The phases, revision and displacements of chunks that follow the paths from `steps`."""
+        length = self.chunk_length
+        window = np.minimum(steps[:, None] + np.arange(length), self.lasts[episodes, None])
+        middles = window[:, np.minimum(np.arange(0, length, self.stride) + self.stride // 2, length - 1)]
+        displacements = (self.positions[window] - self.positions[steps, None]).astype(np.float32)
+        return self.phases[middles].transpose(0, 2, 1), self.revision[middles], displacements
 
 
 class Replay(NamedTuple):
-    """What a rule meets in each task, by price."""
+    """By price."""
 
-    staleness_sums: Floats
-    """(prices, tasks, kinds, P): a step's mean."""
+    covariates: Floats
+    """(prices, kinds, P): a step's mean staleness."""
     queries: Floats
-    """(prices, tasks): in an episode."""
-    departing: Floats
-    """(prices, tasks): the share of horizons other than the baseline."""
+    """(prices,): in an episode."""
+    departures: Floats
+    """(prices,): the share of horizons other than the baseline."""
 
 
 def replay(
-    paths: Paths, task: Indices, baseline: int, hazards: Floats, bounds: Indices, prices: Sequence[float]
+    paths: Paths,
+    table_for: Callable[[Floats, Floats, Floats], CostTable],
+    prices: Floats,
+    settings: AnchoredSettings,
 ) -> Replay:
-    """Along some episodes of each task, as though every fresh plan were the path that the episode took."""
-    tasks = len(hazards)
-    replayed = np.concatenate([_some(np.flatnonzero(task == one)) for one in range(tasks)])
-    rule, episode = np.repeat(np.arange(len(prices)), len(replayed)), np.tile(replayed, len(prices))
-    step = paths.starts[episode]
-    staleness_sums, steps = np.zeros((len(step), *hazards.shape[1:])), np.zeros((len(step), hazards.shape[2]))
+    """`table_for` takes the phases, the revision and the displacements of some chunks."""
+    count = len(paths.starts)
+    rule, episode = np.divmod(np.arange(len(prices) * count), count)
+    step, phase_count = paths.starts[episode], paths.phases.shape[1]
+    staleness, visits = np.zeros((len(step), len(KINDS), phase_count)), np.zeros((len(step), phase_count))
     queries, departures = np.zeros((2, len(step)))
-    blocks = block_count(paths.chunk_length, paths.stride)
-    size = max(2 * blocks**2, paths.chunk_length * paths.positions.shape[1])
     while len(going := np.flatnonzero(step < paths.ends[episode])):
-        for rows in np.array_split(going, min(len(going), len(going) * size // _BATCH + 1)):
-            (phases, displacements), own = paths.ahead(episode[rows], step[rows]), task[episode[rows]]
-            table = CostTable(
-                baseline, paths.stride, hazards[own] @ phases, phases[:, 0], displacements, bounds[own]
-            )
-            horizons = table.horizons(np.array(prices, np.float32)[rule[rows]])
-            more_staleness, more_steps = staleness_met(
-                phases, displacements, horizons, baseline, paths.stride
-            )
-            staleness_sums[rows] += more_staleness
-            steps[rows] += more_steps
+        for rows in np.array_split(going, -(-len(going) // _BATCH)):
+            phases, revision, displacements = paths.ahead(episode[rows], step[rows])
+            table = table_for(surviving(phases, settings), revision, displacements)
+            horizons = table.horizons(prices[rule[rows]])
+            by_step = step_staleness(displacements, revision, table.baseline, table.stride)
+            sums, steps = prefix_staleness(by_step, table.phases, horizons, table.baseline, table.stride)
+            staleness[rows] += sums
+            visits[rows] += steps
             queries[rows] += 1
-            departures[rows] += horizons != baseline
+            departures[rows] += horizons != table.baseline
             step[rows] += horizons
 
-    def by_task(values: Floats) -> Floats:
-        parts = np.searchsorted(task[replayed], np.arange(tasks))
-        return np.add.reduceat(values.reshape(len(prices), len(replayed), *values.shape[1:]), parts, axis=1)
+    def by_price(values: Floats) -> Floats:
+        return np.add.reduceat(values, np.arange(0, len(step), count))
 
-    mean_staleness = by_task(staleness_sums) / (by_task(steps)[:, :, None] + 1e-6)
-    return Replay(
-        mean_staleness, by_task(queries) / np.bincount(task[replayed]), by_task(departures) / by_task(queries)
-    )
-
-
-def forecast(
-    replayed: Replay, prices: Sequence[float], modes: FailureModes, rng: np.random.Generator
-) -> list[Forecast]:
-    """The first price is 0, the baseline's."""
-    slips = _REPLAY_ERROR * rng.standard_normal(
-        (replayed.staleness_sums.shape[1], modes.draws, 1, replayed.staleness_sums.shape[-1])
-    )
-    successes = [
-        modes.success(staleness_sums[:, None] + departing[:, None, None, None] * slips).mean(axis=0)
-        for staleness_sums, departing in zip(replayed.staleness_sums, replayed.departing, strict=True)
-    ]
-    return [
-        Forecast(price, success - successes[0], float(queries.mean() / replayed.queries[0].mean()))
-        for price, success, queries in zip(prices, successes, replayed.queries, strict=True)
-    ]
-
-
-def _some(episodes: Indices) -> Indices:
-    return episodes[:: -(-len(episodes) // _REPLAYED_EPISODES)]
+    covariates = by_price(staleness) / (by_price(visits)[:, None] + 1e-6)
+    return Replay(covariates, by_price(queries) / count, by_price(departures) / by_price(queries))

@@ -1,17 +1,13 @@
-"""How a horizon can do harm.
-
-A step costs more the staler its plan is: by its age, on a curve that levels off or on one that does not, and
-by the way that the robot has come since it looked. A query costs something itself, since a fresh plan may
-hesitate or change its mind. Each kind may act in any place of an episode. Only the outcomes say how much.
-"""
+"""The five kinds of staleness that a step can have. Each is scaled so that doubling the baseline adds 1."""
 
 import numpy as np
 
 from pav_core.records.arrays import Floats, Indices
 
-KINDS = ("levelling", "growing", "way", "query")
+KINDS = ("log age", "age", "displacement", "calm age", "query")
+LOG_AGE, AGE, DISPLACEMENT, CALM_AGE, QUERY = range(len(KINDS))
 _DOUBLED_DISPLACEMENT = 0.364
-"""The mean of log(1 + way) up to a way of 4, less that up to 2."""
+"""The mean of log(1 + d) for d up to 4, less that for d up to 2. The baseline's prefix usually covers 2."""
 
 
 def block_count(chunk_length: int, stride: int) -> int:
@@ -19,7 +15,7 @@ def block_count(chunk_length: int, stride: int) -> int:
 
 
 def age_staleness(baseline: int, ages: Indices) -> Floats:
-    """(2, ...): of a step, for the first two kinds. Doubling the baseline adds 1 to the mean."""
+    """(2, ...): the log age and the age of steps that are `ages` steps past their query."""
     doubled = np.arange(2 * baseline)
     curves = lambda age: np.log1p(2 * age / baseline), lambda age: age
     return np.array(
@@ -29,30 +25,31 @@ def age_staleness(baseline: int, ages: Indices) -> Floats:
 
 
 def displacement_staleness(distances: Floats) -> Floats:
-    """Of a step that has come this far since its query, in `MotionScale.displacements`. It levels off."""
-    staleness_sums: Floats = np.log1p(distances) / _DOUBLED_DISPLACEMENT
-    return staleness_sums
+    """Of steps that have moved this far since their query, in the units of `MotionScale.displacements`."""
+    staleness: Floats = np.log1p(distances) / _DOUBLED_DISPLACEMENT
+    return staleness
 
 
-def step_staleness(baseline: int, displacements: Floats) -> Floats:
-    """(N, 3, H): of each step of chunks that take these `displacements`, (N, H, A)."""
-    by_age = age_staleness(baseline, np.arange(displacements.shape[1]))
-    by_displacement = displacement_staleness(np.linalg.norm(displacements, axis=2))[:, None]
-    return np.concatenate(
-        [np.broadcast_to(by_age, (len(displacements), *by_age.shape)), by_displacement], axis=1
-    )
+def step_staleness(displacements: Floats, revision: Floats, baseline: int, stride: int) -> Floats:
+    """(N, 4, H): the first four kinds for each step of chunks, from (N, H, A) and the blocks' g, (N, K)."""
+    steps = np.arange(displacements.shape[1])
+    revised = np.maximum.accumulate(revision, axis=1)[:, steps // stride]
+    log_age, age = age_staleness(baseline, steps)
+    moved = displacement_staleness(np.linalg.norm(displacements, axis=2))
+    return np.stack([revised * log_age, revised * age, revised * moved, (1 - revised) * age], axis=1)
 
 
-def staleness_met(
-    phases: Floats, displacements: Floats, horizons: Indices, baseline: int, stride: int
+def prefix_staleness(
+    by_step: Floats, phases: Floats, horizons: Indices, baseline: int, stride: int
 ) -> tuple[Floats, Floats]:
-    """The doses, (N, kinds, P), and the steps, (N, P), that prefixes put into `phases`, (N, P, K).
+    """The summed staleness, (N, kinds, P), and the steps, (N, P), of prefixes in each phase.
 
-    The query after a prefix counts as `baseline` doses, so that halving the baseline adds 1 to a step's mean.
+    `by_step` is `step_staleness`, and `phases` are (N, P, K). The query that ends a prefix counts as
+    `baseline` units, so that halving the baseline adds 1 to a step's mean.
     """
-    length = displacements.shape[1]
+    length = by_step.shape[2]
     executed = (np.arange(length) < horizons[:, None])[:, None]
-    by_step = np.concatenate([executed * step_staleness(baseline, displacements), executed], axis=1)
-    met = np.add.reduceat(by_step, np.arange(0, length, stride), axis=2) @ phases.transpose(0, 2, 1)
-    landings = phases[np.arange(len(phases)), :, np.minimum(horizons, length - 1) // stride]
-    return np.concatenate([met[:, :-1], baseline * landings[:, None]], axis=1), met[:, -1]
+    counted = np.concatenate([executed * by_step, executed], axis=1)
+    sums = np.add.reduceat(counted, np.arange(0, length, stride), axis=2) @ phases.transpose(0, 2, 1)
+    at_next_query = phases[np.arange(len(phases)), :, np.minimum(horizons, length - 1) // stride]
+    return np.concatenate([sums[:, :-1], baseline * at_next_query[:, None]], axis=1), sums[:, -1]

@@ -1,186 +1,181 @@
-"""From labelled queries to an anchored verifier and its verdict."""
+"""From one task's labelled queries to the weights of its model, and the price that is worth trying first."""
 
-from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from pav_core.records.arrays import Floats
 from pav_core.records.errors import PavError
-from pav_core.verifier.anchored.candidates import candidate_horizons
-from pav_core.verifier.anchored.failure_modes import FailureModes
-from pav_core.verifier.anchored.hazard import permutation_p_value
-from pav_core.verifier.anchored.model import Model
+from pav_core.verifier.anchored.cost_table import CostTable, candidate_horizons
+from pav_core.verifier.anchored.hazard import HazardModel, episode_covariates, label_p_value
 from pav_core.verifier.anchored.motion import MotionScale
-from pav_core.verifier.anchored.paths import Paths
-from pav_core.verifier.anchored.phases import PhasePredictor, all_phases, surviving
-from pav_core.verifier.anchored.recipe import AnchoredRecipe, AnchoredSettings, AnchoredVerifier
-from pav_core.verifier.anchored.replay import Forecast, covariates, forecast, replay
-from pav_core.verifier.card import Card
+from pav_core.verifier.anchored.phases import PhasePredictor, joined, surviving
+from pav_core.verifier.anchored.replay import Paths, Replay, replay
+from pav_core.verifier.anchored.revision import fit_revision
+from pav_core.verifier.anchored.settings import AnchoredSettings
+from pav_core.verifier.anchored.staleness import DISPLACEMENT, LOG_AGE, step_staleness
+from pav_core.verifier.anchored.weights import Weights
 from pav_core.verifier.dataset import Queries
-from pav_core.verifier.features import FOLDS, SceneFeatures, kernel_features, regress
-from pav_core.verifier.usable import states_by_task
-from pav_core.verifier.verdict import (
-    DEPLOY,
-    FEWEST_EPISODES,
-    LEAST_SAVING,
-    MORE_ROLLOUTS,
-    Verdict,
-    against_baseline,
-    lack_of_evidence,
-)
+from pav_core.verifier.features import FOLDS, Ridge, SceneFeatures, kernel_features
 
-_FEWEST_TRIES = 8
-"""Episodes that went at least as far from the baseline as a horizon, for it to be chosen."""
-_NOISE = 0.03
-"""Labels whose p-value is above this are not believed."""
-_PRICES = np.geomspace(0.003, 1, 30)
+_PRICES = np.geomspace(0.003, 1, 21)
 """In chance of success for all the queries of one of the baseline's episodes."""
-_FINER = np.geomspace(0.84, 1.19, 10)
-"""Factors on the best of those, which reach nearly to its neighbours."""
-_RISK, _SURE = 0.125, 0.025
-"""The chance of losing more than is at stake: to leave the baseline, and to say `deploy`."""
-_USUAL_LOSS = 2 / 3
-"""The share of the stake that may be expected to go."""
-_MOST_QUERIES = 0.9
-"""Of the baseline's. The forecast runs up to a tenth low, since fresh plans hesitate and cuts add some."""
-_UNKNOWN_SCENE = 3.0
-"""Times the squared way to a landmark within which nearly all recorded scenes lie."""
 
 
-def train_anchored(queries: Queries, baseline: int, settings: AnchoredSettings) -> AnchoredVerifier:
+class Trained(NamedTuple):
+    weights: Weights
+    price: float
+    """The most promising one."""
+    is_recommended: bool
+    """Whether it is expected to beat the baseline."""
+    advice: str
+    """What was found and what to do next, in words."""
+
+
+def train(queries: Queries, baseline: int, settings: AnchoredSettings) -> Trained:
     if baseline > queries.chunk_length:
         raise PavError(
             f"The baseline fixed:{baseline} is longer than the recorded chunks of {queries.chunk_length}",
             "Give the horizon that you run today",
         )
-    rng = np.random.default_rng(settings.seed)
-    stride, length, task = queries.stride, queries.chunk_length, queries.task[queries.episode]
-    success = queries.success[queries.episode]
+    rng, stride = np.random.default_rng(settings.seed), choose_stride(queries, baseline, settings)
+    is_whole_chunk = baseline == queries.chunk_length
+    queries = queries.truncated(min(queries.chunk_length, max(settings.most_blocks * stride, baseline)))
 
-    scene_features = SceneFeatures.fit(queries.contexts, queries.states, queries.chunks, rng)
-    points = scene_features.points(queries.contexts, queries.states, queries.chunks)
-    features, distances = kernel_features(points, scene_features.landmarks)
+    # What needs no labels, each with predictions that never saw their own episode.
+    scene = SceneFeatures.fit(queries.contexts, queries.states, queries.chunks, settings, rng)
+    points = scene.points(queries.contexts, queries.states, queries.chunks)
+    features, distances = kernel_features(points, scene.landmarks)
     fold = (rng.permutation(len(queries.infos)) % FOLDS)[queries.episode]
-    value_weights, values = regress(features, success[:, None].astype(np.float32), fold)
-    task_weights, _ = regress(features, np.eye(len(queries.tasks), dtype=np.float32)[task], fold)
-    predictor, predicted = PhasePredictor.fit(queries, features, points, fold, rng)
-    motion = MotionScale.fit(queries, baseline, rng)
-    phases = all_phases(predicted, motion.phases(queries.chunks, stride), settings.direct)
+    motion = MotionScale.fit(queries, baseline, stride, settings, rng)
     displacements = motion.displacements(queries.chunks)
-
-    episode_covariates, usual_steps = covariates(queries, surviving(phases), displacements, baseline)
-    modes = FailureModes.fit_posterior(queries, episode_covariates, rng)
-    signs = np.column_stack(
-        [episode_covariates[:, 0], episode_covariates[:, 2], queries.length, values[queries.last]]
+    predictor, predicted = PhasePredictor.fit(queries, points, features, fold, stride, settings, rng)
+    phases = joined(predicted, motion.phases(queries.chunks, displacements, stride), settings)
+    revision_weights, revision = fit_revision(
+        queries, features, fold, displacements, motion.action_scale, baseline, stride, settings
     )
-    noise = permutation_p_value(queries.success, queries.task, signs, rng)
-    bounds = np.array([_bounds(queries, one, baseline, noise < _NOISE) for one in range(len(queries.tasks))])
 
-    paths = Paths.lay(queries, phases, displacements)
-    any_hazards = np.ones((len(queries.tasks), *episode_covariates.shape[1:]))
-    at_baseline = replay(paths, queries.task, baseline, any_hazards, bounds, [0]).staleness_sums[0]
-    hazards = (modes.slopes(at_baseline[:, None]) / usual_steps[:, None]).astype(np.float32)
-
-    def forecasts_at(prices: Floats) -> list[Forecast]:
-        listed = [0.0, *(float(f"{min(1, price):.3g}") for price in prices)]
-        return forecast(replay(paths, queries.task, baseline, hazards, bounds, listed), listed, modes, rng)
-
-    forecasts = forecasts_at(_PRICES * baseline / queries.length.mean())
-    chosen, verdict = _decide(queries, baseline, forecasts, settings.tolerance, noise)
-    if chosen.price:
-        finer = forecasts_at(_FINER * chosen.price)[1:]
-        chosen, verdict = _decide(queries, baseline, forecasts + finer, settings.tolerance, noise)
-
-    farthest = np.array(_UNKNOWN_SCENE * max(float(np.quantile(distances, 0.99)), 1), np.float32)
-    heads = predictor, task_weights, value_weights[:, 0]
-    model = Model(
-        baseline, stride, length, scene_features, motion, *heads, hazards, bounds, farthest, settings.direct
+    # What the outcomes say.
+    by_step = step_staleness(displacements, revision, baseline, stride)
+    covariates, usual_steps = episode_covariates(
+        queries, by_step, surviving(phases, settings), baseline, stride, settings
     )
-    # Without a price of its own, tuning starts where a tenth of the queries is worth a point.
-    settings = settings.model_copy(update={"price": chosen.price or forecasts[len(forecasts) * 3 // 5].price})
-    card = Card(
-        recipe=AnchoredRecipe.name,
-        settings=settings.model_dump(mode="json"),
-        context_dim=queries.contexts.shape[1],
-        action_dim=queries.chunks.shape[2],
-        stride=stride,
-        chunk_length=length,
-        policy_fingerprint=max(info.policy_fingerprint for info in queries.infos),
-        context_source=queries.infos[0].context_source,
+    revised_share = float(np.average(revision[:, 0], weights=queries.executed))
+    outcomes = queries.success[queries.episode, None].astype(np.float32)
+    value_weights, values = Ridge(features, fold, settings).fit(outcomes)
+    clues = [covariates[:, LOG_AGE], covariates[:, DISPLACEMENT], queries.length, values[queries.last]]
+    doubt = _doubt_of_outcomes(queries, np.column_stack(clues), settings, rng)
+    if doubt:  # Equal covariates leave the prior as it is.
+        covariates[:] = covariates.mean(axis=0)
+    hazard = HazardModel.fit(queries, covariates, revised_share, settings, rng)
+    bounds = _tried_horizons(queries, baseline, stride, settings)
+
+    # What the rule would do at each price. Price 0 is the baseline, whatever the coefficients.
+    paths = Paths.lay(queries, phases, revision, displacements, stride, settings.replayed_steps)
+    prices = np.append(0, np.minimum(_PRICES * baseline / queries.length.mean(), 1))
+
+    def replay_with(coefficients: Floats, prices: Floats) -> Replay:
+        table_for = partial(CostTable, baseline, stride, coefficients, bounds=bounds, settings=settings)
+        return replay(paths, table_for, prices, settings)
+
+    at_baseline = replay_with(np.zeros(covariates.shape[1:], np.float32), prices[:1]).covariates[0]
+    coefficients = (hazard.slopes(at_baseline) / usual_steps).astype(np.float32)
+    best, is_recommended, query_share = _recommend(replay_with(coefficients, prices), hazard, settings, rng)
+    is_recommended &= len(queries.infos) >= settings.fewest_episodes and bool(queries.success.any())
+
+    weights = Weights(
         baseline=baseline,
-        verdict=verdict.answer,
-        verdict_reason=verdict.reason,
-        operating_point=chosen.price,
-        operating_point_source="the training episodes' forecast",
-        trained_on=states_by_task(queries.infos),
+        stride=stride,
+        chunk_length=queries.chunk_length,
+        scene=scene,
+        motion=motion,
+        phases=predictor,
+        revision_weights=revision_weights,
+        value_weights=value_weights[:, 0],
+        coefficients=coefficients,
+        bounds=np.array(bounds),
+        farthest=settings.unknown_scene * max(float(np.quantile(distances, 0.99)), 1),
     )
-    return AnchoredVerifier(model, AnchoredRecipe(settings), card)
+    if is_recommended:
+        advice = (
+            f"The verifier would make about {100 * query_share:.0f} % of the queries of fixed:{baseline}. "
+            "Training cannot tell whether it is as good: compare the two with `pav eval` or `trials`."
+        )
+    else:
+        advice = f"The verifier stays at fixed:{baseline}. {doubt or _why_it_stays(bounds, is_whole_chunk)}"
+    return Trained(weights, float(f"{prices[best]:.3g}"), is_recommended, advice)
 
 
-def _bounds(queries: Queries, task: int, baseline: int, labels_are_believed: bool) -> tuple[int, int]:
-    """The shortest and the longest horizon that the task's rollouts can vouch for."""
-    own = queries.task == task
-    outcomes = queries.success[own]
-    if own.sum() < FEWEST_EPISODES or not outcomes.any() or not (labels_are_believed or outcomes.all()):
-        return baseline, baseline
-    candidates = candidate_horizons(baseline, queries.stride, queries.chunk_length)
-    shortest, longest = (
-        way.reduceat(queries.horizon, queries.first)[own] for way in (np.minimum, np.maximum)
-    )
-    below = [one for one in candidates if (shortest <= one).sum() >= _FEWEST_TRIES]
-    above = [one for one in candidates if (longest >= one).sum() >= _FEWEST_TRIES]
+def choose_stride(queries: Queries, baseline: int, settings: AnchoredSettings) -> int:
+    """Steps in a block: half the baseline, and at most a tenth of the chunk.
+
+    A stride that the user recorded with is kept, unless it is longer than the baseline. Either is multiplied
+    until `most_blocks` blocks cover the look-ahead, which bounds the time of a decision.
+    """
+    recorded = {0 if info.assignment else info.stride for info in queries.infos}
+    stride = settings.stride or (min(recorded) if len(recorded) == 1 and min(recorded) <= baseline else 0)
+    stride = stride or max(1, min(baseline // 2, -(-queries.chunk_length // 10)))
+    covered = min(queries.chunk_length, settings.look_ahead * baseline)
+    return stride * int(np.ceil(covered / (settings.most_blocks * stride)))
+
+
+def _doubt_of_outcomes(
+    queries: Queries, clues: Floats, settings: AnchoredSettings, rng: np.random.Generator
+) -> str:
+    """Why the labels are not to be learnt from, and the remedy; empty if they are."""
+    count, success = len(queries.infos), queries.success
+    if not success.any():
+        return f"All {count} rollouts failed, so nothing shows what helps. Check the labels and the policy."
+    if count < settings.fewest_episodes:
+        return f"{count} rollouts are too few to leave it. Record at least 50."
+    if not success.all() and label_p_value(success, clues, rng) >= settings.label_p_value:
+        return f"{count} rollouts show no effect of the horizon yet. Record about {2 * count} more."
+    return ""
+
+
+def _tried_horizons(
+    queries: Queries, baseline: int, stride: int, settings: AnchoredSettings
+) -> tuple[int, int]:
+    """The shortest and the longest horizon that enough episodes have reached or passed."""
+    candidates = candidate_horizons(baseline, stride, queries.chunk_length)
+    shortest, longest = (way.reduceat(queries.horizon, queries.first) for way in (np.minimum, np.maximum))
+    below = [int(one) for one in candidates if (shortest <= one).sum() >= settings.fewest_tries]
+    above = [int(one) for one in candidates if (longest >= one).sum() >= settings.fewest_tries]
     return min([baseline, *below]), max([baseline, *above])
 
 
-def _decide(
-    queries: Queries, baseline: int, forecasts: Sequence[Forecast], tolerance: float, noise: float
-) -> tuple[Forecast, Verdict]:
-    """The most success where there is some to gain, else the fewest queries at the same success."""
-    stay = forecasts[0]
-    if lack := lack_of_evidence(queries.success, set(queries.horizon.tolist())):
-        return stay, Verdict(MORE_ROLLOUTS, lack)
-    affordable = [one for one in forecasts if one.queries <= _MOST_QUERIES]
-    gainful = [one for one in affordable if one.change > tolerance and np.quantile(one.changes, _RISK) > 0]
-    cheap = [one for one in affordable if _is_worth_its_risk(one, tolerance)]
-    if gainful:
-        chosen = max(gainful, key=lambda one: one.change)
-    elif cheap:
-        chosen = min(cheap, key=lambda one: one.queries)
-    else:
-        return stay, _why_it_stays(baseline, forecasts, tolerance, noise)
-    low, high = np.quantile(chosen.changes, [_SURE, 1 - _SURE])
-    expected = f"The rollouts forecast {against_baseline(baseline, chosen.change, low, high, chosen.queries)}"
-    if low >= -tolerance and noise < _NOISE:
-        return chosen, Verdict(DEPLOY, f"{expected}.")
-    remedy = "record another round with this verifier, or compare the two"
-    return chosen, Verdict(MORE_ROLLOUTS, f"{expected}, which is not yet sure enough: {remedy}.")
+def _recommend(
+    replayed: Replay, hazard: HazardModel, settings: AnchoredSettings, rng: np.random.Generator
+) -> tuple[int, bool, float]:
+    """The best price's index, whether it beats the baseline, and its share of the baseline's queries.
 
+        utility = change in success + 2 tolerance (share of the queries saved)
 
-def _is_worth_its_risk(forecast: Forecast, tolerance: float) -> bool:
-    """Half the queries are worth the whole tolerance, and fewer a part of it."""
-    saving = 1 - forecast.queries
-    allowance = tolerance * min(1, 2 * saving)
-    is_safe = (
-        np.quantile(forecast.changes, _RISK) >= -allowance and forecast.change >= -_USUAL_LOSS * allowance
+    The best price has the highest mean utility among those whose `risk` quantile is above 0.
+    """
+    # A replay only guesses where the queries would fall, and the baseline's may fall luckily.
+    errors = settings.replay_error * rng.standard_normal(
+        (hazard.levels.shape[1], 1, replayed.covariates.shape[2])
     )
-    return bool(saving >= LEAST_SAVING and is_safe)
+    successes = np.array(
+        [
+            hazard.success(x + share * errors)
+            for x, share in zip(replayed.covariates, replayed.departures, strict=True)
+        ]
+    )
+    shares = replayed.queries / replayed.queries[0]
+    utilities = (successes - successes[0] + 2 * settings.tolerance * (1 - shares[:, None]))[1:]
+    is_safe = np.quantile(utilities, settings.risk, axis=1) > 0
+    best = 1 + int(np.where(is_safe | ~is_safe.any(), utilities.mean(axis=1), -np.inf).argmax())
+    return best, bool(is_safe.any()), float(shares[best])
 
 
-def _why_it_stays(baseline: int, forecasts: Sequence[Forecast], tolerance: float, noise: float) -> Verdict:
-    stays = f"so the verifier stays at fixed:{baseline}"
-    if noise >= _NOISE:
-        return Verdict(
-            MORE_ROLLOUTS,
-            f"The labels follow neither the horizons nor how the episodes end (p = {noise:.2f}), {stays}.",
+def _why_it_stays(bounds: tuple[int, int], is_whole_chunk: bool) -> str:
+    if bounds[0] == bounds[1]:
+        return (
+            "The rollouts tried no other horizon often enough. Record with the selector `learn` or `random`."
         )
-    cheaper = [one for one in forecasts if one.queries <= 1 - LEAST_SAVING]
-    if not cheaper:
-        return Verdict(MORE_ROLLOUTS, f"Too few rollouts tried longer horizons, {stays}.")
-    best = max(cheaper, key=lambda one: one.change)
-    low, high = np.quantile(best.changes, [_SURE, 1 - _SURE])
-    reason = (
-        f"The safest saving would give {against_baseline(baseline, best.change, low, high, best.queries)}"
-    )
-    if best.change < -tolerance:
-        return Verdict.keep(baseline, f"{reason}, {stays}.")
-    return Verdict(MORE_ROLLOUTS, f"{reason}, {stays} for now.")
+    if is_whole_chunk:
+        return "That is the whole chunk, and a shorter horizon may be better. The selector `learn` finds out."
+    return "No other rule looks better yet. The selector `learn` measures the closest ones."

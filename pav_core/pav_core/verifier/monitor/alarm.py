@@ -1,8 +1,9 @@
 """The failure alarm, calibrated by split conformal prediction as in SAFE (arXiv 2506.09937).
 
-Three signs at each query give the odds of failure: the value, the time spent, and how far the scene lies
-from those of successes. An episode's score is the most by which these odds have stood out from a success's
-at the same time. The alarm goes off when that passes nearly all the scores of held-out successes.
+At each query, a logistic regression turns three features into the log-odds of failure: the value of the
+scene, the time spent, and the distance from the scenes of successes. Its z-score compares that with a success
+at the same time, and an episode's score is its highest z-score so far. The alarm goes off when the score
+passes nearly all the scores of held-out successes.
 """
 
 import math
@@ -11,10 +12,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pav_core.records.arrays import Floats, Indices
+from pav_core.records.arrays import Floats
 from pav_core.records.errors import PavError
 from pav_core.verifier.dataset import Queries
-from pav_core.verifier.features import FOLDS, SceneFeatures, regress
+from pav_core.verifier.features import FOLDS, FeatureSettings, Ridge, SceneFeatures, kernel_features
 from pav_core.verifier.monitor.neighbours import nearest
 from pav_core.verifier.usable import hold_last
 
@@ -27,7 +28,7 @@ _TIMES = np.linspace(0, 1, 6)
 """In usual lengths of a success. The band stays level after that, so that time alone raises the alarm."""
 _LEAST_SPREAD = 0.2
 _PRIOR = np.array([-0.5, 0.5, 0.5, 0])
-"""The weights of the standardised signs and of the intercept, where few failures say otherwise."""
+"""The weights of the standardised features and of the intercept, where few failures say otherwise."""
 _PRIOR_STRENGTH = np.array([1, 1, 1, 0.1])
 
 
@@ -56,7 +57,7 @@ class Alarm:
     lengths: Floats
     """(M,): the steps that a success usually takes, in the task of each."""
     failure_weights: Floats
-    """(4,): from the signs and a 1 to the log-odds of failure."""
+    """(4,): from the three features and a 1 to the log-odds of failure."""
     band: Floats
     """(2, times): the mean and the spread of a success's log-odds."""
     scores: Floats
@@ -70,32 +71,35 @@ class Alarm:
         count = max(held_out_needed(false_alarms), int(_HELD_OUT_SHARE * len(successes)))
         is_held_out = np.isin(queries.episode, successes[:count])
         success, episode, seen = queries.success[queries.episode], queries.episode, ~is_held_out
-        contexts, states, chunks = queries.contexts, queries.states, queries.chunks
+        inputs, settings = (queries.contexts, queries.states, queries.chunks), FeatureSettings()  # type: ignore[call-arg]
 
-        scenes = SceneFeatures.fit(contexts[seen], states[seen], chunks[seen], rng)
-        features = scenes(contexts, states, chunks)[0]
-        points = scenes.points(contexts, states, chunks)
+        scenes = SceneFeatures.fit(*inputs, settings, rng, among=np.flatnonzero(seen))
+        points = scenes.points(*inputs)
+        features = kernel_features(points, scenes.landmarks)[0]
         fold = (rng.permutation(len(queries.infos)) % FOLDS)[episode]
-        usual = _usual_lengths(queries, successes[count:])[episode]
+        usual = np.median(queries.length[successes[count:]])
         # A success counts half while it is a usual episode away, so the value also shows progress.
         returns = success * 0.5 ** ((queries.length[episode] - queries.step) / usual)
-        weights, unseen = regress(features[seen], returns[seen, None].astype(np.float32), fold[seen])
+        weights, unseen = Ridge(features[seen], fold[seen], settings).fit(
+            returns[seen, None].astype(np.float32)
+        )
         values = features @ weights[:, 0]
         values[seen] = unseen[:, 0]
 
         kept = rng.permutation(np.flatnonzero(seen & success))[:_REMEMBERED]
-        likest = kept[nearest(points, points[kept], 1, (episode, episode[kept]))[:, 0]]
-        times = queries.step / usual[likest[queries.first]][episode]
-        features_of_failure = _failure_features(values, times, points - points[likest])
+        closest = kept[nearest(points, points[kept], 1, (episode, episode[kept]))[:, 0]]
+        times = queries.step / usual
+        predictors = _failure_features(values, times, points - points[closest])
 
         # Each episode counts alike, and the successes that are left stand for all of them.
         shares = (
             np.where(success, len(successes) / (len(successes) - count), 1) / np.bincount(episode)[episode]
         )
-        failure_weights = _logistic(features_of_failure[seen], ~success[seen], shares[seen])
-        odds = features_of_failure @ failure_weights
+        failure_weights = _logistic(predictors[seen], ~success[seen], shares[seen])
+        odds = predictors @ failure_weights
         band = _band(odds[seen & success], times[seen & success])
-        alarm = cls(scenes, weights[:, 0], points[kept], usual[kept], failure_weights, band, np.zeros(0))
+        lengths = np.full(len(kept), usual, np.float32)
+        alarm = cls(scenes, weights[:, 0], points[kept], lengths, failure_weights, band, np.zeros(0))
         scores = np.maximum.reduceat(alarm.z_score(odds, times), queries.first)
         return replace(alarm, scores=np.sort(scores[successes[:count]]))
 
@@ -112,7 +116,7 @@ class Alarm:
         return float(self.scores[min(math.ceil((count + 1) * (1 - false_alarms) - 1e-9), count) - 1])
 
     def z_score(self, odds: Floats, times: Floats) -> Floats:
-        """The spreads by which log-odds lie above those of a success at that time."""
+        """The standard deviations by which log-odds lie above those of a success at that time."""
         mean, spread = (np.interp(times, _TIMES, line) for line in self.band)
         return (odds - mean) / spread
 
@@ -133,13 +137,13 @@ class AlarmState:
         """The chance of success, after a query with (C,), (S,) and (H, A)."""
         alarm = self._alarm
         contexts, states, chunks = (np.asarray(one, np.float32)[None] for one in (context, state, chunk))
-        inputs = contexts, states, hold_last(chunks, self._chunk_length)
-        features, points = alarm.features(*inputs)[0], alarm.features.points(*inputs)
-        [likest] = nearest(points, alarm.points, 1)[0]
-        self._usual_length = self._usual_length or float(alarm.lengths[likest])  # It tells the task.
+        points = alarm.features.points(contexts, states, hold_last(chunks, self._chunk_length))
+        features = kernel_features(points, alarm.features.landmarks)[0]
+        [closest] = nearest(points, alarm.points, 1)[0]
+        self._usual_length = self._usual_length or float(alarm.lengths[closest])
         times = np.array([step / self._usual_length])
         odds = (
-            _failure_features(features @ alarm.value_weights, times, points - alarm.points[likest])
+            _failure_features(features @ alarm.value_weights, times, points - alarm.points[closest])
             @ alarm.failure_weights
         )
         self.worst = max(self.worst, float(alarm.z_score(odds, times)[0]))
@@ -152,25 +156,21 @@ def _failure_features(values: Floats, times: Floats, offsets: Floats) -> Floats:
     return np.column_stack([values, times, strangeness, np.ones(len(values))])
 
 
-def _usual_lengths(queries: Queries, successes: Indices) -> Floats:
-    """(E,): the median length of `successes` in each episode's task, if it has any."""
-    lengths = queries.length.astype(np.float32)
-    for task in np.unique(queries.task[successes]):
-        lengths[queries.task == task] = np.median(queries.length[successes[queries.task[successes] == task]])
-    return lengths
+def _logistic(predictors: Floats, failed: NDArray[np.bool_], shares: Floats) -> Floats:
+    """The most probable weights, for `predictors` as they are. The prior is on the standardised ones."""
+    from scipy.optimize import minimize  # Deployment needs no SciPy.
 
-
-def _logistic(features_of_failure: Floats, failed: NDArray[np.bool_], shares: Floats) -> Floats:
-    """Newton's method on the standardised signs. The weights that it gives take them as they are."""
-    mean, spread = np.append(features_of_failure.mean(axis=0)[:-1], 0), features_of_failure.std(axis=0)
+    mean, spread = np.append(predictors.mean(axis=0)[:-1], 0), predictors.std(axis=0)
     spread = np.where(spread > 1e-6, spread, 1)
-    standard, weights = (features_of_failure - mean) / spread, np.zeros(len(_PRIOR))
-    for _ in range(20):
-        chances = _chance(standard @ weights)
-        curvature = (standard.T * shares * chances * (1 - chances)) @ standard + np.diag(_PRIOR_STRENGTH)
-        slope = standard.T @ (shares * (failed - chances)) - _PRIOR_STRENGTH * (weights - _PRIOR)
-        weights += np.linalg.solve(curvature, slope)
-    weights /= spread
+    standard = (predictors - mean) / spread
+
+    def loss(weights: Floats) -> float:
+        odds = standard @ weights
+        return float(
+            shares @ (np.logaddexp(0, odds) - failed * odds) + _PRIOR_STRENGTH @ (weights - _PRIOR) ** 2 / 2
+        )
+
+    weights: Floats = minimize(loss, _PRIOR).x / spread
     weights[-1] -= weights @ mean
     return weights
 

@@ -1,21 +1,19 @@
 """What a block of actions should lead to, and how far what happened lies from that.
 
-The expectation is the mean and the spread of the change in the most similar recorded blocks. The spread is
+The prediction is the mean and the spread of the change in the most similar recorded blocks. The spread is
 what makes it sharp: a cube that never moves at this point of the task may not move at all.
 """
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pav_core.records.arrays import Floats, Indices
-from pav_core.verifier.features import SceneFeatures
+from pav_core.verifier.features import FeatureSettings, SceneFeatures
 from pav_core.verifier.monitor.neighbours import nearest
 
-if TYPE_CHECKING:  # Deploying reads no bag, and need not load their libraries.
-    from pav_core.rollouts.blocks import Blocks
-
+FEWEST_EPISODES = 10
+"""That show whole blocks, for a verifier to learn the cut."""
 _NEIGHBOURS = 25
 _LEAST_SPREAD = 0.02
 """Of a feature's spread over all blocks."""
@@ -26,7 +24,24 @@ _LARGEST = 1e30
 
 
 @dataclass(frozen=True)
+class Blocks:
+    """Executed blocks: a cheap observation before each, its actions, and the observation after it."""
+
+    source: str
+    """What built the observations, as for a context."""
+    episode: Indices
+    """(N,), counting from 0."""
+    before: Floats
+    """(N, C)."""
+    actions: Floats
+    """(N, stride, A), as they were proposed."""
+    after: Floats
+
+
+@dataclass(frozen=True)
 class DynamicsModel:
+    stride: int
+    """Steps in each of its blocks, and so between two checks."""
     features: SceneFeatures
     points: Floats
     """(M, P): the remembered blocks, by their first observation and their actions."""
@@ -38,16 +53,16 @@ class DynamicsModel:
     """(): the surprise past which a prefix is cut."""
 
     @classmethod
-    def fit(cls, blocks: "Blocks", false_cuts: float, rng: np.random.Generator) -> "DynamicsModel":
+    def fit(cls, blocks: Blocks, false_cuts: float, rng: np.random.Generator) -> "DynamicsModel":
         """The share `false_cuts` of the blocks passes the threshold, each judged without its episode."""
         count, width = blocks.before.shape
         rows = rng.permutation(count)[: min(_MOST_BLOCKS, _MOST_NUMBERS // width)]
         before, actions, episode = blocks.before[rows], blocks.actions[rows], blocks.episode[rows]
-        features = SceneFeatures.fit(before, before[:, :0], actions, rng)
+        features = SceneFeatures.fit(before, before[:, :0], actions, FeatureSettings(), rng)  # type: ignore[call-arg]
         changes = blocks.after[rows] - before
         units = changes.std(axis=0) + 1e-4 * np.maximum(np.abs(before).max(axis=0), 1)
         points = _points(features, before, actions)
-        memory = cls(features, points, changes / units, units, np.array(np.inf, np.float32))
+        memory = cls(actions.shape[1], features, points, changes / units, units, np.array(np.inf, np.float32))
         surprises = []
         for batch in np.array_split(np.arange(len(rows)), len(rows) // _BATCH + 1):
             mean, spread = memory._expect(points[batch], (episode[batch], episode))
@@ -57,7 +72,7 @@ class DynamicsModel:
         return replace(memory, threshold=np.array(threshold, np.float32))
 
     def surprise(self, before: Floats, blocks: Floats, after: Floats) -> float:
-        """In spreads. `blocks`, (K, stride, A), ran between the two observations, each (C,)."""
+        """In standard deviations. `blocks`, (K, stride, A), ran between the two observations, each (C,)."""
         with np.errstate(all="ignore"):
             expected: Floats = before[None].astype(np.float32)
             leeway = np.zeros_like(self.units)

@@ -1,4 +1,4 @@
-"""The recorded moments that are most like a given one."""
+"""Nearest neighbours by brute force, in NumPy, so that deployment need not load scikit-learn."""
 
 import numpy as np
 

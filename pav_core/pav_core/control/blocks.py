@@ -1,45 +1,25 @@
-"""Executed blocks as flat arrays: the cheap observation before each, its actions, and the one after."""
+"""Collects from bags the executed blocks on which the cut is trained."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping
 
 import numpy as np
 
 from pav_core.policies.contexts import STATE, build_context, cameras_of, name_source
-from pav_core.records.arrays import Floats, Indices
+from pav_core.records.arrays import Floats
 from pav_core.records.episode import EpisodeRecord
 from pav_core.records.observation import Observation
 from pav_core.rollouts import messages
-from pav_core.rollouts.bag import Bag, StoredEpisode
-from pav_core.rollouts.folder import labelled_bags
+from pav_core.rollouts.assembler import StoredEpisode
+from pav_core.rollouts.bag import Bag
+from pav_core.verifier.monitor.dynamics import FEWEST_EPISODES, Blocks
 
 MOST_EPISODES = 50
 """Of each task. More would cost reading time, since their pictures must be unpacked."""
-FEWEST_EPISODES = 10
+_MOST_BLOCKS = 200
+"""Of one episode, evenly spaced."""
 
 _Block = tuple[Floats, Floats, Floats]
-
-
-@dataclass(frozen=True)
-class Blocks:
-    source: str
-    """What built the observations, as for a context."""
-    episode: Indices
-    """(N,), counting from 0."""
-    before: Floats
-    """(N, C)."""
-    actions: Floats
-    """(N, stride, A), as they were proposed."""
-    after: Floats
-
-    @classmethod
-    def read(cls, folders: Iterable[Path]) -> "Blocks | None":
-        collector = BlockCollector()
-        for bag, episode in labelled_bags(folders):
-            collector.add(bag, episode)
-        return collector.blocks()
 
 
 class BlockCollector:
@@ -88,7 +68,7 @@ class BlockCollector:
                     blocks.append((seen[step], decision.actions[age : age + stride], seen[step + stride]))
         shapes = {tuple(part.shape for part in block) for block in blocks}
         if len(shapes) == 1:
-            self._episodes[source, shapes.pop()].append(blocks)
+            self._episodes[source, shapes.pop()].append(blocks[:: -(-len(blocks) // _MOST_BLOCKS)])
             self._taken[source != STATE, record.info.task] += 1
 
 
