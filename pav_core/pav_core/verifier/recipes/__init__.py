@@ -1,1 +1,0 @@
-"""Ways to train a verifier and to choose a horizon with it."""
