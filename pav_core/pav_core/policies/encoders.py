@@ -1,7 +1,7 @@
 """Picture encoders, for the contexts that PAV builds. benchmarks/study/contexts.py compares them."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -29,7 +29,6 @@ def open_encoder(name: str) -> Encoder:
         from pav_core.policies.dinov2 import Dinov2
 
         return Dinov2()
-    colours([np.zeros((_SIDE, _SIDE, 3), np.uint8)])  # Imports OpenCV before the first query.
     return colours
 
 
@@ -38,9 +37,7 @@ def colours(pictures: Sequence[Image]) -> Floats:
 
     Each channel is divided by its mean, so that exposure and white balance do not count.
     """
-    import cv2  # A policy's server has no OpenCV.
-
-    small = [cv2.resize(_squared(one), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA) for one in pictures]
+    small = [_thumbnail(picture) for picture in pictures]
     count, cell = len(small), _SIDE // _GRID
     pixels = np.array(small).transpose(0, 3, 1, 2).reshape(count, 3, -1).astype(np.float32, order="C")
     pixels /= pixels.mean(axis=2, keepdims=True) + _DARK
@@ -53,12 +50,33 @@ def colours(pictures: Sequence[Image]) -> Floats:
     return np.hstack([*places, np.sqrt(total) / _SIDE, grid.reshape(count, -1)])
 
 
-def _squared(picture: Image) -> Image:
-    """Centred on black, so that a picture gives the same features before and after openpi's padding."""
+def _thumbnail(picture: Image) -> Floats:
+    """(56, 56, 3): the mean over each pixel's area, rounded to whole levels, as OpenCV's INTER_AREA gives it.
+
+    The picture is centred on a black square, so that it gives the same before and after openpi's padding.
+    """
     height, width, _ = picture.shape
-    if height == width:
-        return picture
-    square = np.zeros((max(height, width), max(height, width), 3), np.uint8)
-    top, left = (len(square) - height) // 2, (len(square) - width) // 2
-    square[top : top + height, left : left + width] = picture
-    return square
+    side, rows = max(height, width), np.zeros((_SIDE, width * 3), np.float32)
+    lines = picture.reshape(height, width * 3)
+    for row, band, shares in _bands(height, side):  # One product with all the shares takes five times longer.
+        np.dot(shares, lines[band].astype(np.float32), out=rows[row])
+    return np.asarray(np.rint(_shares(width, side) @ rows.reshape(_SIDE, width, 3)))
+
+
+@lru_cache(maxsize=64)
+def _shares(length: int, side: int) -> Floats:
+    """(56, length): the share that each of `length` pixels, centred on `side`, has in each of the 56."""
+    edges = np.arange(_SIDE + 1)[:, None] * side / _SIDE - (side - length) // 2
+    covered = np.clip(edges - np.arange(length), 0, 1)
+    return np.asarray(np.diff(covered, axis=0) * _SIDE / side, np.float32)
+
+
+@lru_cache(maxsize=64)
+def _bands(length: int, side: int) -> list[tuple[int, slice, Floats]]:
+    """For each row of `_shares` that is not all zero: its index, and the place and values of the rest."""
+    bands = []
+    for row, shares in enumerate(_shares(length, side)):
+        if len(used := np.flatnonzero(shares)):
+            band = slice(used[0], used[-1] + 1)
+            bands.append((row, band, shares[band]))
+    return bands
