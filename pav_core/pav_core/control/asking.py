@@ -46,9 +46,9 @@ class Asker:
 
     def check(self, step: int, observation: Observation) -> Check:
         """The loop's check of the scene at `step`, with the policy's context if the selector watches that."""
-        watch = self._loop.selector.watch
-        context = self.context(observation) if watch and not watch.source else None
-        return self._loop.check(step, observation, context)
+        loop, watch = self._loop, self._loop.selector.watch
+        is_built = not watch or watch.source or loop.info.context_source
+        return loop.check(step, observation, None if is_built else self.context(observation))
 
     def context(self, observation: Observation) -> Floats:
         """(C,), from the episode's context source."""

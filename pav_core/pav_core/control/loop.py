@@ -160,12 +160,13 @@ class EpisodeLoop(Generic[CommandT]):
     def check(self, step: int, observation: Observation | None, context: Floats | None = None) -> Check:
         """Show the selector the scene at `step`. The check is skipped if what it needs is missing.
 
-        `context` is the policy's own, for a selector whose watch names no source to build one from.
+        `context` is the policy's own. It is used only if neither the watch nor the episode names a source.
         """
         running, watch = self.running, self.selector.watch
         if observation and running and watch:
+            source = watch.source or self.info.context_source
             try:
-                context = build_context(watch.source, observation) if watch.source else context
+                context = build_context(source, observation) if source else context
             except PavError:  # A camera is missing.
                 context = None
             if context is not None:

@@ -135,7 +135,7 @@ class _Driver:
             if isinstance(env, NativeEnvironment):
                 self._seen = env.observe(instruction)
             else:
-                self._seen = Observation(env.render(), env.state(), instruction)
+                self._seen = Observation(env.render(), env.state(), instruction, arm=env.robot)
             if self._earlier:
                 self._seen = replace(self._seen, earlier=tuple(self._earlier))
         return self._seen

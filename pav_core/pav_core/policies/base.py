@@ -1,7 +1,9 @@
 """What PAV asks of a policy."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from pav_core.records.arrays import Floats
 from pav_core.records.framing import OPENPI_FRAMING, Framing
@@ -51,6 +53,10 @@ class Policy(ABC):
     def encode(self, observation: Observation) -> Floats:
         """The context alone, (C,), as `propose` would give it."""
 
+    def environment_defaults(self, task: str) -> Mapping[str, Any]:
+        """Arguments of `gymnasium.make` that the policy needs on this task, unless the user gives others."""
+        return {}
+
     def check_link(self) -> None:  # noqa: B027 (a policy in this process has no link)
         """From any thread, without waiting: raise PavError if the policy's server has hung up."""
 
@@ -75,6 +81,9 @@ class OtherContext(Policy):
         own_needs = replace(needs, signals=needs.signals - {"context"}, context_source="")
         proposal = self._policy.propose(observation, seed=seed, needs=own_needs)
         return replace(proposal, context=self.encode(observation) if "context" in needs.signals else None)
+
+    def environment_defaults(self, task: str) -> Mapping[str, Any]:
+        return self._policy.environment_defaults(task)
 
     def check_link(self) -> None:
         self._policy.check_link()

@@ -44,15 +44,19 @@ def source_for(policy: PolicyInfo, needs: Needs = NO_NEEDS, cameras: Iterable[st
 def build_context(source: str, observation: Observation) -> Floats:
     """(C,) float32: each camera's features, the instruction's words, and last the state."""
     encoder, cameras = _parse(source)
-    if missing := [camera for camera in cameras if camera not in observation.images]:
+    require_cameras(source, observation)
+    pictures = [observation.images[camera] for camera in cameras]
+    features = open_encoder(encoder)(pictures).ravel() if pictures else ()
+    return np.concatenate([features, _words(observation.instruction), observation.state], dtype=np.float32)
+
+
+def require_cameras(source: str, observation: Observation) -> None:
+    if missing := [camera for camera in cameras_of(source) if camera not in observation.images]:
         raise PavError(
             f"The context {source} needs a picture of the camera {missing[0]!r}, "
             f"and there are pictures of {list(observation.images) or 'none'}",
             "Give the cameras of the recorded episodes, under the same names",
         )
-    pictures = [observation.images[camera] for camera in cameras]
-    features = open_encoder(encoder)(pictures).ravel() if pictures else ()
-    return np.concatenate([features, _words(observation.instruction), observation.state], dtype=np.float32)
 
 
 def prepare_source(source: str) -> None:

@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
@@ -14,18 +14,16 @@ import numpy as np
 
 from pav_core.policies.base import Policy, PolicyInfo
 from pav_core.policies.fingerprint import fingerprint
+from pav_core.policies.replies import SIGNALS, read_numbers, read_reply
 from pav_core.records.arrays import Floats
 from pav_core.records.errors import PavError
 from pav_core.records.files import digest
-from pav_core.records.limits import MAX_CONTEXT_DIM
 from pav_core.records.observation import Observation
 from pav_core.records.plugins import import_from, tell_exception
-from pav_core.records.proposal import NO_NEEDS, Needs, Proposal, Signal
+from pav_core.records.proposal import NO_NEEDS, Needs, Proposal
 
 NATIVE = "native"
 """The action space of a policy whose actions go to its environment as they are."""
-SIGNALS: tuple[Signal, ...] = ("context", "attention", "estimates", "samples")
-_WHAT_TO_GIVE = "Give an (H, A) array of H actions, or a mapping with it under `actions`"
 
 
 class PythonPolicy(Policy):
@@ -75,7 +73,7 @@ class PythonPolicy(Policy):
         if needs.samples:
             seeds = np.random.SeedSequence(seed).generate_state(needs.samples).tolist()
             samples = [self._call(observation, one).actions for one in seeds]
-            proposal = replace(proposal, samples=_numbers(samples, "samples"))
+            proposal = replace(proposal, samples=read_numbers(samples, "samples"))
         return proposal
 
     def encode(self, observation: Observation) -> Floats:
@@ -104,47 +102,6 @@ class PythonPolicy(Policy):
             )
         self._context_width = width
         return proposal
-
-
-def read_reply(reply: Any) -> Proposal:
-    """A copy of what a user's policy gave: an (H, A) array, or a mapping with `actions` and any signals."""
-    if not isinstance(reply, Mapping):
-        reply = {"actions": reply}
-    if "actions" not in reply:
-        raise PavError(f"The policy's reply has no `actions`, only {list(reply)!s:.200}", _WHAT_TO_GIVE)
-    actions = _numbers(reply["actions"], "chunk")
-    if actions.ndim != 2 or not actions.size:
-        raise PavError(f"The policy's chunk has shape {actions.shape}", _WHAT_TO_GIVE)
-    signals = {name: _numbers(reply[name], name) for name in SIGNALS[1:] if reply.get(name) is not None}
-    return Proposal(actions, read_context(reply.get("context")), **signals)
-
-
-def read_context(values: Any) -> Floats | None:
-    """(C,), as a copy."""
-    if values is None:
-        return None
-    context = _numbers(values, "context").astype(np.float32)
-    if context.size not in context.shape or not 0 < context.size <= MAX_CONTEXT_DIM:
-        raise PavError(
-            f"The context has shape {context.shape}",
-            f"Give a vector of 1 to {MAX_CONTEXT_DIM} numbers, such as the mean over tokens",
-        )
-    if not np.isfinite(context).all():
-        raise PavError("The context holds NaN or infinity", "Check the policy's weights and its inputs")
-    return context.ravel()
-
-
-def _numbers(values: Any, name: str) -> Floats:
-    try:
-        if hasattr(values, "detach"):  # A torch tensor, on any device and of any precision.
-            values = values.detach().cpu().float().numpy()
-        array = np.asarray(values)
-        return array.astype(np.float32 if array.dtype == np.float32 else np.float64, casting="same_kind")
-    except (ValueError, TypeError):
-        raise PavError(
-            f"The policy's {name} is a {type(values).__name__}, which is no array of numbers",
-            _WHAT_TO_GIVE if name == "chunk" else "Give a NumPy array",
-        ) from None
 
 
 def _import_file(file: Path) -> ModuleType:

@@ -1,10 +1,13 @@
 """Other people's code: what installed packages offer through entry points, and the user's own files.
 
-PAV's own example comes through entry points too:
+These are the groups of entry points. PAV's simulated Franka comes through them too.
 
-`pav.tasks`      a mapping of names to `Task`s
-`pav.policies`   under the KIND of `--policy KIND:ARGUMENT`, a function from the argument to a `Policy`
-`pav.verifiers`  the folder of a verifier that serves its policy unless another is named
+`pav.tasks`       a mapping of names to `Task`s
+`pav.benchmarks`  under the start of its suites' names, a `Benchmark`
+`pav.policies`    under the KIND of `--policy KIND:ARGUMENT`, a function from the argument to a `Policy`
+`pav.backends`    under such a KIND, a function from the argument to a `Backend`, which a profile describes
+`pav.selectors`   under its name, a `Rival`: a selector that needs no verifier
+`pav.verifiers`   the folder of a verifier that serves its policy unless another is named
 """
 
 import sys
@@ -15,9 +18,11 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Literal
 
+Group = Literal["tasks", "benchmarks", "policies", "backends", "selectors", "verifiers"]
+
 
 @cache
-def plugins(group: Literal["tasks", "policies", "verifiers"]) -> Mapping[str, EntryPoint]:
+def plugins(group: Group) -> Mapping[str, EntryPoint]:
     """By name. Nothing is imported before `load`."""
     return {point.name: point for point in entry_points(group=f"pav.{group}")}
 

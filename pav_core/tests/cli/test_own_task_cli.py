@@ -148,7 +148,7 @@ def test_a_second_collect_names_the_first_and_drafts_are_cleared(tmp_path, capsy
             None,
             "no success or failure in a whole episode; its last info holds won",
         ),
-        ("--env-arg fault=grows", None, "changed its size from 5 to 6"),
+        ("--env-arg fault=grows", None, "went from shape (5,) to (6,)"),
         ("--env-arg fault=raises", None, "RuntimeError: the cable has snapped (world.py, line"),
     ],
 )

@@ -1,4 +1,4 @@
-"""`Chooser` in a user's own loop, and the drop-in for openpi's broker."""
+"""`Chooser` in a user's own loop."""
 
 import re
 import subprocess
@@ -14,12 +14,10 @@ from hypothesis import strategies as st
 from own_world import CHUNK, act, act_with_context
 from scripted_world import pav
 
-from pav_core import ActionChunkBroker, Chooser, PavError
+from pav_core import Chooser, PavError
 from pav_core.evaluation.workers.runner import Runner
 from pav_core.evaluation.workers.worker import Job, Setup
-from pav_core.policies.fake_server import FakePolicyServer
 from pav_core.rollouts.bag import read_episode
-from pav_core.rollouts.rollout_set import RolloutSet
 
 ROOT = Path(__file__).parents[3]
 STATE, ZEROS = np.zeros(3), np.zeros((8, 2))
@@ -42,7 +40,7 @@ def play(chooser, seed, policy=act, form="vector"):
 
 
 def records(folder, **options):
-    return [read_episode(bag, **options) for bag in sorted(folder.iterdir())]
+    return [read_episode(bag, **options) for bag in sorted(folder.glob("[!.]*"))]
 
 
 @pytest.fixture(scope="module")
@@ -91,12 +89,12 @@ def test_it_decides_as_lock_step_does(verifier, tmp_path, monkeypatch):
     ("policy", "form", "source"),
     [(act, "dict", "state"), (act, "pictures", ":cam%2Ftop"), (act_with_context, "vector", "")],
 )
-def test_bags_train_as_they_are(tmp_path, policy, form, source):
+def test_each_query_s_boundary_has_a_context(tmp_path, policy, form, source):
     chooser = Chooser("random", rollouts=tmp_path, stride=2, seed=0)
     for seed in range(3):
         play(chooser, seed, policy, form)
     read = records(tmp_path, images=True)
-    assert len(RolloutSet(read)) == 3
+    assert len({len(one.boundaries[query.step].context) for one in read for query in one.decisions}) == 1
     assert read[0].info.context_source.endswith(source)
     assert bool(read[0].info.context_source) == bool(source)
     assert list(read[0].boundaries[0].images or ()) == ["cam/top"] * (form == "pictures")
@@ -106,15 +104,17 @@ def test_bags_train_as_they_are(tmp_path, policy, form, source):
 @given(st.lists(st.integers(0, 9), min_size=1, max_size=6), st.booleans())
 def test_only_what_was_yielded_counts(takes, observes):
     executed, stale = [], iter(())
-    with TemporaryDirectory() as folder, Chooser("fixed:6", stride=2, rollouts=folder).episode() as episode:
-        for query, count in enumerate(takes):
-            actions = episode.prefix(np.arange(8.0)[:, None] + 10 * query, state=[len(executed)])
-            assert next(stale, None) is None
-            for _, action in zip(range(count), stale := actions, strict=False):
-                executed.append(action[0])
-                if observes:
-                    episode.observe(state=[len(executed)])
-    record = episode.end()
+    with TemporaryDirectory() as folder:
+        with Chooser("fixed:6", stride=2, rollouts=folder).episode() as episode:
+            for query, count in enumerate(takes):
+                actions = episode.prefix(np.arange(8.0)[:, None] + 10 * query, state=[len(executed)])
+                assert next(stale, None) is None
+                for _, action in zip(range(count), stale := actions, strict=False):
+                    executed.append(action[0])
+                    if observes:
+                        episode.observe(state=[len(executed)])
+        record = read_episode(episode.bag)
+    assert episode.step == len(executed)
     assert executed == [
         10 * query + step for query, count in enumerate(takes) for step in range(min(count, 6))
     ]
@@ -177,18 +177,25 @@ def test_a_seed_fixes_the_draws_and_nothing_is_written_unasked(tmp_path, monkeyp
     ("call", "message"),
     [
         (lambda e: e.prefix(np.zeros(8), state=STATE), r"shape \(8,\). Give an \(H, A\) array"),
-        (lambda e: e.prefix(np.zeros((1, 8, 2)), state=STATE), r"shape \(1, 8, 2\)"),
+        (lambda e: e.prefix(np.zeros((2, 8, 2)), state=STATE), r"shape \(2, 8, 2\)"),
+        (lambda e: e.prefix([["1" * 10**6] * 1000] * 400, state=STATE), "is a list, which is no array"),
+        (lambda e: e.prefix(np.broadcast_to("1", (10**6, 10**6)), state=STATE), "of <U1, which is no array"),
+        (lambda e: e.prefix([[0.0] * 10**5] * 10**6, state=STATE), "chunk holds more than"),
+        (lambda e: e.prefix(ZEROS * 1j, state=STATE), "of complex128, which is no array"),
+        (lambda e: e.prefix(ZEROS, state=STATE, context=[1e39]), "context holds NaN or infinity"),
         (lambda e: e.prefix([[1, 2], [3]], state=STATE), "is a list, which is no array"),
         (lambda e: e.prefix({"action": ZEROS}, state=STATE), r"no `actions`, only \['action'\]"),
         (lambda e: e.prefix(ZEROS + np.nan, state=STATE), "holds nan at step 0, column 0"),
         (lambda e: e.prefix(np.zeros((8, 3)), state=STATE), "action has changed its size from 2 to 3"),
         (lambda e: e.prefix(ZEROS[:2], state=STATE), "longer than the policy's chunk of 2"),
-        (lambda e: e.observe(state=np.zeros(4)), "state has changed its size from 3 to 4"),
+        (lambda e: e.observe(state=np.zeros(4)), r"went from shape \(3,\) to \(4,\)"),
         (lambda e: e.observe(state=[0, np.inf, 0]), "state holds inf at index 1"),
-        (lambda e: e.observe(state={"arm": None}), "under 'arm' is a NoneType"),
+        (lambda e: e.observe(state={"arm": STATE}), "without a key is missing, 'arm' is new"),
+        (lambda e: e.observe(state=None), "observation is a NoneType"),
         (lambda e: e.observe(state=STATE, context=ZEROS), r"context has shape \(8, 2\)"),
-        (lambda e: e.observe(state=STATE, images={"top": np.zeros((4, 4, 3))}), "'top' is float64"),
+        (lambda e: e.observe(state=STATE, images={"top": np.zeros(4)}), r"'top' has shape \(4,\)"),
         (lambda e: e.label("failure"), "The label is 'failure'"),
+        (lambda e: e.label(0.5), "The label is 0.5"),
         (lambda e: e.label(None), "The label is None"),
     ],
 )
@@ -202,9 +209,11 @@ def test_bad_input_in_the_loop_gets_one_line(call, message):
 @pytest.mark.parametrize(
     ("selector", "options", "message"),
     [
-        ("best", {}, "Choose from pav, fixed:N"),
+        ("best", {}, "Choose from .*fixed:N"),
         ("pav", {"verifier": "nowhere"}, "no verifier in nowhere"),
         ("random", {"stride": 0}, "The stride is 0"),
+        ("random", {"control_rate": "30"}, "The control rate is '30'"),
+        ("fixed:9", {"chunk_length": 8}, "longer than the policy's chunk of 8"),
         ("random", {"baseline": "often"}, "Write fixed:N"),
         ("random", {"rollouts": Path(__file__, "bags")}, "Cannot record in .* Not a directory"),
     ],
@@ -250,75 +259,3 @@ def test_the_manuals_loop_records_and_deploys_without_heavy_imports(page, verifi
     [recorded], [deployed] = records(tmp_path / "runs/bags"), records(tmp_path / "deployed")
     assert {recorded.outcome, deployed.outcome} <= {"success", "failure"}
     assert [len(one.decisions[0].choice.scores) > 0 for one in (recorded, deployed)] == [False, True]
-
-
-def droid_observation(step):
-    return {
-        "observation/wrist_image_left": np.full((16, 16, 3), step, np.uint8),
-        "observation/joint_position": np.full(7, float(step)),
-        "observation/gripper_position": np.zeros(1),
-        "prompt": "fold the towel",
-    }
-
-
-@pytest.fixture
-def client():
-    """openpi's own, connected to a server that gives only actions."""
-    from openpi_client.websocket_client_policy import WebsocketClientPolicy
-
-    def script(request):
-        actions = request["observation/joint_position"][0] * 100 + np.arange(80.0).reshape(10, 8)
-        return {"actions": actions, "timing": {"infer_ms": 3.0}}
-
-    with FakePolicyServer(script) as server:
-        client = WebsocketClientPolicy(server.url)
-        client.requests = server.requests
-        yield client
-        client._ws.close()
-
-
-def test_the_broker_gives_what_openpis_gives(client):
-    from openpi_client.action_chunk_broker import ActionChunkBroker as OpenpiBroker
-
-    def results(broker):
-        given = [broker.infer(droid_observation(step)) for step in range(6)]
-        broker.reset()
-        given += [broker.infer(droid_observation(step)) for step in range(6, 15)]
-        broker.reset()
-        return given
-
-    np.testing.assert_equal(results(ActionChunkBroker(client, 4)), results(OpenpiBroker(client, 4)))
-    assert len(client.requests) == 2 * 5
-
-
-def test_the_broker_records_episodes_that_train(client, tmp_path):
-    broker = ActionChunkBroker(client, 4, "random", task="fold", rollouts=tmp_path, stride=2, seed=0)
-
-    def run(ending):
-        with broker:
-            for step in range(12):
-                broker.infer(droid_observation(step))
-            ending()
-
-    run(lambda: broker.label(True, droid_observation(12)))
-    run(lambda: broker.label(False))
-    run(broker.reset)
-    with pytest.raises(ZeroDivisionError):
-        run(lambda: 1 / 0)
-    read = records(tmp_path, images=True)
-    assert [record.outcome for record in read] == ["success", "failure", "unlabelled", "aborted"]
-    assert (read[0].info.instruction, read[0].info.baseline, len(read[0].steps)) == ("fold the towel", 4, 12)
-    assert read[0].boundaries[12].images["observation/wrist_image_left"].max() == 12
-    assert len(client.requests) == sum(len(record.decisions) for record in read)
-    assert len(RolloutSet(read[:2])) == 2
-
-
-@pytest.mark.parametrize(("ending", "outcome"), [("", "unlabelled"), ("1 / 0", "aborted")])
-def test_the_brokers_last_episode_is_kept_when_the_program_ends(tmp_path, ending, outcome):
-    script = f"""if True:
-        import types, pav_core
-        policy = types.SimpleNamespace(infer=lambda obs: {{"actions": [[0.0]] * 4}})
-        pav_core.ActionChunkBroker(policy, 2, rollouts=".").infer({{"state": [1.0]}})
-        {ending}"""
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, timeout=120)
-    assert [record.outcome for record in records(tmp_path)] == [outcome]

@@ -93,7 +93,7 @@ def test_a_cut_that_comes_after_its_prefix_leaves_the_next_one_alone():
 def test_a_chooser_ends_the_prefix_and_skips_what_was_not_observed(
     unobserved, lengths, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(chooser, "make_selector", lambda *_, **__: Startled(10, watch=Watch("state")))
+    monkeypatch.setattr(chooser, "open_selector", lambda *_, **__: Startled(10, watch=Watch("state")))
     executed, step = [0, 0], 0
     with Chooser("fixed:20", rollouts=tmp_path).episode() as episode:
         for query in range(2):

@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Mapping
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +13,25 @@ from pav_core.evaluation.envs.base import BrokenEnvironment, NativeEnvironment
 from pav_core.records.arrays import Floats, Image
 from pav_core.records.episode import CONTROL_RATE, Outcome
 from pav_core.records.errors import PavError
+from pav_core.records.extras import needs_extra
 from pav_core.records.limits import MAX_ACTION_DIM
-from pav_core.records.observation import Observation, pictures_in, state_in, text_in
+from pav_core.records.observation import Observation
+from pav_core.records.observation_reader import ObservationReader, text_in
 from pav_core.records.plugins import import_from, tell_exception
+from pav_core.records.user_values import read_success
 from pav_core.rollouts.layout import MAX_EPISODE_STEPS
 
 PREFIX = "gym:"
 _SUCCESS_KEYS = ("is_success", "success")
+_RENDERING_NOISE = 2
+"""Levels of 255 by which a GPU may draw the same scene differently."""
 _log = logging.getLogger(__name__)
 
 
 class GymEnv(NativeEnvironment):
     """An episode succeeds at the first step whose `info` says so, and fails if it ends before that.
 
-    The state is every number in the observation, and the cameras are its RGB uint8 arrays.
+    An `ObservationReader` finds the state and the cameras in its observations.
     """
 
     robot_name = "gym"
@@ -45,16 +52,14 @@ class GymEnv(NativeEnvironment):
         self.action_size = int(np.prod(space.shape))
         self.control_rate = float(self._env.metadata.get("render_fps") or CONTROL_RATE)
         self.max_steps = self._env.spec.max_episode_steps or MAX_EPISODE_STEPS
-        self._state: Floats = np.zeros(0)
+        self._reader = ObservationReader()
         self._succeeded: bool | None = None
         """None until a step of this episode has reported on it."""
         self._fresh_seed: int | None = None
         self._start(0)
-        first = self._state
-        self._start(0)
-        if not np.array_equal(first, self._state):
-            _log.warning("%s starts differently from the same seed, so its episodes do not pair up.", task)
-        self._has_pictures, self._has_text = bool(pictures_in(self._raw)), bool(text_in(self._raw))
+        self._reader.announce(f"On {task}, PAV")
+        self._has_text = bool(text_in(self._raw))
+        self._warn_if_the_seed_is_ignored()
 
     def instruction(self, seed: int) -> str:
         if not self._has_text:
@@ -70,8 +75,7 @@ class GymEnv(NativeEnvironment):
         return self._state
 
     def render(self) -> dict[str, Image]:
-        pictures = pictures_in(self._raw) if self._has_pictures else {}
-        return {name: picture.copy() for name, picture in pictures.items()}
+        return self._read(self._raw, pictures=True)[1] if self._reader.cameras else {}
 
     def observe(self, instruction: str) -> Observation:
         self._fresh_seed = None  # The policy may write into the observation.
@@ -83,14 +87,14 @@ class GymEnv(NativeEnvironment):
             raw, _, terminated, truncated, info = self._env.step(
                 action.astype(self._action_type).reshape(self._action_shape)
             )
-            for key in _SUCCESS_KEYS:
-                if key in info:
-                    self._succeeded = bool(self._succeeded or info[key])
+            self._has_ended = bool(terminated or truncated)
+            flags = {key: info[key] for key in _SUCCESS_KEYS if key in info}
         except Exception as error:
             raise self._fault("step", error) from error
+        for key, flag in flags.items():
+            self._succeeded = self._read_flag(key, flag) or bool(self._succeeded)
         self._see(raw)
         self._steps += 1
-        self._has_ended = bool(terminated or truncated)
         if self._succeeded is None and (self._has_ended or self._steps >= self.max_steps):
             raise BrokenEnvironment(
                 f"{self._task} reported no success or failure in a whole episode; "
@@ -120,17 +124,40 @@ class GymEnv(NativeEnvironment):
         self._fresh_seed, self._steps, self._has_ended = seed, 0, False
         self._succeeded = None
 
+    def _warn_if_the_seed_is_ignored(self) -> None:
+        state, pictures, text = self._state, self.render(), text_in(self._raw)
+        for _ in range(2):  # A counter may move on only at every second reset.
+            self._start(0)
+            changed = ["state"] * (not np.array_equal(state, self._state))
+            changed += ["instruction"] * (text != text_in(self._raw))
+            for camera, picture in self.render().items():
+                if np.abs(picture.astype(np.int16) - pictures[camera]).max() > _RENDERING_NOISE:
+                    changed.append(f"picture {camera!r}")
+            if changed:
+                _log.warning(
+                    "%s starts differently from the same seed (its %s differs), so its episodes do not pair "
+                    "up. Draw the whole scene from the `seed` of `reset`.",
+                    self._task,
+                    changed[0],
+                )
+                return
+
     def _see(self, raw: Any) -> None:
+        self._raw, self._state = raw, self._read(raw, pictures=False)[0]
+
+    def _read(self, raw: Any, *, pictures: bool) -> tuple[Floats, dict[str, Image]]:
         try:
-            state = state_in(raw)
+            return self._reader.read(raw, pictures=pictures)
         except PavError as error:
             raise BrokenEnvironment(f"{self._task}: {error.cause}", error.remedy) from None
-        if len(self._state) not in (0, len(state)):
-            raise BrokenEnvironment(
-                f"The state of {self._task} has changed its size from {len(self._state)} to {len(state)}",
-                "Pad the observation to one size",
-            )
-        self._raw, self._state = raw, state
+
+    def _read_flag(self, key: str, flag: Any) -> bool:
+        if flag is True or flag is False:
+            return flag
+        try:
+            return read_success(flag, f'info["{key}"] of {self._task}')
+        except PavError as error:
+            raise BrokenEnvironment(error.cause, error.remedy) from None
 
     def _fault(self, call: str, error: Exception) -> BrokenEnvironment:
         return BrokenEnvironment(
@@ -140,13 +167,16 @@ class GymEnv(NativeEnvironment):
 
 
 def _make(task: str, arguments: Mapping[str, Any]) -> Any:
-    try:
+    with needs_extra("gym"):
         import gymnasium
-    except ImportError:
-        raise PavError(f"{task} needs Gymnasium", "Install pav_core with its `gym` extra") from None
     import_from(Path.cwd())
+    name = task.removeprefix(PREFIX)
+    package = name.rpartition("/")[0]
     try:
-        return gymnasium.make(task.removeprefix(PREFIX), **arguments)
+        # As in LeRobot, `gym_pusht/PushT-v0` is registered by the package `gym_pusht`.
+        if name not in gymnasium.registry and package.isidentifier() and find_spec(package):
+            import_module(package)
+        return gymnasium.make(name, **arguments)
     except gymnasium.error.UnregisteredEnv as error:
         raise PavError(
             f"Gymnasium does not know {task}: {error!s:.300}",

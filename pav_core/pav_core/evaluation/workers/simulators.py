@@ -1,4 +1,4 @@
-"""A worker's open simulators, and the first look at each, which meets what would fail in every episode."""
+"""A worker's open simulators. Each is tried once when it opens, so that a mismatch ends the run early."""
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -74,7 +74,7 @@ class Simulators:
             for other in [one for one in self._open.values() if _is_large(one.env)]:
                 _close(self._open.pop(other.task).env)
             env = (
-                open_benchmark(task, policy.info, self._env_args)
+                open_benchmark(task, policy.info, {**policy.environment_defaults(task), **self._env_args})
                 if is_benchmark(task)
                 else self._open_env(task)
             )
@@ -95,7 +95,7 @@ def _look_once(task: str, env: Environment | NativeEnvironment, policy: Policy) 
         if isinstance(env, NativeEnvironment):
             seen = env.observe(env.instruction(0))
         else:
-            seen = Observation(env.render(), env.state(), find_task(task).instruction)
+            seen = Observation(env.render(), env.state(), find_task(task).instruction, arm=env.robot)
         check_chunk(policy.try_out(seen).actions, _action_size(env))
         return Simulator(task, env, tuple(seen.images), deepcopy(seen))
     if _is_large(env):
