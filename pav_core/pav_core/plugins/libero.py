@@ -15,6 +15,7 @@ from unittest.mock import patch
 import numpy as np
 
 from pav_core.evaluation.envs.base import BrokenEnvironment, NativeEnvironment
+from pav_core.evaluation.envs.benchmarks import Benchmark
 from pav_core.records.arrays import Floats, Image
 from pav_core.records.errors import PavError
 
@@ -142,3 +143,12 @@ def _load_array(path: Path) -> Any:
     allowed = [(rebuild, "numpy.core.multiarray._reconstruct"), np.ndarray, np.dtype, type(np.dtype(float))]
     with torch.serialization.safe_globals(allowed):  # type: ignore[arg-type]
         return torch.load(path, weights_only=True)
+
+
+BENCHMARK = Benchmark(
+    suites=tuple(STEP_LIMITS),
+    tasks=lambda: [str(index) for index in range(TASKS_PER_SUITE)],
+    open_env=lambda suite, task: LiberoEnv(suite, int(task)),
+    profile="libero",
+    initial_states=INITIAL_STATES,
+)

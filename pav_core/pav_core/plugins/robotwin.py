@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from pav_core.evaluation.envs.base import NativeEnvironment
+from pav_core.evaluation.envs.benchmarks import Benchmark
 from pav_core.records.arrays import Floats, Image
 from pav_core.records.errors import PavError
 from pav_core.records.settings import read_yaml
@@ -184,3 +185,6 @@ def _task_arguments(root: Path, config: str, task: str) -> dict[str, Any]:
         arguments[f"{side}_robot_file"] = robots[name]["file_path"]
         arguments[f"{side}_embodiment_config"] = _read(root / robots[name]["file_path"] / "config.yml")
     return arguments
+
+
+BENCHMARK = Benchmark(tuple(TASK_CONFIGS), lambda: list(step_limits()), RoboTwinEnv, profile="robotwin")
