@@ -15,6 +15,8 @@ from pav_core.records.errors import PavError
 from pav_core.records.observation import Observation
 from pav_core.records.proposal import Needs, Proposal
 
+_AXES = {"context": 1, "attention": 2, "estimates": 3, "samples": 3, "pinned": 3}
+
 
 class Asker:
     """Its methods may run on another thread while the loop goes on ticking, but only one at a time."""
@@ -62,6 +64,11 @@ def check_signals(reply: Proposal, needs: Needs, selector: str) -> None:
             raise PavError(
                 f"The policy's reply has no {signal}, which selector {selector} needs",
                 "Have the policy give it, as `pav serve` does, or choose another selector",
+            )
+        if np.ndim(values) != _AXES[signal]:
+            raise PavError(
+                f"The policy's {signal} has shape {np.shape(values)}",
+                f"Give an array with {_AXES[signal]} axes, without a batch axis",
             )
         if not np.isfinite(values).all():
             raise PavError(f"The policy's {signal} is not finite", "Check the policy's weights")

@@ -124,13 +124,12 @@ class Chooser:
 
             self._open_bag = ChooserBag
         spec = parse_spec(selector)
-        verdict = self._selector.verdict() if spec.name == "pav" else None
-        if verdict and not verdict.startswith("Verdict: deploy"):
-            _log.warning("%s", verdict)
+        self._runs_a_verifier = spec.name == "pav"
+        self._warnings: set[str] = set()
+        self._warn_unless_deployed("")
         self._inputs = Inputs([ignore] if isinstance(ignore, str) else ignore)
         self._rng = np.random.default_rng(seed)
         self._episode: Episode | None = None
-        self._has_warned_of_skipped_checks = False
         self._info = EpisodeInfo(
             episode_id="",
             task="",
@@ -142,7 +141,7 @@ class Chooser:
             policy_fingerprint=policy.fingerprint,
             action_space=policy.action_space,
             robot=str(robot),
-            control_rate=float(control_rate or getattr(self._selector, "control_rate", None) or CONTROL_RATE),
+            control_rate=float(control_rate or self._selector.control_rate or CONTROL_RATE),
             stride=self._selector.stride,
             baseline=getattr(self._selector, "baseline", baseline) or 0,
         )
@@ -181,6 +180,8 @@ class Chooser:
             )
         if not self._close.alive:
             raise PavError("This Chooser is closed", "Make a new one; it goes on from the same bags")
+        if not (isinstance(instruction, str | None) or text_in(instruction)):
+            raise PavError(f"The instruction is {instruction!r:.60}", "Give it as a str")
         info = replace(
             self._info,
             episode_id=f"{task}-{datetime.now():%Y%m%d-%H%M%S-%f}-{os.urandom(2).hex()}",
@@ -191,6 +192,7 @@ class Chooser:
         )
         selector, info = self._selector.assign(info)
         info = replace(info, stride=selector.stride)
+        self._warn_unless_deployed(info.task)
         bag = self._open_bag(self._folder, info) if self._folder else None
         episode = self._episode = Episode(info, selector, self._inputs, bag)
         try:
@@ -218,15 +220,23 @@ class Chooser:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _warn_unless_deployed(self, task: str) -> None:
+        verdict = self._selector.verdict(task) if self._runs_a_verifier else None
+        if verdict and not verdict.startswith("Verdict: deploy"):
+            self._warn_once(verdict, about=verdict)
+
     def _warn_of_skipped_checks(self, episode: Episode) -> None:
-        checks = episode.checks
-        if checks and all(check.skipped for check in checks) and not self._has_warned_of_skipped_checks:
-            self._has_warned_of_skipped_checks = True
-            _log.warning(
-                "All %d checks in mid-prefix were skipped. Call `observe` after each action, with the "
-                "cameras of the recorded episodes, or write pav:watch=false.",
-                len(checks),
+        if episode.checks and all(check.skipped for check in episode.checks):
+            self._warn_once(
+                f"All {len(episode.checks)} checks in mid-prefix were skipped. Call `observe` after each "
+                "action, with the cameras of the recorded episodes, or write pav:watch=false.",
+                about="checks",
             )
+
+    def _warn_once(self, text: str, *, about: str) -> None:
+        if about not in self._warnings:
+            self._warnings.add(about)
+            _log.warning("%s", text)
 
 
 def _whole_number(name: str, value: int | None, most: int) -> int | None:

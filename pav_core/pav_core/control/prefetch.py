@@ -1,9 +1,9 @@
 """Prefetch: ask for the next chunk while this one is still being executed. The paper does not do this.
 
-The reply then starts at a step that has passed. Its first actions are dropped, and the rest is joined to
-the running motion. Its horizon still counts from the observation, and a prefix too short to cover the next
-query is lengthened. The arm waits if the reply is late, or lies further than `safety.max_start_distance`
-from the running command.
+By the time the reply comes, the arm has moved on. So the chunk's first actions are dropped, and the rest is
+joined to the running motion. The horizon still counts from the observation, and a prefix that would end
+before the next reply is made longer. The arm waits if the reply is late, or if it starts further than
+`safety.max_start_distance` from the running command.
 """
 
 import numpy as np
@@ -48,17 +48,17 @@ class Prefetch(Settings):
 
     @property
     def joining(self) -> str:
-        """For a bag: all but the lead, as far as it has an effect and is not the default."""
+        """The settings beside the lead that are not at their defaults, for the bag. Empty without a lead."""
         changed = self.model_dump(exclude={"lead"}, exclude_defaults=True) if self.lead else {}
         return ", ".join(f"{name}={value}" for name, value in changed.items())
 
     def ticks_after(self, choice: Choice, rate: float) -> int:
-        """How long before the end of this choice's prefix the next query is due."""
+        """How many ticks before the end of this choice's prefix the next query is due."""
         expects_trouble = len(choice.scores) > 0 and choice.horizon <= self.fresh_look_horizon
         return 0 if not self.lead or (expects_trouble and not self.overlap) else reply_ticks(self.lead, rate)
 
     def steps_during(self, ticks: int) -> int:
-        """The most actions that are executed during a reply of so many ticks."""
+        """How many actions are executed, at most, while a reply takes `ticks`."""
         return min(self.overlap or ticks, ticks)
 
     def guide(self, running: Decision, step: int, left: int) -> Guide | None:

@@ -33,7 +33,7 @@ def cameras_of(source: str) -> list[str]:
 
 
 def source_for(policy: PolicyInfo, needs: Needs = NO_NEEDS, cameras: Iterable[str] | None = None) -> str:
-    """That of an episode: the selector's, else the policy's own, else the default for its cameras."""
+    """An episode's source: the selector's, else the policy's own context, else one for its cameras."""
     if needs.context_source:
         return needs.context_source
     if "context" in policy.signals | needs.signals:

@@ -1,4 +1,4 @@
-"""What tells one policy file from another: its code, the user's modules that it imports, and its weights.
+"""The fingerprint of a policy file: a hash of its code, the user's modules that it imports, and its weights.
 
 Nothing is run, and no path or time counts, so the same policy has the same fingerprint in any process and
 folder. Neither do comments, docstrings and layout. Installed libraries are not seen, nor are weights whose
@@ -69,7 +69,7 @@ def _imported_files(tree: ast.Module, path: Path, roots: list[Path]) -> Iterator
 
 
 def _meaning(node: object) -> Iterator[object]:
-    """Unlike `ast.dump`, the same in each version of Python."""
+    """The tree without docstrings. Unlike `ast.dump`, it is the same in every version of Python."""
     if isinstance(node, list):
         for child in node:
             yield from _meaning(child)

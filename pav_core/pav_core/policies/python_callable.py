@@ -55,7 +55,7 @@ class PythonPolicy(Policy):
         )
 
     def try_out(self, observation: Observation) -> Proposal:
-        """One query, whose reply completes `info`: a function does not say what it gives."""
+        """Make one query, and fill in `info` from the reply. A function declares no sizes or signals."""
         proposal = self.propose(observation, seed=0)
         self.info = replace(
             self.info,
@@ -119,7 +119,7 @@ def _import_file(file: Path) -> ModuleType:
 
 
 def _load(file: Path) -> ModuleType:
-    """Under the name that `import` gives it, if any, so that a task in that file shares the module."""
+    """Import it under its usual name if it has one, so that a task in the same file shares the module."""
     if file.is_relative_to(Path.cwd()):
         parts = file.relative_to(Path.cwd()).with_suffix("").parts
         if all(map(str.isidentifier, parts)) and _is_in(parts[0], Path.cwd()):

@@ -5,6 +5,7 @@ from pav_core.records.errors import PavError
 MAX_CHUNK_LENGTH = 500
 """Actions that a policy may propose."""
 MAX_TRAINING_CHUNK_LENGTH = 1000
+"""Actions in a chunk that a stored verifier may have been trained on."""
 MAX_CONTEXT_DIM = 65_536
 MAX_ACTION_DIM = 64
 MAX_STRIDE = 100

@@ -74,7 +74,7 @@ def test_it_decides_as_lock_step_does(verifier, tmp_path, monkeypatch):
     task = "gym:own_world:Reach-v0"
     setup = Setup(f"python:{ROOT}/test_support/own_world.py:act", verifier, tasks=(task,))
     with Runner(setup) as runner:
-        [simulated] = runner.run([Job(task, "pav", 3, contexts=True)])
+        [simulated] = runner.run([Job(task, "pav:task=reach", 3, contexts=True)])
     chunks = iter(decision.actions for decision in simulated.decisions)
     play(Chooser("pav", verifier=verifier, rollouts=tmp_path), 3, lambda *_: next(chunks))
     [own] = records(tmp_path)
@@ -226,14 +226,34 @@ def test_bad_settings_are_refused_before_any_episode(selector, options, message)
 @pytest.mark.parametrize(("chunk", "state"), [(np.zeros((CHUNK, 3)), np.zeros(5)), (ZEROS, np.zeros(6))])
 def test_a_verifier_for_other_sizes_is_refused_before_any_action(verifier, chunk, state):
     chooser = Chooser("pav", verifier=verifier)
-    with chooser.episode() as episode, pytest.raises(PavError, match="but the verifier takes"):
+    with chooser.episode("reach") as episode, pytest.raises(PavError, match="but the verifier takes"):
         episode.prefix(chunk, state=state)
+
+
+def test_a_signal_that_a_rival_needs_is_refused_in_the_wrong_shape():
+    reply = {"actions": ZEROS, "attention": np.ones((1, 8, 8))}
+    with Chooser("autohorizon").episode() as episode, pytest.raises(PavError, match="attention has shape"):
+        episode.prefix(reply, state=STATE)
+
+
+def test_a_stated_rate_that_is_not_the_verifiers_is_refused(verifier):
+    with pytest.raises(PavError, match="15 Hz, not 3 Hz"):
+        play(Chooser("pav", verifier=verifier, control_rate=3), 0)
+
+
+def test_a_task_that_the_verifier_does_not_know_is_named_once(verifier, caplog):
+    chooser = Chooser("pav", verifier=verifier, baseline=4)
+    for _ in range(2):
+        with chooser.episode("raech") as episode:
+            assert len(list(episode.prefix(ZEROS, state=np.zeros(5)))) == 4
+    assert caplog.text.count("does not know the task 'raech'") == 1
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/own-policy.md"])
 def test_the_manuals_loop_records_and_deploys_without_heavy_imports(page, verifier, tmp_path):
     snippet = re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
-    deploying = re.sub(r"Chooser\(.*", f"Chooser('pav', verifier='{verifier}', rollouts='deployed')", snippet)
+    frozen = f"Chooser('pav:task=reach', verifier='{verifier}', rollouts='deployed')"
+    deploying = re.sub(r"Chooser\(.*", frozen, snippet)
     script = f"""if True:
         import sys, gymnasium, numpy
         sys.path.append("{ROOT}/test_support")
@@ -251,11 +271,11 @@ def test_the_manuals_loop_records_and_deploys_without_heavy_imports(page, verifi
 
         for code in ({snippet!r}, {deploying!r}):
             exec(code, {{"robot": Robot(), "policy": policy}})
-        print(*{{"matplotlib", "mujoco", "rclpy", "torch"}} & set(sys.modules))"""
+        print("heavy:", *{{"cv2", "matplotlib", "mujoco", "rclpy", "torch"}} & set(sys.modules))"""
     run = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=120
     )
-    assert (run.returncode, run.stdout) == (0, "\n"), run.stderr
+    assert (run.returncode, run.stdout.splitlines()[-1:]) == (0, ["heavy:"]), run.stderr
     [recorded], [deployed] = records(tmp_path / "runs/bags"), records(tmp_path / "deployed")
     assert {recorded.outcome, deployed.outcome} <= {"success", "failure"}
     assert [len(one.decisions[0].choice.scores) > 0 for one in (recorded, deployed)] == [False, True]
