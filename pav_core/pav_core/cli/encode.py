@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from pav_core.arm.robot.recorded import recorded_robot
 from pav_core.cli.simulation import add_runner_arguments, open_runner
 from pav_core.control.encoding import Tally, encode_bag
 from pav_core.evaluation.workers.worker import Worker, check_shared
@@ -13,7 +14,8 @@ from pav_core.policies.contexts import STATE
 from pav_core.policies.encoders import DEFAULT_ENCODER, ENCODERS
 from pav_core.records.episode import HINDSIGHT
 from pav_core.records.errors import PavError
-from pav_core.rollouts.bag import Bag, StoredEpisode
+from pav_core.rollouts.assembler import StoredEpisode
+from pav_core.rollouts.bag import Bag
 from pav_core.rollouts.folder import find_bags, read_and_report
 
 
@@ -50,7 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise PavError("There is no whole episode to encode", "`pav inspect` gives each bag's fault")
     print(
         f"Encoded {tally.encoded} episodes; {tally.already_encoded} had their contexts already, "
-        f"and {tally.aborted} aborted ones need none."
+        f"and {tally.left_out} that training leaves out need none."
     )
     if used := sorted({name for _, names in results for name in names}):
         print(f"The new contexts are those of {' and '.join(used)}.")
@@ -67,7 +69,9 @@ class _Encode:
         check_shared(path)
         bag, tally = read_and_report(path), Tally()
         policy = worker.policy_for(turn) if self._needs_policy(bag) else None
-        sources = encode_bag(bag, policy, tally, replace=self.replace, encoder=self.encoder)
+        sources = encode_bag(
+            bag, policy, tally, replace=self.replace, encoder=self.encoder, arm_of=recorded_robot
+        )
         own = f"the policy {policy.info.name}" if policy else ""
         return astuple(tally), {source or own for source in sources}
 
@@ -79,7 +83,7 @@ class _Encode:
     def _awaits_a_policy(self, episode: StoredEpisode) -> bool:
         """A policy that gives a context has left it with each query. Imported episodes had no queries."""
         record = episode.record
-        if record.outcome == "aborted" or record.info.context_source:
+        if not record.may_count or record.info.context_source:
             return False
         gave_one = any(decision.context is not None for decision in record.decisions)
         return (gave_one or record.info.selector == HINDSIGHT) and (self.replace or not episode.has_contexts)

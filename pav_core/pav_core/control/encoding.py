@@ -10,20 +10,26 @@ import numpy as np
 from pav_core.policies.base import Policy
 from pav_core.policies.contexts import STATE, build_context, cameras_of, name_source
 from pav_core.policies.encoders import DEFAULT_ENCODER
+from pav_core.records.arm_model import ArmModel
 from pav_core.records.arrays import Floats
-from pav_core.records.episode import Boundary
+from pav_core.records.episode import Boundary, EpisodeInfo
 from pav_core.records.errors import PavError
 from pav_core.records.limits import check_size
 from pav_core.records.observation import Observation
 from pav_core.rollouts import messages
-from pav_core.rollouts.bag import Bag, StoredEpisode
+from pav_core.rollouts.assembler import StoredEpisode
+from pav_core.rollouts.bag import Bag
+
+ArmOf = Callable[[EpisodeInfo], ArmModel | None]
+"""The arm that an episode ran on, for a policy that reads poses."""
 
 
 @dataclass
 class Tally:
     encoded: int = 0
     already_encoded: int = 0
-    aborted: int = 0
+    left_out: int = 0
+    """Those that no label can make count, so that no training reads them."""
 
 
 class _Job(NamedTuple):
@@ -33,7 +39,13 @@ class _Job(NamedTuple):
 
 
 def encode_bag(
-    bag: Bag, policy: Policy | None, tally: Tally, *, replace: bool = False, encoder: str = ""
+    bag: Bag,
+    policy: Policy | None,
+    tally: Tally,
+    *,
+    replace: bool = False,
+    encoder: str = "",
+    arm_of: ArmOf = lambda _: None,
 ) -> set[str]:
     """Encode each episode that needs it. With `replace`, also those that hold other contexts.
 
@@ -41,8 +53,8 @@ def encode_bag(
     """
     jobs = {}
     for episode in bag.episodes:
-        if episode.record.outcome == "aborted" or not episode.record.boundaries:
-            tally.aborted += 1
+        if not (episode.record.may_count and episode.record.boundaries):
+            tally.left_out += 1
             continue
         if policy and "context" in policy.info.signals and not encoder:
             job = _ask_policy(bag, episode, policy, replace)
@@ -59,7 +71,7 @@ def encode_bag(
             jobs[episode.record.info.episode_id] = job
     if jobs:
         bag.check_writable()
-        _run(bag, jobs, tally)
+        _run(bag, jobs, tally, arm_of)
     return {job.source for job in jobs.values()}
 
 
@@ -106,15 +118,17 @@ def _build(
     return _Job(fingerprint, source, partial(build_context, source))
 
 
-def _run(bag: Bag, jobs: dict[str, _Job], tally: Tally) -> None:
+def _run(bag: Bag, jobs: dict[str, _Job], tally: Tally, arm_of: ArmOf) -> None:
     pending = {key: bag.episode(key) for key in jobs}
+    arms = {key: arm_of(episode.record.info) for key, episode in pending.items()}
     contexts = {key: _contexts_at_queries(pending[key], job) for key, job in jobs.items()}
     for key, boundary in _boundaries(bag):
         if key not in pending:
             continue
         job, known, record = jobs[key], contexts[key], pending[key].record
         if boundary.step not in known:
-            context = job.encode(Observation(boundary.images or {}, boundary.state, record.info.instruction))
+            seen = Observation(boundary.images or {}, boundary.state, record.info.instruction, arm=arms[key])
+            context = job.encode(seen)
             check_size("context width", len(context))
             if not np.isfinite(context).all():
                 raise PavError(f"The policy gave a non-finite context for {bag.path}", "Check its weights")

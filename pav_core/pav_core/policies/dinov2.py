@@ -5,14 +5,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from pav_core.policies.base import OtherContext, Policy
 from pav_core.records.arrays import Floats, Image
 from pav_core.records.devices import find_device
 from pav_core.records.errors import PavError
+from pav_core.records.extras import needs_extra
 from pav_core.records.images import resize_with_pad
 from pav_core.records.observation import CAMERAS, IMAGE_SIZE, Observation
+
+with needs_extra("dinov2"):
+    import torch
 
 MODEL = "facebook/dinov2-small"
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
@@ -24,10 +27,8 @@ class Dinov2:
         """`model` is a name on the Hugging Face hub, or a folder. Pictures are padded to `side` pixels."""
         self._side = side
         self._device = find_device(device)
-        try:
+        with needs_extra("dinov2"):
             from transformers import Dinov2Model
-        except ImportError:
-            raise PavError("DINOv2 needs transformers", "Run `pip install 'pav_core[dinov2]'`") from None
         try:
             self._model = Dinov2Model.from_pretrained(model, use_safetensors=True).eval()
         except OSError as error:
@@ -51,7 +52,10 @@ class Dinov2:
 
 
 class Dinov2Policy(OtherContext):
-    """The context is the features of each of the arm's cameras, zero if it is absent, then the state."""
+    """The context is the features of three cameras, then the state.
+
+    front, wrist and side have a place each. Other cameras fill the free places by name; an empty one is 0.
+    """
 
     def __init__(self, policy: Policy, *, device: str = "cpu", model: str = MODEL) -> None:
         super().__init__(policy)
@@ -63,13 +67,19 @@ class Dinov2Policy(OtherContext):
         )
 
     def encode(self, observation: Observation) -> Floats:
-        present = np.array([camera in observation.images for camera in CAMERAS])
-        if not present.any():
+        names = set(observation.images)
+        if not names:
             raise PavError(
-                f"dinov2: reads the cameras {', '.join(CAMERAS)}, and there are {list(observation.images)}",
+                "dinov2: reads pictures, and there are none", "Add a camera, or leave that prefix out"
+            )
+        others = iter(sorted(names - {*CAMERAS}))
+        slots = [camera if camera in names else next(others, "") for camera in CAMERAS]
+        if left_out := next(others, ""):
+            raise PavError(
+                f"dinov2: reads {len(CAMERAS)} cameras, and has no room for {left_out!r}",
                 "Leave that prefix out, and run `pav encode --context dinov2 --replace` on the episodes",
             )
-        seen = self._encoder([observation.images[name] for name in CAMERAS if name in observation.images])
+        seen = self._encoder([observation.images[name] for name in slots if name])
         features = np.zeros((len(CAMERAS), seen.shape[1]), np.float32)
-        features[present] = seen
+        features[[bool(name) for name in slots]] = seen
         return np.concatenate([features.ravel(), observation.state], dtype=np.float32)

@@ -9,14 +9,15 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import ConfigDict, Field, StringConstraints, field_validator, model_validator
 
-from pav_core.arm.robot.end_effector import EndEffector, Kind
+from pav_core.policies.end_effector import EndEffector, Kind
 from pav_core.policies.wire import EXTENSION_KEY, Message
+from pav_core.records.arm_model import ArmModel
 from pav_core.records.arrays import Floats
 from pav_core.records.episode import CONTROL_RATE
 from pav_core.records.errors import PavError, UnsafeMotion
 from pav_core.records.framing import Framing
 from pav_core.records.observation import CAMERAS, Observation
-from pav_core.records.settings import Settings, nearest, parse_settings, read_mapping
+from pav_core.records.settings import Settings, parse_settings, read_mapping
 
 PROFILE_VERSION = 1
 SHIPPED_PROFILES = {path.stem: path for path in sorted(Path(__file__).with_name("profiles").glob("*.yaml"))}
@@ -51,7 +52,7 @@ _ABSOLUTE = ("joint_positions", "end_effector_poses", "native")
 
 
 class CameraKeys(Settings):
-    """The arm's cameras. Those of another environment go by the names that it gives them."""
+    """By the camera's name. The three usual names are declared, and any other is taken too."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Key]
@@ -126,8 +127,8 @@ class Profile(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> "Profile":
-        if self.action_space != "native":
-            self._check_arm_cameras()
+        if self.action_space != "native" and not self.camera_keys:
+            raise ValueError("cameras names no camera, and it needs one unless action_space is native")
         keys = [*self.camera_keys.values(), self.image_group, self.state_key, self.gripper_key]
         keys += [self.prompt_key, EXTENSION_KEY]
         if repeated := [key for key in keys if key and keys.count(key) > 1]:
@@ -140,22 +141,13 @@ class Profile(Settings):
         has_pose_state = self.state_space == "end_effector_pose"
         if has_pose_state and self.action_space == "native":
             raise ValueError("state_space does not apply to native")
-        if self.end_effector != EndEffector() and not (has_pose_state or self.action_space in _POSE_KINDS):
+        if has_pose_state or self.action_space in _POSE_KINDS:
+            self.end_effector.check_stated(_POSE_KINDS.get(self.action_space), in_state=has_pose_state)
+        elif self.end_effector.model_dump(exclude_defaults=True):
             raise ValueError("end_effector is set, but neither action_space nor state_space holds poses")
         if self.action_space == "native" and (self.gripper_open, self.gripper_closed) != (0, 1):
             raise ValueError("gripper_open and gripper_closed do not apply to native")
         return self
-
-    def _check_arm_cameras(self) -> None:
-        unless = "unless action_space is native"
-        if not self.camera_keys:
-            raise ValueError(f"cameras names no camera, and it needs one {unless}")
-        for name in self.camera_keys:
-            if name not in CAMERAS:
-                raise ValueError(
-                    f"cameras: unknown key {name!r} (nearest: {nearest(name, CAMERAS)!r}); "
-                    f"they are {', '.join(CAMERAS)} {unless}"
-                )
 
     @property
     def camera_keys(self) -> dict[str, str]:
@@ -199,27 +191,31 @@ class Profile(Settings):
         state = np.array(observation.state, dtype=np.float64)
         state[-1] = self.gripper_open + state[-1] * (self.gripper_closed - self.gripper_open)
         if self.state_space == "end_effector_pose":
-            state = np.append(self.end_effector.pose(state[:-1]), state[-1])
-        if self.gripper_key:
+            state = np.append(self.end_effector.pose(_needed(observation.arm), state[:-1]), state[-1])
+        if self._lacks_hand(observation.arm):
+            state = state[:-1]
+        elif self.gripper_key:
             state, request[self.gripper_key] = state[:-1], state[-1:]
         return request | {self.state_key: state, self.prompt_key: observation.instruction}
 
-    def targets(self, chunk: Floats, state: Floats) -> Floats:
+    def targets(self, chunk: Floats, state: Floats, arm: ArmModel | None = None) -> Floats:
         """The policy's chunk, (H, D), as absolute joint targets in rad and a gripper from 0 (open) to 1.
 
         Values that are not finite keep their step and column, so that the safety check can name them.
         """
-        self._check_shape(chunk, state)
+        self._check_shape(chunk, state, arm)
         if self.action_space == "native":
             return chunk
+        if self._lacks_hand(arm):
+            chunk = np.column_stack([chunk, np.full(len(chunk), self.gripper_open)])
         motion, gripper = chunk[:, :-1], chunk[:, -1]
         if limit := self.action_limit:
             motion = np.where(np.isfinite(motion), motion.clip(-limit, limit), motion)
         with np.errstate(invalid="ignore", over="ignore"):
             closure = (gripper - self.gripper_open) / (self.gripper_closed - self.gripper_open)
-            return np.column_stack([self._joints(motion, state[:-1]), closure])
+            return np.column_stack([self._joints(motion, state[:-1], arm), closure])
 
-    def own_chunk(self, targets: Floats, state: Floats) -> Floats:
+    def own_chunk(self, targets: Floats, state: Floats, arm: ArmModel | None = None) -> Floats:
         """The inverse of `targets`: what the policy would have to give for them."""
         if self.action_space == "native":
             return targets
@@ -231,30 +227,46 @@ class Profile(Settings):
         if self.action_space == "joint_velocities":
             motion = motion * self.action_rate
         gripper = self.gripper_open + targets[:, -1] * (self.gripper_closed - self.gripper_open)
-        return np.column_stack([motion, gripper])
+        return motion if self._lacks_hand(arm) else np.column_stack([motion, gripper])
 
-    def _joints(self, motion: Floats, observed: Floats) -> Floats:
+    def _lacks_hand(self, arm: ArmModel | None) -> bool:
+        """Then PAV's last column is 0, and the policy neither sees nor gives it."""
+        return arm is not None and not arm.has_hand and self.action_space != "native"
+
+    def _joints(self, motion: Floats, observed: Floats, arm: ArmModel | None) -> Floats:
         if kind := _POSE_KINDS.get(self.action_space):
-            return self.end_effector.joint_targets(motion, kind, observed, self.action_scale)
+            return self.end_effector.joint_targets(_needed(arm), motion, kind, observed, self.action_scale)
         if self.action_space == "joint_velocities":
             motion = motion / self.action_rate
         if self.action_space in ("joint_velocities", "joint_deltas"):
             motion = np.cumsum(motion, axis=0)
         return motion if self.action_space == "joint_positions" else observed + self.action_scale * motion
 
-    def _check_shape(self, chunk: Floats, state: Floats) -> None:
+    def _check_shape(self, chunk: Floats, state: Floats, arm: ArmModel | None) -> None:
+        columns = ""
         if self.action_space == "native":
             width, remedy = 0, "Have the policy give one chunk, with a row for each step"
         elif self.action_space in _POSE_KINDS:
-            width = self.end_effector.width + 1
+            width = self.end_effector.width + 1 - self._lacks_hand(arm)
             remedy = "Set `end_effector: {rotation: ...}` in the profile to what the policy gives"
         else:
-            width = len(state)
+            width = len(state) - self._lacks_hand(arm)
+            columns = f": {', '.join(arm.columns)}" if arm else ""
             remedy = "Unless the policy gives each joint and the gripper, set `action_space` in its profile"
         if chunk.ndim != 2 or width not in (0, chunk.shape[1]):
             raise UnsafeMotion(
-                f"The policy's chunk has shape {chunk.shape}, not (steps, {width or 'actions'})", remedy
+                f"The policy's chunk has shape {chunk.shape}, not (steps, {width or 'actions'}){columns}",
+                remedy,
             )
+
+
+def _needed(arm: ArmModel | None) -> ArmModel:
+    if arm is None:
+        raise PavError(
+            "The profile holds poses, which need an arm's kinematics",
+            "Run it on an arm, or on bags that PAV recorded on one",
+        )
+    return arm
 
 
 def load_profile(name: str | Path) -> Profile:

@@ -1,6 +1,7 @@
 """A backend, seen through a profile, as the policy that the episode loop needs."""
 
 from dataclasses import replace
+from functools import partial
 from typing import get_args
 
 import numpy as np
@@ -48,7 +49,8 @@ class ProfiledPolicy(Policy):
     ) -> Proposal:
         reply = self._backend.infer(self._request(observation), self._options(observation, seed, needs))
         chunk = _numbers(reply, self._profile.actions_key)
-        actions = self._profile.targets(chunk, observation.state)
+        targets = partial(self._profile.targets, state=observation.state, arm=observation.arm)
+        actions = targets(chunk)
         shapes: dict[Signal, tuple[int, ...]] = {
             "attention": (len(chunk), len(chunk)),
             "estimates": (0, *chunk.shape),
@@ -61,7 +63,7 @@ class ProfiledPolicy(Policy):
             if name in needs.signals and name in reply
         }
         for name in signals.keys() & {"samples", "pinned"}:
-            signals[name] = np.array([self._profile.targets(one, observation.state) for one in signals[name]])
+            signals[name] = np.array([targets(one) for one in signals[name]])
         # Another server may mean something else by `context`, so it counts only where it was announced.
         if "context" in self.info.signals and "context" in reply:
             signals["context"] = self._context(reply)
@@ -85,21 +87,21 @@ class ProfiledPolicy(Policy):
         self._backend.close()
 
     def _request(self, observation: Observation) -> Message:
-        from pav_core.records.images import frame_picture  # A policy's server has no OpenCV.
+        from pav_core.records.images import frame_picture  # A policy's server may have no Pillow.
 
         used = {name: image for name, image in observation.images.items() if name in self.info.cameras}
         framed = {name: frame_picture(image, self.info.framing) for name, image in used.items()}
         return self._profile.request(replace(observation, images={**observation.images, **framed}))
 
     def _options(self, observation: Observation, seed: int | None, needs: Needs) -> Options:
-        """Only what the backend has announced: a server of an earlier release refuses the rest."""
+        """Only what the backend has announced that it can do."""
         signals = needs.signals - ({"pinned"} - self.info.signals)
         wanted: Message = {"seed": seed, "signals": sorted(signals), "samples": needs.samples}
         if needs.guide and len(needs.guide.actions) and self._follows_guides:
-            actions = self._profile.own_chunk(needs.guide.actions, observation.state)
+            actions = self._profile.own_chunk(needs.guide.actions, observation.state, observation.arm)
             wanted["guide"] = {"actions": actions.tolist(), "weights": needs.guide.weights.tolist()}
         if needs.pins and "pinned" in self.info.signals:
-            actions = self._profile.own_chunk(needs.pins.actions, observation.state)
+            actions = self._profile.own_chunk(needs.pins.actions, observation.state, observation.arm)
             wanted["pins"] = {"actions": actions.tolist(), "held": needs.pins.held.tolist()}
         if self.info.history:
             wanted["earlier"] = [self._request(one) for one in observation.earlier[-self.info.history :]]

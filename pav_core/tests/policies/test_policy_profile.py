@@ -1,4 +1,6 @@
+import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -79,7 +81,6 @@ def test_a_file_as_users_type_it_reads_like_a_clean_one(load, text, encoding):
         ("griper_open: 1", "nearest: 'gripper_open'"),
         ("gripper_open: 1", "gripper_open and gripper_closed are both 1"),
         ("gripper_open: 0,08", "gripper_open: .*'0,08'"),
-        ("cameras: {top: image}", "unknown key 'top'"),
         ("cameras: {}", "names no camera"),
         ("cameras: {front: image, side: image}", "'image' is used twice"),
         ("prompt_key: pav", "'pav' is used twice"),
@@ -167,3 +168,43 @@ def test_another_environments_cameras_keep_their_names_and_may_be_absent(load):
 def test_only_a_rate_that_is_given_or_needed_counts_as_stated(load):
     texts = "prompt_key: task", "action_rate: 15", "action_space: joint_velocities"
     assert [load(text).stated_rate for text in texts] == [0, 15, 15]
+
+
+def test_an_arm_without_a_hand_shows_its_policy_no_gripper():
+    arm = SimpleNamespace(has_hand=False, columns=["pan", "lift"])
+    profile, state = Profile(action_space="joint_offsets", gripper_key="hand"), np.array([1.0, 2.0, 0.0])
+    request = profile.request(replace(SEEN, state=state, arm=arm))
+    assert (request["observation/state"].tolist(), "hand" in request) == ([1, 2], False)
+    targets = profile.targets(np.array([[0.5, -0.5]]), state, arm)
+    assert (targets.tolist(), profile.own_chunk(targets, state, arm).tolist()) == (
+        [[1.5, 1.5, 0]],
+        [[0.5, -0.5]],
+    )
+    with pytest.raises(PavError, match=r"\(1, 3\), not \(steps, 2\): pan, lift"):
+        profile.targets(np.zeros((1, 3)), state, arm)
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "digest"),
+    [
+        (
+            "action_space: end_effector_poses\nend_effector: {rotation: rotation_6d}",
+            "{point: fingertips, rotation: rotation_6d, matrix_part: columns}",
+            "84b42311",
+        ),
+        (
+            "action_space: end_effector_deltas\nend_effector: {point: flange, rotation: euler_xyz}",
+            "{point: flange, rotation: euler_xyz, euler_axes: fixed, relative_to: base}",
+            "6f3dd7e4",
+        ),
+        (
+            "state_space: end_effector_pose",
+            "{point: fingertips, rotation: axis_angle, sign: x_positive}",
+            "bfd2341b",
+        ),
+    ],
+)
+def test_an_ambiguous_profile_is_refused_with_the_line_that_keeps_its_fingerprint(load, text, line, digest):
+    with pytest.raises(PavError, match=re.escape(f"`end_effector: {line}`")):
+        load(f"version: 1\n{text}")
+    assert load(f"version: 1\n{text.splitlines()[0]}\nend_effector: {line}").digest == digest
