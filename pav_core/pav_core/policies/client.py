@@ -2,20 +2,22 @@
 
 The protocol has no request identifiers. Whatever goes wrong therefore ends the connection, so that a late
 reply can never be taken for the answer to a newer observation, and the next request opens a new one.
+
+A wait is ended, at its deadline or on `abandon`, by shutting the socket down from another thread.
 """
 
-import asyncio
-import concurrent.futures
 import re
+import socket
 import threading
-from collections.abc import Coroutine
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from time import monotonic
 
 from pydantic import ValidationError
-from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, InvalidURI, WebSocketException
 from websockets.frames import CloseCode
 from websockets.protocol import State
+from websockets.sync.client import ClientConnection, connect
 from websockets.uri import parse_uri
 
 from pav_core.policies import wire
@@ -24,8 +26,6 @@ from pav_core.policies.profile import Deadlines, Profile
 from pav_core.policies.wire import Message
 from pav_core.records.errors import ErrorCode, PavError
 from pav_core.records.settings import parse_settings
-
-T = TypeVar("T")
 
 _START_IT = "Start `pav serve` or openpi's server there, and check the address"
 _START_IT_AGAIN = "See its log and start it again"
@@ -38,13 +38,6 @@ class RequestAbandoned(PavError):
         super().__init__("The request to the policy server was abandoned", "Start a new episode")
 
 
-class _ConnectWithoutRedirects(connect):
-    """Keeps the pictures and the API key from going to an address that the user did not name."""
-
-    def process_redirect(self, exc: Exception) -> Exception:
-        return exc
-
-
 class RemoteBackend(Backend):
     def __init__(self, address: str, profile: Profile | None = None) -> None:
         """Connect now. Without a `profile`, the server's own applies, or else the default one."""
@@ -53,17 +46,20 @@ class RemoteBackend(Backend):
         self._server = f"The policy server at {self._name}"
         self._api_key = wire.api_key()
         self._connection: ClientConnection | None = None
+        self._socket: socket.socket | None = None
+        self._opened = ExitStack()
         self._has_replied = False
-        self._turn = asyncio.Lock()
-        self._pending: set[concurrent.futures.Future[Any]] = set()
-        self._pending_lock = threading.Lock()
+        self._turn = threading.Lock()
+        """Held for a whole request."""
+        self._guard = threading.RLock()
+        """Held for a moment, around `_socket` and the three below."""
+        self._abandonments = 0
+        self._running: int | None = None
+        """While a request runs: `_abandonments` when it was made."""
         self._closed = False
-        # A loop of its own answers the server's pings between requests, and can give up in any phase of one.
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="policy client", daemon=True)
-        self._thread.start()
         try:
-            self._announced = self._wait(self._connect(profile.deadlines if profile else Deadlines()))
+            with self._request():
+                self._announced = self._connect(profile.deadlines if profile else Deadlines())
             self.card = self._announced or Card(name=self._name)
             self.profile = profile or parse_settings(Profile, self.card.profile, f"{self._server}, profile")
         except BaseException:
@@ -73,7 +69,19 @@ class RemoteBackend(Backend):
     def infer(self, request: Message, options: Options) -> Message:
         if self._announced:  # A stock server hands every key to its model, which may choke on ours.
             request = request | {wire.EXTENSION_KEY: options.model_dump(exclude_defaults=True)}
-        return self._wait(self._exchange(wire.pack(request), options.chunks))
+        frame, deadlines = wire.pack(request), self.profile.deadlines
+        with self._request():
+            is_open = self._connection and self._connection.state is State.OPEN
+            if not is_open and self._connect(deadlines) != self._announced:
+                raise PavError(
+                    f"{self._server} now serves another policy or profile than at the start",
+                    "Serve the first one again, or restart PAV to use this one",
+                )
+            name = "reply" if self._has_replied else "first_reply"
+            with self._within(name, getattr(deadlines, name) * (options.chunks if self._has_replied else 1)):
+                reply = self._receive(after_sending=frame)
+            self._has_replied = True
+        return reply
 
     def check_link(self) -> None:
         connection = self._connection
@@ -81,59 +89,48 @@ class RemoteBackend(Backend):
             raise PavError(f"{self._server} closed the connection", _START_IT_AGAIN, ErrorCode.POLICY_LOST)
 
     def abandon(self) -> None:
-        with self._pending_lock:
-            for future in self._pending:
-                future.cancel()
+        with self._guard:
+            self._abandonments += 1
+            if self._running is not None:
+                self._cut()
 
     def close(self) -> None:
-        with self._pending_lock:
-            if self._closed:
-                return
+        with self._guard:
             self._closed = True
-        self.abandon()
-        asyncio.run_coroutine_threadsafe(self._hang_up(), self._loop).result()
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
+            self.abandon()
+        with self._turn:
+            self._release()
 
-    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
-        with self._pending_lock:
-            if self._closed:
-                work.close()
-                raise RequestAbandoned
-            future = asyncio.run_coroutine_threadsafe(work, self._loop)
-            self._pending.add(future)
-        try:
-            return future.result()
-        except concurrent.futures.CancelledError:
-            raise RequestAbandoned from None
-        finally:
-            future.cancel()  # After Ctrl-C it is still running.
-            with self._pending_lock:
-                self._pending.discard(future)
-
-    async def _exchange(self, frame: bytes, chunks: int) -> Message:
-        deadlines = self.profile.deadlines.model_copy(update={"reply": chunks * self.profile.deadlines.reply})
-        async with self._turn:
+    @contextmanager
+    def _request(self) -> Iterator[None]:
+        """One at a time. A fault in it, or its abandonment, ends the connection."""
+        made_at = self._abandonments
+        with self._turn:
             try:
-                is_open = self._connection and self._connection.state is State.OPEN
-                if not is_open and await self._connect(deadlines) != self._announced:
-                    raise PavError(
-                        f"{self._server} now serves another policy or profile than at the start",
-                        "Serve the first one again, or restart PAV to use this one",
-                    )
-                deadline = "reply" if self._has_replied else "first_reply"
-                reply = await self._within(deadlines, deadline, self._receive(after_sending=frame))
+                with self._guard:
+                    self._running = made_at
+                    self._check_wanted()
+                try:
+                    yield
+                finally:
+                    with self._guard:
+                        self._check_wanted()
+                        self._running = None
             except BaseException:
-                self._drop()
+                self._running = None
+                self._cut()
+                self._release()
                 raise
-            self._has_replied = True
-            return reply
 
-    async def _connect(self, deadlines: Deadlines) -> Card | None:
+    def _check_wanted(self) -> None:
+        if self._closed or self._running != self._abandonments:
+            raise RequestAbandoned from None
+
+    def _connect(self, deadlines: Deadlines) -> Card | None:
         """The server's card, or None for a stock server."""
-        self._drop()
-        metadata = await self._within(deadlines, "connect", self._handshake())
+        self._release()
+        with self._within("connect", deadlines.connect):
+            metadata = self._handshake(deadlines.connect)
         if wire.EXTENSION_KEY not in metadata:
             return None
         try:
@@ -146,9 +143,19 @@ class RemoteBackend(Backend):
                 "Correct that entry, or run the same release of PAV on both machines",
             ) from None
 
-    async def _handshake(self) -> Message:
-        self._connection = await _ConnectWithoutRedirects(
+    def _handshake(self, seconds: float) -> Message:
+        uri, deadline = parse_uri(self._address), monotonic() + seconds
+        # On a socket of ours, the library follows no redirect: the pictures and the key go nowhere else.
+        plain = self._opened.enter_context(socket.create_connection((uri.host, uri.port), seconds))
+        plain.settimeout(None)
+        with self._guard:
+            self._socket = self._opened.enter_context(plain.dup())  # TLS takes the original over.
+            self._check_wanted()
+        if monotonic() > deadline:
+            raise TimeoutError
+        opening = connect(
             self._address,
+            sock=plain,
             additional_headers={"Authorization": f"Api-Key {self._api_key}"} if self._api_key else None,
             compression=None,
             max_size=wire.MAX_MESSAGE_BYTES,
@@ -158,13 +165,14 @@ class RemoteBackend(Backend):
             ping_interval=None,  # A stock server answers no ping while its model runs.
             logger=wire.LIBRARY_LOGGER,
         )
-        return await self._receive()
+        self._connection = self._opened.enter_context(opening)
+        return self._receive()
 
-    async def _receive(self, after_sending: bytes | None = None) -> Message:
+    def _receive(self, after_sending: bytes | None = None) -> Message:
         assert self._connection
         if after_sending:
-            await self._connection.send(after_sending)
-        frame = await self._connection.recv()
+            self._connection.send(after_sending)
+        frame = self._connection.recv()
         if isinstance(frame, str):
             raise PavError(
                 f"{self._server} failed: {self._printable(_fault_in(frame))}",
@@ -172,12 +180,30 @@ class RemoteBackend(Backend):
             )
         return wire.unpack(frame)
 
-    async def _within(self, deadlines: Deadlines, name: str, work: Coroutine[Any, Any, T]) -> T:
-        """Do `work` by the deadline of that name, and put whatever goes wrong into one line."""
-        seconds, code = getattr(deadlines, name), ErrorCode.POLICY_LOST
+    @contextmanager
+    def _within(self, name: str, seconds: float) -> Iterator[None]:
+        """Hold the block to the deadline of that name, and put whatever goes wrong into one line."""
+        is_late, code = threading.Event(), ErrorCode.POLICY_LOST
+
+        def expire() -> None:
+            is_late.set()
+            self._cut()
+
+        timer = threading.Timer(seconds, expire)
+        timer.daemon = True
+        timer.start()
         try:
-            return await asyncio.wait_for(work, seconds)
-        except asyncio.TimeoutError:
+            try:
+                yield
+            except ValueError as error:  # A redirect that was not followed comes as one.
+                raise error.__cause__ if isinstance(error.__cause__, InvalidStatus) else error from None
+            finally:
+                timer.cancel()
+                timer.join()
+                if is_late.is_set():
+                    raise TimeoutError
+            return
+        except TimeoutError:
             cause = f"did not answer within {seconds:g} s"
             remedy = f"Check the server and the network, or raise `deadlines.{name}` in the policy's profile"
         except ConnectionClosed as error:
@@ -202,15 +228,16 @@ class RemoteBackend(Backend):
         text = text.replace(self._api_key, "***") if self._api_key else text
         return "".join(filter(str.isprintable, text[:400]))
 
-    def _drop(self) -> None:
-        if self._connection:
-            self._connection.transport.abort()
-        self._connection, self._has_replied = None, False
+    def _cut(self) -> None:
+        """From any thread: end every wait on the connection."""
+        with self._guard, suppress(OSError):
+            if self._socket:
+                self._socket.shutdown(socket.SHUT_RDWR)
 
-    async def _hang_up(self) -> None:
-        async with self._turn:
-            if self._connection:
-                await self._connection.close()
+    def _release(self) -> None:
+        with self._guard:
+            self._connection, self._socket, self._has_replied = None, None, False
+        self._opened.close()
 
 
 def _fault_in(text: str) -> str:

@@ -368,10 +368,8 @@ def test_an_error_over_three_lines_is_quoted_from_its_name(server, connect, befo
 
 def test_a_context_past_the_limit_is_refused_when_announced_or_else_in_the_first_reply(server, connect):
     server.metadata = {"pav": CARD | {"context_dim": 10**6}}
-    threads = set(threading.enumerate())
     with pytest.raises(PavError, match="context width is 1,000,000"):
         connect()
-    assert not [one for one in set(threading.enumerate()) - threads if one.name == "policy client"]
     server.metadata = {"pav": CARD | {"context_dim": 0}}
     server.script = lambda request: {"actions": ramp(request), "context": np.zeros(10**6, np.float32)}
     with pytest.raises(PavError, match="context width is 1,000,000"):
