@@ -1,7 +1,9 @@
 """Camera frames for watching a bag, kept few and small. Training reads none of them."""
 
-import cv2
+import io
+
 import numpy as np
+import PIL.Image
 
 from pav_core.records.errors import PavError
 from pav_core.records.images import decode
@@ -41,16 +43,15 @@ def small_frame(frame: RawMessage, width: int) -> RawMessage:
         return frame
     try:
         message = messages.deserialize(frame.data, frame.type_name)
-        picture = decode(message)
+        picture = PIL.Image.fromarray(decode(message))
     except (PavError, messages.BadMessage):
         return frame
-    if picture.shape[1] > width:
-        size = width, max(1, round(picture.shape[0] * width / picture.shape[1]))
-        picture = np.asarray(cv2.resize(picture, size, interpolation=cv2.INTER_AREA), dtype=np.uint8)
-    _, jpeg = cv2.imencode(
-        ".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, _QUALITY]
-    )
-    small = messages.TYPES.types[_COMPRESSED](message.header, "rgb8; jpeg compressed bgr8", jpeg.ravel())
+    if picture.width > width:
+        size = width, max(1, round(picture.height * width / picture.width))
+        picture = picture.resize(size, PIL.Image.Resampling.BOX, reducing_gap=1)
+    picture.save(jpeg := io.BytesIO(), "JPEG", quality=_QUALITY)
+    data = np.frombuffer(jpeg.getvalue(), np.uint8)
+    small = messages.TYPES.types[_COMPRESSED](message.header, "rgb8; jpeg compressed bgr8", data)
     topic = frame.topic + "/compressed" * (frame.type_name == _RAW)
     return RawMessage(topic, _COMPRESSED, frame.time, bytes(messages.TYPES.serialize_cdr(small, _COMPRESSED)))
 
