@@ -7,6 +7,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from pav_core.arm.bag_import.importing import import_bag
+from pav_core.arm.bag_import.sources import sources_in
 from pav_core.arm.bag_import.topic_map import AGE_KEYS, TopicMap
 from pav_core.arm.robot.sensors import AgeLimits
 from pav_core.records.errors import PavError
@@ -43,13 +44,14 @@ def run(arguments: argparse.Namespace) -> None:
     written = present = 0
     faults = []
     with claim(out):
-        for bag in tqdm(bags, desc="Importing", unit="bag", disable=None):
+        sources = [source for bag in bags for source in sources_in(bag, topics.joint_states)]
+        for source in tqdm(sources, desc="Importing", unit="bag", disable=None):
             try:
-                for path in import_bag(bag, topics, out):
+                for path in import_bag(source, topics, out):
                     written += path is not None
                     present += path is None
             except PavError as error:
-                faults.append(PavError(f"{bag}: {error.cause}", error.remedy))
+                faults.append(PavError(f"{source.path}: {error.cause}", error.remedy))
     if written or present:
         print(f"Wrote {written} unlabelled episodes to {arguments.out}; {present} were there already.")
     for fault in faults[:-1]:

@@ -8,9 +8,11 @@ from pathlib import Path
 from tqdm import tqdm
 
 from pav_core.cli.options import positive_int
+from pav_core.control.encoding import Tally, encode_bag
 from pav_core.records.episode import STRIDE
 from pav_core.records.errors import PavError
 from pav_core.records.files import claim
+from pav_core.rollouts.bag import read_bag
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +35,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="an episode succeeds if this is ever true (default: next.success, success or is_success)",
     )
+    for what, usual in (
+        ("state", "observation.state, state or agent_pos, and then observation.environment_state"),
+        ("action", "action or actions"),
+    ):
+        parser.add_argument(
+            f"--{what}-column",
+            action="append",
+            default=[],
+            metavar="NAME",
+            help=f"a feature that holds the {what}; repeat it to join several (default: {usual})",
+        )
     parser.add_argument(
         "--camera",
         action="append",
@@ -57,15 +70,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="state and action are an arm's joints in rad, then its gripper from 0 (open) to 1 (closed)",
     )
-    parser.epilog = f"The state is observation.state, then observation.environment_state. {_HINDSIGHT}"
+    parser.epilog = _HINDSIGHT
 
 
 def run(arguments: argparse.Namespace) -> None:
-    try:
-        from pav_core.rollouts.lerobot_dataset import Dataset
-        from pav_core.rollouts.lerobot_import import Importer, Reading
-    except ImportError as error:
-        raise PavError(f"Cannot import {error.name}", "Run `pip install 'pav_core[lerobot-data]'`") from None
+    from pav_core.rollouts.lerobot_dataset import Dataset  # Needs an extra, which --help does not.
+    from pav_core.rollouts.lerobot_import import Importer, Reading
+
     cameras = dict(arguments.camera) if arguments.camera else None
     if cameras and len(cameras) < len(arguments.camera):
         raise PavError("--camera gives one name twice", "Give each camera a name of its own")
@@ -76,15 +87,22 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.success_column,
         arguments.chunk_length,
         arguments.stride,
+        arguments.state_column,
+        arguments.action_column,
         arguments.joint_positions,
     )
     importer = Importer(dataset, reading, arguments.labels)
+    print(
+        f"State: {', '.join(importer.state_columns)}. Action: {', '.join(importer.action_columns)}. "
+        f"Cameras: {', '.join(importer.cameras) or 'none'}."
+    )
     outcomes: Counter[str] = Counter()
     written, faults = 0, []
     with claim(arguments.out):
         for entry in tqdm(dataset.entries, desc="Importing", unit="episode", disable=None):
             try:
-                outcome, is_new = importer.write(entry, arguments.out)
+                path, outcome, is_new = importer.write(entry, arguments.out)
+                encode_bag(read_bag(path), None, Tally())
             except PavError as error:
                 faults.append(PavError(f"Episode {entry.number}: {error.cause}", error.remedy))
             else:
@@ -92,10 +110,25 @@ def run(arguments: argparse.Namespace) -> None:
                 written += is_new
     if outcomes:
         _report(outcomes, written, arguments.out)
+    left_out = len(faults) + len(dataset.unlisted)
+    faults += _unlisted(dataset.unlisted, dataset.faults)
     for fault in faults[:-1][:_FAULTS_SHOWN]:
         logger.error("%s", fault)
     if faults:
-        raise PavError(f"Left out {len(faults)} episodes. {faults[-1].cause}", faults[-1].remedy)
+        count = f"Left out {left_out} episodes. " if left_out else ""
+        raise PavError(count + faults[-1].cause, faults[-1].remedy)
+
+
+def _unlisted(numbers: list[int], faults: list[PavError]) -> list[PavError]:
+    """The faults of the data set's lists of episodes, the last with the episodes that they cost."""
+    if not numbers:
+        return faults
+    *others, last = faults or [
+        PavError("its list ends early", "Unless a whole copy exists, record them again")
+    ]
+    is_a_run = len(numbers) == numbers[-1] - numbers[0] + 1 > 2
+    named = f"{numbers[0]} to {numbers[-1]}" if is_a_run else f"{', '.join(map(str, numbers)):.200}"
+    return [*others, PavError(f"The data set does not list episodes {named}: {last.cause}", last.remedy)]
 
 
 def _report(outcomes: Counter[str], written: int, out: Path) -> None:

@@ -3,13 +3,17 @@
 import argparse
 import json
 from collections import Counter, defaultdict
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from pav_core.records.episode import HINDSIGHT
 from pav_core.records.files import replace_file
-from pav_core.rollouts.bag import Bag, StoredEpisode, read_bag
+from pav_core.rollouts.assembler import StoredEpisode
+from pav_core.rollouts.bag import Bag, read_bag
 from pav_core.rollouts.folder import find_bags
 from pav_core.rollouts.messages import tell_losses
+from pav_core.verifier.dataset import why_unusable
 from pav_core.verifier.mixture import conditions
 
 FORMAT_VERSION = 1
@@ -50,9 +54,11 @@ def _describe(bag: Bag, episode: StoredEpisode) -> dict[str, Any]:
         "damage": "; ".join(filter(None, [bag.damage, episode.record.damage])),
         "outcome": record.outcome,
         "reason": record.reason,
+        "counts_as": record.counts_as,
         "task": info.task,
         "instruction": info.instruction,
         "selector": info.selector,
+        "assignment": info.assignment and asdict(info.assignment),
         "initial_state_id": info.initial_state_id,
         "policy_fingerprint": info.policy_fingerprint,
         "action_space": info.action_space,
@@ -73,12 +79,21 @@ def _describe(bag: Bag, episode: StoredEpisode) -> dict[str, Any]:
 
 
 def _trainable(episode: StoredEpisode) -> str:
-    never = episode.record.outcome == "aborted" or episode.record.is_dry_run
-    if never or not episode.record.decisions:
-        return "no"
-    steps = {"label": episode.record.outcome == "unlabelled", "encode": not episode.has_contexts}
-    needed = " and ".join(step for step, missing in steps.items() if missing)
-    return f"after {needed}" if needed else "yes"
+    """By training's own tests, so that the two cannot disagree."""
+    record = episode.record
+    if not record.may_count:
+        return f"no: {record.why_not_counted}"
+    is_imported = record.info.selector == HINDSIGHT
+    obstacle = None if is_imported else why_unusable(record)
+    needs_contexts = not episode.has_contexts and (is_imported or "context" in getattr(obstacle, "cause", ""))
+    if obstacle and not needs_contexts:
+        return f"no: training leaves out episodes that {obstacle.cause}"
+    needed = " and ".join(["label"] * (not record.counts_as) + ["encode"] * needs_contexts)
+    if is_imported:
+        return "only with --recipe paper" + (needed and f", after {needed}")
+    if needed:
+        return f"after {needed}"
+    return "yes, as a failure" if record.outcome == "aborted" else "yes"
 
 
 def _table(episodes: list[dict[str, Any]]) -> list[str]:

@@ -95,10 +95,13 @@ class Bag:
         add_to_bag(self.path, next(added), added)
 
 
-def write_episode(folder: Path, record: EpisodeRecord, pictures: Pictures | None = None) -> Path:
+def write_episode(
+    folder: Path, record: EpisodeRecord, pictures: Pictures | None = None, *, start_time: int | None = None
+) -> Path:
     """Write a new bag in `folder`. It appears whole or not at all, and not if it would pass a size limit.
 
     `pictures` takes the place of the boundaries' own, so that they need not all be in memory.
+    `start_time` is when the episode began, in ns since 1970; by default, now.
     """
     path = episode_path(folder, record.info.episode_id)
     if path.exists():
@@ -110,7 +113,7 @@ def write_episode(folder: Path, record: EpisodeRecord, pictures: Pictures | None
     allowance = Allowance()
     with new_folder(path) as draft:
         with McapFile(recording := draft / f"{path.name}_0.mcap") as file:
-            for raw, pixels in _timed_messages(record, time_ns(), pictures):
+            for raw, pixels in _timed_messages(record, start_time or time_ns(), pictures):
                 allowance.count(record.info.episode_id, raw.topic, len(raw.data), pixels)
                 file.write(raw)
             file.finish(sync=False)

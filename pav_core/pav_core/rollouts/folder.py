@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -21,11 +22,14 @@ def find_bags(folders: Iterable[Path]) -> list[Path]:
     """Every bag at or under `folders`, once each and by name, those with a metadata.yaml first."""
     bags: list[Path] = []
     visited: set[Path] = set()
+    of_ros_1: list[Path] = []
     for folder in map(Path, folders):
         if folder.is_file() and is_storage_file(folder.name):
             # One file of a bag would be read without the labels in the others.
             bags.append(folder.parent if _is_part_of_bag(folder) else folder)
             continue
+        if folder.is_file() and folder.suffix == ".bag":
+            raise _needs_converting(folder)
         if not folder.is_dir():
             raise PavError(f"{folder} is not a folder of bags", "Check the path")
         walk = os.walk(folder, onerror=lambda error: bags.append(Path(error.filename)), followlinks=True)
@@ -38,6 +42,11 @@ def find_bags(folders: Iterable[Path]) -> list[Path]:
             children[:] = sorted(child for child in children if not child.startswith("."))
             if METADATA in files or any(map(is_storage_file, files)):
                 bags.append(path)
+            of_ros_1 += [path / file for file in files if file.endswith(".bag")]
+    if of_ros_1 and not bags:
+        raise _needs_converting(of_ros_1[0])
+    if of_ros_1:
+        logger.warning("Left out %d files of ROS 1. %s", len(of_ros_1), _needs_converting(of_ros_1[0]))
     return sorted(dict.fromkeys(bags), key=lambda bag: not os.path.exists(bag / METADATA))
 
 
@@ -82,6 +91,11 @@ def labelled_bags(folders: Iterable[Path]) -> Iterator[tuple[Bag, StoredEpisode]
         logger.warning(
             "Left out %d unlabelled episodes; `pav label` gives them an outcome", outcomes["unlabelled"]
         )
+
+
+def _needs_converting(bag: Path) -> PavError:
+    command = shlex.join(["rosbags-convert", "--src", str(bag), "--dst", str(bag.with_suffix(""))])
+    return PavError(f"{bag} is a bag of ROS 1", f"Convert it with `{command}`")
 
 
 def _is_part_of_bag(file: Path) -> bool:

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import logging
 import re
 from collections import defaultdict
@@ -132,7 +131,9 @@ def _read_rows(sheet: Path) -> Iterator[Row]:
         content = file.read(MAX_SHEET_BYTES + 1)
     if len(content) > MAX_SHEET_BYTES:
         raise PavError(f"{sheet} is larger than {MAX_SHEET_BYTES >> 20} MiB", "Name a sheet of labels")
-    text = content.decode(json.detect_encoding(content), errors="replace")
+    text = content.decode("utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise PavError(f"{sheet} is not UTF-8 text", 'Save it as "CSV UTF-8"')
     lines = io.StringIO(text, newline=None).readlines()
     header_line, separator, header = _find_header(lines, sheet)
     present = ([name for name in names if name in header] for names in (_ID_COLUMNS, _BAG_COLUMNS))

@@ -3,25 +3,29 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-import av
 import numpy as np
-import pyarrow
-import pyarrow.dataset
-import pyarrow.parquet
 from pydantic import BaseModel, Field, ValidationError
 
 from pav_core.records.arrays import Floats, Image
 from pav_core.records.errors import PavError
+from pav_core.records.extras import needs_extra
 from pav_core.records.images import MAX_IMAGE_SIDE, decode
 from pav_core.rollouts.layout import MAX_EPISODE_STEPS
 
+with needs_extra("lerobot-data"):
+    import av
+    import pyarrow
+    import pyarrow.dataset
+    import pyarrow.parquet
+
 VERSIONS = ("v2.0", "v2.1", "v3.0")
 _MAX_TEXT_BYTES = 64 * 2**20
+_PARQUET_MAGIC = b"PAR1"
 _COPY_AGAIN = "Copy or download the whole data set again, with its large files"
 
 
@@ -43,6 +47,17 @@ class Info(BaseModel):
     video_path: str | None = None
     chunks_size: int = Field(1000, gt=0)
     robot_type: str | None = None
+    total_episodes: int = Field(0, ge=0, le=10**7)
+
+
+class Clip(NamedTuple):
+    """An episode's part of a video."""
+
+    path: Path
+    start: float = 0.0
+    """s."""
+    end: float | None = None
+    """s; None if the episode has the whole file."""
 
 
 class Entry(NamedTuple):
@@ -52,8 +67,8 @@ class Entry(NamedTuple):
     length: int
     instruction: str
     data: Path
-    videos: Mapping[str, tuple[Path, float]]
-    """By feature: the file, and the time in s at which the episode starts in it."""
+    videos: Mapping[str, Clip]
+    """By feature."""
 
 
 class Dataset:
@@ -74,10 +89,20 @@ class Dataset:
                 )
             self.info = Info.model_validate(values)
         self._videos = [key for key, feature in self.info.features.items() if feature.dtype == "video"]
+        self.faults: list[PavError] = []
+        """Of the lists of episodes. What a damaged list held is in `unlisted`."""
         with _reading(root / "meta"):
             self.entries = list(self._packed_entries() if version == "v3.0" else self._single_entries())
         if not self.entries:
-            raise PavError(f"{root} lists no episode", "Have its recording end with `finalize()`")
+            none = PavError(f"{root} lists no episode", "Have its recording end with `finalize()`")
+            raise self.faults[0] if self.faults else none
+
+    @property
+    def unlisted(self) -> list[int]:
+        """The episodes that the data set counts and does not list, as when its last session crashed."""
+        if len(self.entries) >= self.info.total_episodes:
+            return []
+        return sorted(set(range(self.info.total_episodes)) - {entry.number for entry in self.entries})
 
     def columns(self, entry: Entry, names: Sequence[str]) -> dict[str, Floats]:
         """Each (frames, width), with the `timestamp` among them."""
@@ -94,17 +119,22 @@ class Dataset:
         """Those of the `frames`, which map a rising number to the time in s, one at a time."""
         if key not in entry.videos:
             return _stills(entry, key, frames)
-        path, start = entry.videos[key]
-        return _video_frames(path, [start + time for time in frames.values()], 0.5 / self.info.fps)
+        return _video_frames(entry.videos[key], list(frames.values()), entry.length, self.info.fps)
 
     def _single_entries(self) -> Iterator[Entry]:
         """Before v3.0, each episode has files of its own."""
-        for line in filter(bytes.strip, _text(self.root / "meta" / "episodes.jsonl").splitlines()):
-            row = json.loads(line)
+        path = self.root / "meta" / "episodes.jsonl"
+        for line in filter(bytes.strip, _text(path).splitlines()):
+            try:
+                with _reading(path):
+                    row = json.loads(line)
+            except PavError as fault:
+                self.faults.append(fault)
+                continue
             number = int(row["episode_index"])
             fields = {"episode_index": number, "episode_chunk": number // self.info.chunks_size}
             videos = {
-                key: (self._path(self.info.video_path, video_key=key, **fields), 0.0) for key in self._videos
+                key: Clip(self._path(self.info.video_path, video_key=key, **fields)) for key in self._videos
             }
             yield _entry(row, self._path(self.info.data_path, **fields), videos)
 
@@ -114,14 +144,19 @@ class Dataset:
             return self._path(template, **numbers, **fields)
 
         for path in sorted(self.root.glob("meta/episodes/*/*.parquet")):
-            with _reading(path), pyarrow.parquet.ParquetFile(path) as file:
-                names = [name for name in file.schema_arrow.names if not name.startswith("stats/")]
-                rows = file.read(names).to_pylist()
+            try:
+                with _reading(path), pyarrow.parquet.ParquetFile(path) as file:
+                    names = [name for name in file.schema_arrow.names if not name.startswith("stats/")]
+                    rows = file.read(names).to_pylist()
+            except PavError as fault:
+                self.faults.append(fault)
+                continue
             for row in rows:
                 videos = {
-                    key: (
+                    key: Clip(
                         file_of(row, f"videos/{key}", self.info.video_path, video_key=key),
                         float(row[f"videos/{key}/from_timestamp"]),
+                        float(row[f"videos/{key}/to_timestamp"]),
                     )
                     for key in self._videos
                 }
@@ -138,7 +173,7 @@ class Dataset:
         return self.root / name
 
 
-def _entry(row: dict[str, Any], data: Path, videos: Mapping[str, tuple[Path, float]]) -> Entry:
+def _entry(row: dict[str, Any], data: Path, videos: Mapping[str, Clip]) -> Entry:
     tasks = row.get("tasks") or [""]
     instruction = tasks if isinstance(tasks, str) else str(tasks[0])
     return Entry(int(row["episode_index"]), int(row["length"]), instruction, data, videos)
@@ -163,13 +198,23 @@ def _stills(entry: Entry, key: str, frames: Mapping[int, float]) -> Iterator[Ima
                 yield decode(SimpleNamespace(data=cell["bytes"].as_py(), format="png"))
 
 
-def _video_frames(path: Path, times: Sequence[float], tolerance: float) -> Iterator[Image]:
+def _video_frames(clip: Clip, times: Sequence[float], length: int, fps: float) -> Iterator[Image]:
+    """The frames at `times`, in s from the start of an episode of `length` frames."""
+    path, times, tolerance = clip.path, [clip.start + time for time in times], 0.5 / fps
     with _reading(path), path.open("rb") as file, av.open(file, "r", format="mp4") as container:
         stream = container.streams.video[0]
         if max(stream.width, stream.height) > MAX_IMAGE_SIDE:
             raise PavError(
                 f"{path} is {stream.width}x{stream.height} pixels",
                 f"Scale it to at most {MAX_IMAGE_SIDE} a side, or leave it out with --camera",
+            )
+        # With frames lost, the later ones have moved up. One too many can come from rounding the duration.
+        count = (stream.frames or length) if clip.end is None else round((clip.end - clip.start) * fps)
+        if not length <= count <= length + 1:
+            raise PavError(
+                f"It has {length} frames, but its video in {path} has {count}, so its pictures and its steps "
+                "do not match",
+                "Delete it from the data set, or leave that camera out with --camera",
             )
         container.seek(int(times[0] * av.time_base))
         frames = container.decode(stream)
@@ -205,4 +250,20 @@ def _reading(path: Path) -> Iterator[None]:
         pyarrow.ArrowException,
         av.FFmpegError,
     ) as error:
+        if _lacks_footer(path):
+            raise PavError(
+                f"{path} has no footer: the session that wrote it crashed, or its copy is cut short",
+                "Unless a whole copy exists, record those episodes again",
+            ) from None
         raise PavError(f"Cannot read {path}: {error!s:.300}", _COPY_AGAIN) from None
+
+
+def _lacks_footer(path: Path) -> bool:
+    """A Parquet file starts with a mark, and gets it again at its end when its writer closes it."""
+    with suppress(OSError), path.open("rb") as file:
+        start, size = file.read(len(_PARQUET_MAGIC)), path.stat().st_size
+        file.seek(max(size - len(_PARQUET_MAGIC), len(_PARQUET_MAGIC)))
+        return (
+            path.suffix == ".parquet" and _PARQUET_MAGIC.startswith(start) and file.read() != _PARQUET_MAGIC
+        )
+    return False

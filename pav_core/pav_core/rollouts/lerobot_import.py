@@ -6,14 +6,12 @@ It does not say what the policy proposed, or where it looked again. Each chunk i
 import hashlib
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from pav_core.control.encoding import Tally, encode_bag
-from pav_core.policies.contexts import name_source
 from pav_core.records.arrays import Floats, Image
 from pav_core.records.episode import (
     HINDSIGHT,
@@ -36,8 +34,12 @@ from pav_core.rollouts.layout import episode_path
 from pav_core.rollouts.lerobot_dataset import Dataset, Entry
 
 SUCCESS_COLUMNS = ("next.success", "success", "is_success", "next.is_success")
-_STATE_COLUMNS = ("observation.state", "observation.environment_state")
-_ACTION = "action"
+_STATE_COLUMNS = (
+    ("observation.state", "state", "agent_pos", "observation.agent_pos"),
+    ("observation.environment_state", "environment_state"),
+)
+"""The robot's state and then the scene's, each under the first of its usual names that a data set has."""
+_ACTION_COLUMNS = (("action", "actions"),)
 _log = logging.getLogger(__name__)
 
 
@@ -52,6 +54,9 @@ class Reading:
     success_column: str = ""
     chunk_length: int = 50
     stride: int = STRIDE
+    state_columns: Sequence[str] = ()
+    action_columns: Sequence[str] = ()
+    """Each is joined in this order; empty for the usual names."""
     joint_positions: bool = False
     """Whether states and actions are an arm's joints in rad, then its gripper from 0 (open) to 1."""
 
@@ -67,20 +72,16 @@ class Importer:
             raise PavError(
                 f"A chunk of {reading.chunk_length} holds no block of {reading.stride}", "Lower --stride"
             )
-        self._state_columns = [name for name in _STATE_COLUMNS if name in features]
-        if _ACTION not in features or not self._state_columns:
-            raise self._lacks(
-                _STATE_COLUMNS[0] if _ACTION in features else _ACTION,
-                "Join its parts into one feature of that name, with LeRobot's dataset tools",
-            )
+        self.state_columns = self._find_columns("state", reading.state_columns, _STATE_COLUMNS)
+        self.action_columns = self._find_columns("action", reading.action_columns, _ACTION_COLUMNS)
         if reading.success_column and reading.success_column not in features:
             raise self._lacks(reading.success_column, "Correct --success-column")
         self.success_column = reading.success_column or next(filter(features.get, SUCCESS_COLUMNS), "")
         self.cameras = self._find_cameras()
         self._labels = _labels_by_number(sheet, dataset) if sheet else {}
 
-    def write(self, entry: Entry, folder: Path) -> tuple[Outcome, bool]:
-        """The episode's outcome, and whether its bag is new. One that is there takes the sheet's label."""
+    def write(self, entry: Entry, folder: Path) -> tuple[Path, Outcome, bool]:
+        """The episode's bag and outcome, and whether the bag is new. An old one takes the sheet's label."""
         record, times = self._record(entry)
         path = episode_path(folder, record.info.episode_id)
         if is_new := not path.exists():
@@ -92,10 +93,9 @@ class Importer:
         bag = read_bag(path)
         episode = bag.episode()
         outcome = self._labels.get(entry.number, episode.record.outcome)
-        encode_bag(bag, None, Tally())
         if needs_label(bag, episode, outcome):
-            write_label(read_bag(path), episode, outcome)
-        return outcome, is_new
+            write_label(bag, episode, outcome)
+        return path, outcome, is_new
 
     def _record(self, entry: Entry) -> tuple[EpisodeRecord, Floats]:
         """The last frame is the end: no frame shows what its action led to."""
@@ -103,13 +103,11 @@ class Importer:
             raise PavError(f"It has {entry.length} frames", "Delete it from the data set")
         reading, length = self._reading, entry.length - 1
         columns = self._dataset.columns(
-            entry, [*filter(None, [_ACTION, *self._state_columns, self.success_column])]
+            entry, [*filter(None, [*self.action_columns, *self.state_columns, self.success_column])]
         )
         times = _check_columns(columns, self._dataset.info.fps)
-        states, actions = (
-            np.hstack([columns[name] for name in self._state_columns]),
-            columns[_ACTION][:length],
-        )
+        states = np.hstack([columns[name] for name in self.state_columns])
+        actions = np.hstack([columns[name] for name in self.action_columns])[:length]
         if reading.joint_positions:
             _check_joint_positions(states[:length], actions)
         record = EpisodeRecord(self._describe(entry, states, actions), reason="imported")
@@ -140,7 +138,6 @@ class Importer:
             robot=self._dataset.info.robot_type or "",
             control_rate=self._dataset.info.fps,
             stride=self._reading.stride,
-            context_source=name_source(self.cameras),
         )
 
     def _outcome(self, columns: Mapping[str, Floats]) -> Outcome:
@@ -154,10 +151,22 @@ class Importer:
             )
         return "success" if flags.any() else "failure"
 
+    def _find_columns(self, what: str, named: Sequence[str], usual: Sequence[Sequence[str]]) -> list[str]:
+        features = self._dataset.info.features
+        remedy = f"Name the features that hold its {what}, each with --{what}-column"
+        found = list(named) or [*filter(None, (next(filter(features.get, names), "") for names in usual))]
+        for name in found or usual[0][:1]:
+            if name not in features:
+                raise self._lacks(name, remedy)
+            if features[name].dtype in ("image", "video", "string"):
+                raise PavError(f"The feature {name!r} is no vector, but {features[name].dtype}", remedy)
+        return found
+
     def _find_cameras(self) -> dict[str, str]:
         keys = [key for key, feature in self._dataset.info.features.items() if feature.is_colour_picture]
         if self._reading.cameras is None:
-            return {key.removeprefix("observation.").removeprefix("images."): key for key in keys}
+            short = {key.removeprefix("observation.").removeprefix("images."): key for key in keys}
+            return short if len(short) == len(keys) else {key: key for key in keys}
         if unknown := [key for key in self._reading.cameras.values() if key not in keys]:
             raise PavError(
                 f"{self._dataset.root} has no colour pictures named {unknown[0]!r}, only {keys!s:.300}",

@@ -3,13 +3,16 @@
 import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from enum import IntEnum
 from pathlib import Path
 from time import monotonic
 from typing import NamedTuple
 
+import filelock  # noqa: F401  Now, since importing it on the writing thread would hold up a control loop.
+
 from pav_core.records.errors import PavError
-from pav_core.records.files import sync
+from pav_core.records.files import new_folder, sync
 from pav_core.rollouts import messages
 from pav_core.rollouts.layout import MAX_MESSAGE_BYTES
 from pav_core.rollouts.storage import RawMessage
@@ -180,14 +183,22 @@ class Recording:
             self.finished.set()
 
     def _write(self) -> None:
-        self.path.mkdir(parents=True)
+        if self.path.exists():
+            raise FileExistsError
         recording = self.path / f"{self.path.name}_0.mcap"
-        with McapFile(recording) as file:
+        # The bag stays a draft until it holds an episode, so that a kill never leaves one that does not open.
+        with (
+            ExitStack() as hidden,
+            McapFile(hidden.enter_context(new_folder(self.path)) / recording.name) as file,
+        ):
             time, flushed = 0, 0.0
             while (waiting := self._next()) or not self._drained():
                 for message in waiting.make() if waiting else ():
                     file.write(message)
                     time = max(time, message.time)
+                    if message.topic == messages.EPISODE_TOPIC:
+                        file.flush()
+                        hidden.close()
                 if waiting and waiting.synced:
                     file.sync()
                     sync(self.path)
@@ -203,6 +214,7 @@ class Recording:
                 losses = messages.pack_losses(self.episode_id, lost)
                 file.write(RawMessage.of_pav(messages.LOSSES_TOPIC, time, losses))
             file.finish(sync=True)
+            hidden.close()
             write_metadata(self.path, [recording])  # While the file's lock still says that it is live.
         sync(self.path.parent)
         self.size = recording.stat().st_size

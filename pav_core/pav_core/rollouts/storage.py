@@ -38,7 +38,7 @@ from pav_core.rollouts.layout import (
     in_writing_order,
     is_storage_file,
 )
-from pav_core.rollouts.messages import TOPIC_TYPES
+from pav_core.rollouts.messages import TOPIC_TYPES, TYPES
 
 _MAX_CHUNK_BYTES = 2 * MAX_MESSAGE_BYTES
 _MAX_EXPANSION = 1000
@@ -131,7 +131,7 @@ def read_file(path: Path, topics: Collection[str], index: Summary | None = None)
 def topics_of(path: Path) -> set[str] | None:
     """Those that an MCAP file's index names; None without an intact one."""
     index = index_of(path)
-    return {channel.topic for channel in index.channels.values()} if index and index.channels else None
+    return set(map(_topic, index.channels.values())) if index and index.channels else None
 
 
 def index_of(path: Path) -> Summary | None:
@@ -267,13 +267,29 @@ def _read_mcap(file: BinaryIO, topics: Collection[str], summary: Summary | None)
     for outer in _mcap_records(file, summary, topics):
         for record in _open_chunk(outer) if isinstance(outer, Chunk) else [outer]:
             if isinstance(record, Message):
-                if (channel := channels[record.channel_id]).topic in topics:
-                    data = _unpack_message(record.data)
-                    yield RawMessage(channel.topic, schemas[channel.schema_id].name, record.log_time, data)
+                if _topic(channel := channels[record.channel_id]) in topics:
+                    yield _as_ros_2(record, channel, schemas.get(channel.schema_id))
             elif isinstance(record, Schema):
                 schemas[record.id] = record
             elif isinstance(record, Channel):
                 channels[record.id] = record
+
+
+def _topic(channel: Channel) -> str:
+    """ROS 1 records a topic as it was typed, which may be without the first slash."""
+    return "/" + channel.topic.removeprefix("/")
+
+
+def _as_ros_2(message: Message, channel: Channel, schema: Schema | None) -> RawMessage:
+    """`mcap convert` leaves the messages of a ROS 1 bag as they were."""
+    type_name, data = schema.name if schema else "", _unpack_message(message.data)
+    if channel.message_encoding == "ros1":
+        type_name = type_name.replace("/", "/msg/")
+        if type_name in TYPES.fielddefs:
+            data = bytes(TYPES.ros1_to_cdr(data, type_name))
+    elif channel.message_encoding != "cdr":
+        raise _Fault(f"holds {channel.message_encoding!r:.40} on {channel.topic}, and no ROS messages")
+    return RawMessage(_topic(channel), type_name, message.log_time, data)
 
 
 def _unpack_message(data: bytes) -> bytes:
@@ -297,7 +313,7 @@ def _mcap_records(file: BinaryIO, summary: Summary | None, topics: Collection[st
             raise _Fault("is not an MCAP file")
         yield from records_from(0)
         return
-    wanted = {key for key, channel in summary.channels.items() if channel.topic in topics}
+    wanted = {key for key, channel in summary.channels.items() if _topic(channel) in topics}
     for index in summary.chunk_indexes:
         if not index.message_index_offsets or wanted & index.message_index_offsets.keys():
             chunk = next(records_from(index.chunk_start_offset))

@@ -8,10 +8,12 @@ import cv2
 import numpy as np
 import pytest
 from foreign_bags import START, array, build, header, image, joint_state, raw, trajectory, write_foreign_bag
+from mcap.writer import Writer
 from rollout_samples import assert_same, cut, digests
 
 from pav_core.arm.bag_import.commands import episode_actions
 from pav_core.arm.bag_import.importing import import_bag, imported_episodes
+from pav_core.arm.bag_import.sources import sources_in
 from pav_core.arm.bag_import.topic_map import TopicMap
 from pav_core.arm.robot.franka import HOME, PANDA
 from pav_core.cli.main import main
@@ -19,6 +21,7 @@ from pav_core.records.errors import PavError
 from pav_core.records.files import claim
 from pav_core.records.settings import load_settings
 from pav_core.rollouts.bag import read_episode, write_episode
+from pav_core.rollouts.messages import TYPES
 
 TICK = 10**9 // 15
 NAMES = PANDA.joint_names
@@ -151,6 +154,46 @@ def test_a_bag_written_topic_by_topic_gives_the_same_episode(tmp_path, import_ba
     assert_same(read_episode(written, images=True), *imported_episodes(ordered, topic_map(tmp_path)))
 
 
+def imported_lengths(tmp_path):
+    return sorted(len(read_episode(path).steps) for path in (tmp_path / "out").iterdir())
+
+
+@pytest.mark.parametrize("names", ["monday tuesday late", "run_0 run_1 run_2", "run_1 run_2 run_7"])
+def test_loose_files_of_separate_recordings_are_separate_episodes(tmp_path, import_bags, names):
+    (tmp_path / "map.yaml").write_text(MAP.replace("episode_gap: 2", ""))
+    (tmp_path / "bags").mkdir()
+    for number, name in enumerate(names.split()):
+        bag = write_foreign_bag(tmp_path / name, run_of(5 + number, START + (number * 7 % 3) * 3600 * 10**9))
+        next(bag.glob("*.mcap")).rename(tmp_path / "bags" / f"{name}.mcap")
+    assert import_bags() == 0
+    assert imported_lengths(tmp_path) == [5, 6, 7]
+
+
+def test_the_parts_of_one_recording_stay_together_without_their_metadata(tmp_path, import_bags):
+    (write_foreign_bag(tmp_path / "bags" / "day", run_of(20), parts=3) / "metadata.yaml").unlink()
+    assert (import_bags(), imported_lengths(tmp_path)) == (0, [20])
+
+
+def test_an_mcap_file_from_ros_1_is_read_and_a_bag_of_ros_1_is_named(tmp_path, import_bags, capsys):
+    (tmp_path / "bags").mkdir()
+    (tmp_path / "bags" / "old.bag").write_bytes(b"#ROSBAG V2.0\n")
+    assert import_bags() == 1
+    assert "is a bag of ROS 1. Convert it with `rosbags-convert --src" in capsys.readouterr().err
+    with (tmp_path / "bags" / "old.mcap").open("wb") as file:
+        writer, channels = Writer(file), {}
+        writer.start("ros1")
+        for topic, type_name, time, data in run_of(12):
+            if topic not in channels:
+                schema = writer.register_schema(type_name.replace("/msg/", "/"), "ros1msg", b"")
+                channels[topic] = writer.register_channel(topic.removeprefix("/"), "ros1", schema)
+            writer.add_message(channels[topic], time, bytes(TYPES.cdr_to_ros1(data, type_name)), time)
+        writer.finish()
+    assert import_bags() == 0
+    record = read_episode(*(tmp_path / "out").iterdir(), images=True)
+    (expected,) = imported_episodes(write_foreign_bag(tmp_path / "new", run_of(12)), topic_map(tmp_path))
+    assert_same(replace(record, info=expected.info), expected)
+
+
 def test_a_hole_in_the_recording_is_named_and_never_bridged(tmp_path, import_bags, caplog):
     sent = [message for message in run_of(45) if not 8 * TICK <= message.time - START < 38 * TICK]
     bag = write_foreign_bag(tmp_path / "day", sent)
@@ -190,7 +233,7 @@ def test_pictures_do_not_pile_up_in_memory(tmp_path, import_bags):
     bag = write_foreign_bag(tmp_path / "day", run_of(100, command=lambda step: array(pose(step))))
     topics = topic_map(tmp_path)
     tracemalloc.start()
-    (written,) = import_bag(bag, topics, tmp_path)
+    (written,) = import_bag(*sources_in(bag, topics.joint_states), topics, tmp_path)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.7 * len(read_episode(written).boundaries) * 3 * 224 * 224 * 3

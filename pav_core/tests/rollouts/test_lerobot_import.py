@@ -1,6 +1,7 @@
 """`pav import-lerobot`, on data sets that LeRobot's own classes wrote."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -10,7 +11,6 @@ import pytest
 
 from pav_core.cli.main import main
 from pav_core.rollouts.bag import read_episode
-from pav_core.rollouts.rollout_set import lay_out
 
 pyarrow = pytest.importorskip("pyarrow", reason="needs the lerobot-data extra")
 parquet = pytest.importorskip("pyarrow.parquet")
@@ -72,7 +72,7 @@ def test_each_step_keeps_its_state_action_and_pictures(version, run, tmp_path, c
             # The next frame differs by 15, and the next episode by 80.
             error = np.abs(boundary.images["top"].astype(int) - samples.picture(number, step))
             assert (error[32, [16, 80]].max(axis=1) < [7, 25]).all()
-        assert lay_out(record)[1].shape == (len(record.boundaries), 2 * 90 + 16 + 3)
+            assert boundary.context.shape == (2 * 90 + 16 + 3,)
 
 
 def test_a_sheet_overrides_the_column_also_on_a_second_run(run, tmp_path, capsys):
@@ -95,7 +95,8 @@ def test_without_labels_the_episodes_wait_for_them_and_cameras_can_be_chosen(run
 def test_they_train_the_papers_recipe_and_the_default_one_refuses_them_by_name(run, tmp_path, capsys):
     (tmp_path / "quick.yaml").write_text("epochs: 1")
     train = ["train", str(tmp_path / "bags"), "--out", str(tmp_path / "verifier")]
-    assert run() == 0
+    assert run() == main(["inspect", str(tmp_path / "bags")]) == 0
+    assert capsys.readouterr().out.count("  only with --recipe paper\n") == 3
     assert main(train) == 1
     assert "--recipe paper" in capsys.readouterr().err
     assert main([*train, "--recipe", "paper", "--config", str(tmp_path / "quick.yaml")]) == 0
@@ -106,7 +107,8 @@ def test_they_train_the_papers_recipe_and_the_default_one_refuses_them_by_name(r
     [
         ({"codebase_version": "v1.6"}, [], "format 'v1.6', and PAV reads v2.0, v2.1, v3.0"),
         ({"fps": 0}, [], "fps: Input should be greater than 0"),
-        ({"features": {"actions": {"dtype": "float32"}}}, [], "no feature 'action', only ['actions']"),
+        ({"features": {"q": {"dtype": "float32"}}}, [], "only ['q']. Name the features that hold its state"),
+        ({}, ["--action-column", samples.VIDEO], "is no vector, but video"),
         ({"data_path": "../{file_index:03d}.parquet"}, [], "does not lie in the data set"),
         ({"fps": 30}, [], "frames 0 and 1 lie 0.10 s apart, at 30 Hz"),
         ({}, ["--success-column", "done"], "no feature 'done'"),
@@ -161,3 +163,56 @@ def test_a_file_that_was_never_downloaded_is_named(pattern, run, dataset, tmp_pa
     assert run() == 1
     assert f"Cannot read {path}" in capsys.readouterr().err
     assert not episodes(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("state", "action", "words"),
+    [
+        ("state", "actions", []),
+        ("agent_pos", "action", []),
+        ("q", "u", ["--state-column", "q", "--action-column", "u"]),
+    ],
+)
+def test_state_and_action_are_found_under_their_usual_names_or_those_given(
+    state, action, words, run, dataset, tmp_path
+):
+    names = {"observation.state": state, "action": action}
+    [path] = dataset.glob("data/*/*.parquet")
+    table = parquet.read_table(path)
+    parquet.write_table(table.rename_columns([names.get(name, name) for name in table.column_names]), path)
+    change_info(
+        dataset, lambda info: info.update(features={names.get(k, k): v for k, v in info["features"].items()})
+    )
+    assert run(*words) == 0
+    step = episodes(tmp_path)[2].steps[4]
+    np.testing.assert_equal((step.measured, step.target), (samples.state(2, 4), samples.action(2, 4)))
+
+
+def test_an_episode_whose_video_lacks_frames_is_named_and_left_out(run, dataset, tmp_path, capsys):
+    [path] = dataset.glob("meta/episodes/*/*.parquet")
+    rows = parquet.read_table(path).to_pydict()
+    rows[f"videos/{samples.VIDEO}/to_timestamp"][0] -= 3 / samples.FPS
+    parquet.write_table(pyarrow.table(rows), path)
+    assert run() == 1
+    assert re.search("Episode 0: It has 12 frames, but its video .* has 9", capsys.readouterr().err)
+    assert [len(record.steps) for record in episodes(tmp_path)] == [6, 15]
+
+
+def test_so_is_one_whose_own_video_has_another_length(run, tmp_path, capsys):
+    folder = shutil.copytree(SAMPLES / "lerobot_v2.1", tmp_path / "older")
+    first, _, last = sorted(folder.glob("videos/*/*/*.mp4"))
+    shutil.copy(last, first)
+    assert run(folder=folder) == 1
+    assert re.search("Episode 0: It has 12 frames, but its video .* has 16", capsys.readouterr().err)
+
+
+def test_after_a_crashed_session_the_whole_episodes_are_imported_and_the_rest_named(
+    run, dataset, tmp_path, capsys
+):
+    for path in list(dataset.glob("**/file-000.parquet")):
+        path.with_name("file-001.parquet").write_bytes(path.read_bytes()[:500])
+    change_info(dataset, lambda info: info.update(total_episodes=7))
+    assert run() == 1
+    said = capsys.readouterr().err
+    assert re.search(r"Left out 4 episodes.* episodes 3 to 6: .*file-001.parquet has no footer", said)
+    assert [record.outcome for record in episodes(tmp_path)] == ["success", "failure", "success"]

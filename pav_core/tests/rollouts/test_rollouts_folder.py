@@ -81,8 +81,9 @@ def test_inspect_says_why_an_episode_was_aborted_and_that_a_dry_run_trains_nothi
     write_episode(tmp_path, replace(make_record("a", "aborted"), reason="the side camera is stale"))
     write_episode(tmp_path, replace(make_record("b", "unlabelled"), reason=DRY_RUN + "out of steps"))
     assert main(["inspect", str(tmp_path)]) == 0
-    _, _, dry_run, note, _ = capsys.readouterr().out.splitlines()
-    assert dry_run.endswith("  no")
+    _, aborted, dry_run, note, _ = capsys.readouterr().out.splitlines()
+    assert aborted.endswith("  yes, as a failure")
+    assert dry_run.endswith("  no: a dry run")
     assert note == f"Aborted {tmp_path / 'a'}: the side camera is stale"
 
 

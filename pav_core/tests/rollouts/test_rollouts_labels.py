@@ -115,7 +115,7 @@ SHEETS = {
     "excel in German": "sep=;\r\nEpisode ID;Label;Notiz\r\na;Success;schön, gut\r\nb;FAILURE;\r\n".encode(
         "cp1252"
     ),
-    "unicode text": "episode_id\tlabel\r\na\tsuccess\r\nb\tfailure\r\n".encode("utf-16"),
+    "tabs": b"episode_id\tlabel\r\na\tsuccess\r\nb\tfailure\r\n",
     "titled": b'Tuesday, rig 2\n,,\n,outcome,bag\n\n,success,"a"\n,,\n,failure,b/\n',
     "typed": b"episode, label\r A , success \rb, fail\ra, success",
     "notes first": b"note,episode_id,label\n#2 slipped,a,success\n# a comment\n,b,failure\n",
@@ -142,6 +142,7 @@ def test_a_sheet_gives_the_same_labels_however_it_was_saved(bags, tmp_path, form
         ("episode_id,label\na,success\nb;failure", "line 3: its separator"),
         ('episode_id,label,note\na,success,"open\nb,failure,', "unexpected end of data"),
         ("episode_id,label,outcome\na,success,failure", "columns label and outcome"),
+        ("episode_id,label".encode("utf-16-le").decode(), 'not UTF-8 text. Save it as "CSV UTF-8"'),
         ("a,success", "no row that names the columns"),
         ("episode_id,label\na,", "holds no label"),
         pytest.param("episode_id,label\n" + "\n" * MAX_SHEET_BYTES, "larger than 8 MiB", id="huge"),

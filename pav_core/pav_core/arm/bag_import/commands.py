@@ -139,8 +139,12 @@ def _named_rows(message: Any) -> tuple[list[str] | None, list[Any]]:
         names, rows = message.name, [message.position]
     else:
         return None, [np.atleast_1d(message.data)]
-    if any(len(row) != len(names) for row in rows):
-        raise PavError("Its commands hold no position for each joint", "Import position commands only")
+    for row in rows:
+        if len(row) != len(names):
+            raise PavError(
+                f"A command has {len(names)} names and {len(row)} positions",
+                "Map a topic that commands a position for each joint that it names",
+            )
     return names, rows
 
 

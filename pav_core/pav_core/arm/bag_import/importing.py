@@ -15,6 +15,7 @@ import numpy as np
 
 from pav_core.arm.bag_import.commands import Action, NoCommands, episode_actions
 from pav_core.arm.bag_import.playback import Playback
+from pav_core.arm.bag_import.sources import Source, sources_in
 from pav_core.arm.bag_import.topic_map import AGE_KEYS, TopicMap
 from pav_core.arm.robot.franka import ARM_JOINTS
 from pav_core.records.arrays import Image
@@ -44,10 +45,11 @@ _log = logging.getLogger(__name__)
 
 def imported_episodes(bag: Path, topics: TopicMap) -> Iterator[EpisodeRecord]:
     """The bag's episodes, unlabelled and with pictures. The sensors' rules are those of a live run."""
-    return _episodes(bag, topics, lambda pictures: pictures)
+    for source in sources_in(bag, topics.joint_states):
+        yield from _episodes(source, topics, lambda pictures: pictures)
 
 
-def import_bag(bag: Path, topics: TopicMap, out: Path) -> Iterator[Path | None]:
+def import_bag(source: Source, topics: TopicMap, out: Path) -> Iterator[Path | None]:
     """Write each episode into the folder `out`; None for one that is there. Pictures wait on the disk."""
     with TemporaryFile(dir=out) as spool:
 
@@ -55,7 +57,7 @@ def import_bag(bag: Path, topics: TopicMap, out: Path) -> Iterator[Path | None]:
             for camera in topics.cameras:
                 np.save(spool, pictures[camera])
 
-        for record in _episodes(bag, topics, keep):
+        for record in _episodes(source, topics, keep):
             spool.seek(0)
             if _is_in(out, record):
                 yield None
@@ -66,8 +68,8 @@ def import_bag(bag: Path, topics: TopicMap, out: Path) -> Iterator[Path | None]:
             spool.seek(0)
 
 
-def _episodes(bag: Path, topics: TopicMap, keep: _Keep) -> Iterator[EpisodeRecord]:
-    playback = Playback(bag, topics)
+def _episodes(source: Source, topics: TopicMap, keep: _Keep) -> Iterator[EpisodeRecord]:
+    bag, playback = source.path, Playback(source.files, topics)
     try:
         episodes = episode_actions(playback.commands(), topics)
     except NoCommands as error:

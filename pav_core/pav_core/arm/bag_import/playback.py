@@ -13,7 +13,7 @@ from pav_core.arm.robot.sensors import Sensors
 from pav_core.records.errors import PavError
 from pav_core.records.images import UNORDERED
 from pav_core.rollouts.messages import BadMessage, deserialize
-from pav_core.rollouts.storage import Damage, RawMessage, list_files, read_file, topics_of
+from pav_core.rollouts.storage import Damage, RawMessage, read_file, topics_of
 
 _IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 _STATE_TYPES = ("sensor_msgs/msg/JointState",)
@@ -30,12 +30,12 @@ _MAX_STEP_BACK = 10**8
 class Playback:
     """Read `commands` to their end first: that pass also surveys the bag for all that follows."""
 
-    def __init__(self, bag: Path, topics: TopicMap) -> None:
+    def __init__(self, files: list[Path], topics: TopicMap) -> None:
         self.joint_times = array("q")
         """When each message on the joint states' topic came."""
         self.checksum = 0
         """Of those messages and times. It tells this recording from any other."""
-        self._bag = bag
+        self._files = files
         self._topics = topics
         self._sensors = Sensors(ROBOTS[topics.robot], topics, refuse_frozen=False)
         self._sensor_types: dict[str, Collection[str]] = {
@@ -88,7 +88,7 @@ class Playback:
         """What to do if one of `topics` has no message; empty if they all have."""
         if not (silent := [topic for topic in topics if topic and topic not in self._last_times]):
             return ""
-        there = {topic for file in list_files(self._bag).files for topic in topics_of(file) or ()}
+        there = {topic for file in self._files for topic in topics_of(file) or ()}
         listed = ", ".join(sorted(there - self._last_times.keys() - {*silent}))
         return f"The bag has nothing on {silent[0]}: correct the topic map" + (
             listed and f". Its unused topics are {listed:.400}"
@@ -109,7 +109,7 @@ class Playback:
     def _read(self, types: Mapping[str, Collection[str]]) -> Iterator[RawMessage]:
         """`types` holds the types that each topic may have."""
         try:
-            for file in list_files(self._bag).files:
+            for file in self._files:
                 for raw in read_file(file, types):
                     if raw.type_name not in types[raw.topic]:
                         raise PavError(
@@ -126,4 +126,6 @@ def _content(raw: RawMessage) -> Any:
     try:
         return deserialize(raw.data, raw.type_name)
     except BadMessage as error:
-        raise PavError(f"On {raw.topic}, {error}", "Import bags of ROS 2 messages in CDR") from None
+        raise PavError(
+            f"On {raw.topic}, {error}", "Map a topic that has the standard definition of its type"
+        ) from None
