@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pav_core.cli.simulation import (
     add_baseline_argument,
+    add_images_argument,
     add_simulation_arguments,
     add_timing_arguments,
     check_not_all_aborted,
@@ -31,12 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_baseline_argument(parser, "horizons are then explored in small steps around it")
     parser.add_argument("--verifier", type=Path, metavar="V", help="for --selector pav or explore")
     add_timing_arguments(parser)
-    parser.add_argument(
-        "--no-images",
-        dest="images",
-        action="store_false",
-        help="keep contexts only: smaller and quicker, but `pav encode` cannot encode such bags again",
-    )
+    add_images_argument(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:

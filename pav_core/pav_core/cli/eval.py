@@ -8,9 +8,9 @@ from pav_core.cli.simulation import (
     add_simulation_arguments,
     add_timing_arguments,
     check_not_all_aborted,
-    chosen_env_args,
     chosen_seeds,
     chosen_tasks,
+    describe_run,
     open_runner,
     prepare_output,
     progress_file,
@@ -56,18 +56,7 @@ def run(arguments: argparse.Namespace) -> None:
         if not all(result.aborted for result in analysis.episodes):
             analysis = _judged(analysis, runner.policy_info, arguments.verifier)
         print(as_text(analysis))
-        about = {
-            "source": "lock-step simulation",
-            "policy": runner.policy_info.name,
-            "policy_fingerprint": runner.policy_info.fingerprint,
-            "verifier": str(arguments.verifier or ""),
-            "first_seed": seeds.start,
-            "last_seed": seeds[-1],
-        }
-        if env_args := chosen_env_args(arguments):
-            about["env_args"] = repr(env_args)
-        if arguments.latency:
-            about |= {"latency_seconds": arguments.latency, "prefetch": arguments.prefetch}
+        about = describe_run(arguments, runner) | {"last_seed": seeds[-1]}
         if arguments.json:
             write_json(arguments.json, analysis, about)
         if arguments.report:
@@ -82,8 +71,10 @@ def _default_selectors(arguments: argparse.Namespace, policy: PolicyInfo) -> lis
     if arguments.setting:
         return list(arguments.setting.selectors)
     horizons = {min(horizon, policy.chunk_length or horizon) for horizon in _DEFAULT_HORIZONS}
-    if arguments.verifier and (baseline := read_card(arguments.verifier).baseline):
-        horizons.add(baseline)
+    card = read_card(verifier_folder(parse_spec("pav"), policy, arguments.verifier))
+    horizons |= {
+        rule.baseline for task in chosen_tasks(arguments) if (rule := card.rule(task)) and rule.baseline
+    }
     return ["pav", *(f"fixed:{horizon}" for horizon in sorted(horizons))]
 
 

@@ -10,10 +10,11 @@ from typing import NoReturn
 from pav_core.records.errors import PavError
 
 COMMANDS = {
+    "learn": "learn which horizon succeeds most, in simulation",
     "probe": "compare fixed horizons in simulation",
     "collect": "record labelled episodes in simulation",
     "encode": "add contexts to recorded episodes",
-    "train": "train a verifier on labelled episodes",
+    "train": "freeze what learn holds best, or train a verifier on labelled episodes",
     "eval": "compare selectors on the same simulated episodes",
     "tune": "choose a verifier's operating point",
     "diagnose": "check that a verifier predicts, and is more than a fixed horizon",

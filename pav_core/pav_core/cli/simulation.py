@@ -11,7 +11,7 @@ from pathlib import Path
 from pav_core.cli import options
 from pav_core.control.prefetch import SYNCHRONOUS, Prefetch
 from pav_core.control.results import EpisodeResult
-from pav_core.evaluation.envs.benchmarks import SUITES, is_benchmark, task_names
+from pav_core.evaluation.envs.benchmarks import is_benchmark, suites, task_names
 from pav_core.evaluation.envs.gym import PREFIX as GYM
 from pav_core.evaluation.envs.paper_setting import SHIPPED_SETTINGS, load_setting
 from pav_core.evaluation.workers.runner import Runner
@@ -34,7 +34,7 @@ def add_simulation_arguments(parser: argparse.ArgumentParser, *, seeds: range, e
         nargs="+",
         metavar="T",
         help=f"gym:ID or gym:MODULE:ID of Gymnasium; {', '.join(known_tasks())}; or SUITE[/TASK] of "
-        f"{', '.join(SUITES)}; repeats (default: {', '.join(default_tasks())})",
+        f"{', '.join(suites())}; repeats (default: {', '.join(default_tasks())})",
     )
     parser.add_argument(
         "--env-arg",
@@ -120,6 +120,16 @@ def add_timing_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_images_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-images",
+        dest="images",
+        action="store_false",
+        help="keep no pictures: smaller and quicker, but `pav view` shows no cameras, a verifier's cut has "
+        "less to watch, and `pav encode` cannot encode such bags again",
+    )
+
+
 def chosen_timing(arguments: argparse.Namespace) -> tuple[float, Prefetch]:
     if not 0 <= arguments.latency <= 1:
         raise PavError(f"--latency is {arguments.latency:g}", "Give it in seconds, from 0 to 1")
@@ -184,6 +194,22 @@ def open_runner(
         if setting:
             setting.check_policy(runner.policy_info)
         yield runner
+
+
+def describe_run(arguments: argparse.Namespace, runner: Runner) -> dict[str, object]:
+    """How the episodes came about, for a result file or a report."""
+    about: dict[str, object] = {
+        "source": "lock-step simulation",
+        "policy": runner.policy_info.name,
+        "policy_fingerprint": runner.policy_info.fingerprint,
+        "verifier": str(arguments.verifier or ""),
+        "first_seed": arguments.seed,
+    }
+    if env_args := chosen_env_args(arguments):
+        about["env_args"] = repr(env_args)
+    if arguments.latency:
+        about |= {"latency_seconds": arguments.latency, "prefetch": arguments.prefetch}
+    return about
 
 
 def prepare_output(path: Path | None) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from pav_core.control.choosing import plain_horizon
 from pav_core.control.results import ALL_TASKS, EpisodeResult, by_selector, by_task
 from pav_core.evaluation.curve import CurveGain, gain_over_curve, selector_kind
 from pav_core.evaluation.statistics import Comparison, Summary, compare, summarise
@@ -14,7 +15,7 @@ from pav_core.records.errors import PavError
 from pav_core.records.files import replace_file
 from pav_core.verifier.verdict import Verdict
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -44,25 +45,33 @@ class Analysis:
         return [self.overall, *self.tasks] if self.overall else self.tasks
 
 
-def analyse(results: Iterable[EpisodeResult]) -> Analysis:
+def analyse(results: Iterable[EpisodeResult], baselines: Mapping[str, str] | None = None) -> Analysis:
+    """`baselines` names, by task, the selector against which the verdict is given.
+
+    That comparison was chosen beforehand, so its interval stands alone. The others of a task hold together.
+    """
     episodes = list(results)
     if not episodes:
         raise PavError("There is no episode to analyse", "Run at least one")
     selectors = list(by_selector(episodes))
     reference = next((name for name in selectors if selector_kind(name) == "pav"), selectors[0])
-    tasks = [_section(task, group, reference) for task, group in by_task(episodes).items()]
-    overall = _section(ALL_TASKS, episodes, reference) if len(tasks) > 1 else None
+    tasks = [
+        _section(task, group, reference, (baselines or {}).get(task))
+        for task, group in by_task(episodes).items()
+    ]
+    overall = _section(ALL_TASKS, episodes, reference, None) if len(tasks) > 1 else None
     return Analysis(episodes, reference, tasks, overall)
 
 
-def _section(task: str, results: Sequence[EpisodeResult], reference: str) -> Section:
+def _section(task: str, results: Sequence[EpisodeResult], reference: str, baseline: str | None) -> Section:
     groups = by_selector(results)
-    others = [group for name, group in groups.items() if name != reference]
-    gains = [gain_over_curve(groups, name) for name in groups if selector_kind(name) != "fixed"]
+    others = [name for name in groups if name != reference and reference in groups]
+    stakes = {name: 1 if name == baseline else 1 / len(set(others) - {baseline}) for name in others}
+    gains = [gain_over_curve(groups, name) for name in groups if not plain_horizon(name)]
     return Section(
         task,
         summaries=[summarise(group) for group in groups.values()],
-        comparisons=[compare(groups[reference], group) for group in others if reference in groups],
+        comparisons=[compare(groups[reference], groups[name], stake) for name, stake in stakes.items()],
         gains=[gain for gain in gains if gain],
     )
 

@@ -2,17 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
+from pav_core.control.learn.course import Lesson
 from pav_core.control.results import EpisodeResult
 from pav_core.control.selectors.spec import Spec
 from pav_core.evaluation.analysis import Analysis, analyse, write_json
+from pav_core.evaluation.learning import write_lessons
 from pav_core.evaluation.logbook import Logbook
-from pav_core.evaluation.report import write_report
+from pav_core.evaluation.report import write_learning_report, write_report
 from pav_core.evaluation.timelines import Timeline, choose_examples
 from pav_core.evaluation.trial_plan import trained_since
 from pav_core.evaluation.verdict import with_verdict
-from pav_core.evaluation.wording import as_text
+from pav_core.evaluation.wording import as_text, lesson_text
 from pav_core.records.errors import PavError
 from pav_core.records.plugins import plugins
 from pav_core.rollouts.bag import read_episode
@@ -25,7 +28,7 @@ def conclude(logbook: Logbook, stem: Path, *, simulated: bool) -> None:
     fingerprints = set()
     for _, attempt in sorted(logbook.counted().items()):
         record = read_episode(logbook.bag(attempt))
-        bags[EpisodeResult.of(record)] = logbook.bag(attempt)
+        bags[replace(EpisodeResult.of(record), selector=attempt.selector)] = logbook.bag(attempt)
         fingerprints.add(record.info.policy_fingerprint)
     analysis = analyse(bags)
     if len(fingerprints) > 1:
@@ -41,7 +44,7 @@ def conclude(logbook: Logbook, stem: Path, *, simulated: bool) -> None:
     discards = Counter(attempt.selector for attempt in logbook.discarded())
     discarded = ", ".join(f"{discards[selector]} of {selector}" for selector in logbook.plan.selectors)
     about = {
-        "source": f"blind trials on {'the simulator, over ROS' if simulated else 'a robot'}",
+        "source": f"blind trials on {_rig(simulated)}",
         "policy_fingerprint": ", ".join(sorted(fingerprints)),
         "bags": str(stem.parent),
         "discarded_and_repeated": discarded,
@@ -51,6 +54,20 @@ def conclude(logbook: Logbook, stem: Path, *, simulated: bool) -> None:
     write_report(Path(f"{stem}.html"), analysis, about, timelines)
     print(f"Discarded and repeated: {discarded}\nResults: {stem}.json\nReport:  {stem}.html")
     print(f"\n{as_text(analysis)}")
+
+
+def conclude_learning(lesson: Lesson, stem: Path, *, simulated: bool) -> None:
+    """Print each candidate's record and the verdict, and leave them in `stem`.json and `stem`.html."""
+    about = {"source": f"trials on {_rig(simulated)}", "bags": str(stem.parent)}
+    write_lessons(Path(f"{stem}.json"), [lesson], about)
+    write_learning_report(Path(f"{stem}.html"), [lesson], about)
+    print(f"Results: {stem}.json\nReport:  {stem}.html\n\n{lesson_text(lesson)}")
+    if not lesson.advice.is_final:
+        print(f"To go on, run the same command with episodes:= raised by {lesson.advice.episodes_left}.")
+
+
+def _rig(simulated: bool) -> str:
+    return "the simulator, over ROS" if simulated else "a robot"
 
 
 def _judged(analysis: Analysis, verifier: str, fingerprints: set[str], bags: Iterable[Path]) -> Analysis:

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pav_core.control.choosing import plain_horizon
+from pav_core.control.confidence import Interval
 from pav_core.control.results import EpisodeResult
-from pav_core.evaluation.statistics import SIGNIFICANCE, Interval, task_of
+from pav_core.evaluation.statistics import SIGNIFICANCE, task_of
 
 _RESAMPLES = 1000
 _FEWEST_EPISODES = 20
@@ -33,7 +35,7 @@ def gain_over_curve(groups: Mapping[str, Sequence[EpisodeResult]], selector: str
     The curve joins the fixed horizons by straight lines. The interval is a seeded percentile bootstrap, over
     whole scenes when every selector ran the same ones.
     """
-    names = [selector, *(name for name in groups if selector_kind(name) == "fixed")]
+    names = [selector, *(name for name in groups if plain_horizon(name))]
     ordered = [sorted(groups[name], key=lambda result: (result.task, result.scene)) for name in names]
     values = [np.array([(result.queries, result.succeeded) for result in group]) for group in ordered]
     means = np.array([value.mean(axis=0) for value in values])

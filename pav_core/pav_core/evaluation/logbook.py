@@ -13,8 +13,8 @@ from pydantic import BaseModel, Field, ValidationError
 from pav_core.records import files
 from pav_core.records.episode import LABELLED, Outcome
 from pav_core.records.errors import ErrorCode, PavError
-from pav_core.rollouts.bag import read_bag
 from pav_core.rollouts.labels import set_label
+from pav_core.rollouts.summary import summarize
 
 FORMAT_VERSION = 1
 _POLICYS_DOING = {ErrorCode.UNSAFE_CHUNK, ErrorCode.OUTSIDE_WORKSPACE, ErrorCode.UNREACHABLE_POSE}
@@ -102,9 +102,15 @@ class Logbook:
                 self.read_outcome(attempt)
 
     def read_outcome(self, attempt: Attempt) -> Outcome:
-        """A bag that is cut or gone counts as aborted."""
-        episodes = read_bag(self.bag(attempt)).episodes
-        self.outcomes[attempt] = episodes[0].record.outcome if episodes else "aborted"
+        """`aborted` stands for discarded, or for a bag that is damaged or gone.
+
+        An episode that ran and was then stopped reads as `unlabelled`. Repeating it unasked would flatter a
+        selector whose horizons led to the stop.
+        """
+        episode = next(iter(summarize(self.bag(attempt))), None)
+        outcome = episode.outcome if episode else "aborted"
+        is_open = episode and outcome == "aborted" and episode.counts_as
+        self.outcomes[attempt] = "unlabelled" if is_open else outcome
         return self.outcomes[attempt]
 
     def add(self, trial: Trial, bag: Path) -> Attempt:

@@ -1,16 +1,22 @@
-"""Intervals and tests for success and queries. Every interval is at 95 %, and every test two-sided."""
+"""Summaries and comparisons of selectors' episodes.
 
+A difference in success has the confidence sequence of `pav_core.control.confidence`, on which every verdict
+rests. The other intervals only describe: they are ordinary ones at 95 %.
+"""
+
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import hypot, sqrt
 
 import numpy as np
 from scipy import stats
 
-from pav_core.control.results import ALL_TASKS, EpisodeResult
+from pav_core.control.confidence import Evidence, Interval
+from pav_core.control.results import ALL_TASKS, EpisodeResult, by_task
+from pav_core.control.verdict import Contest
 
 SIGNIFICANCE = 0.05
-Interval = tuple[float, float]
+Pairs = list[tuple[EpisodeResult, EpisodeResult]]
 
 
 @dataclass(frozen=True)
@@ -40,15 +46,14 @@ class Comparison:
     selector: str
     other: str
     pairs: int
-    """Scenes that both ran. 0 when the episodes were compared as independent groups."""
+    """Scenes that both ran. 0 when they met different scenes, and were matched in the order of running."""
     unpaired: int
-    """Episodes without a partner. A paired comparison leaves them out."""
+    """Episodes that were left out for lack of a partner."""
     only_selector: int
     """Pairs in which `selector` succeeded and `other` did not."""
     only_other: int
     success_difference: float
     success_interval: Interval
-    p_value: float
     queries_difference: float
     queries_interval: Interval | None
 
@@ -76,49 +81,37 @@ def summarise(results: Sequence[EpisodeResult]) -> Summary:
     )
 
 
-def compare(first: Sequence[EpisodeResult], second: Sequence[EpisodeResult]) -> Comparison:
-    """Compare two selectors' episodes: in pairs when at least half of each have a partner, else as groups.
-
-    Pairs get McNemar's exact test and groups Fisher's. The interval for success is Newcombe's (Statistics in
-    Medicine 17, 1998), and that for queries Student's or Welch's.
-    """
-    names = task_of([*first, *second]), first[0].selector, second[0].selector
-    episodes = len(first) + len(second)
-    pairs = pair(first, second)
-    if 2 * len(pairs) < max(len(first), len(second)):
-        pairs = []
-    if pairs:
-        first, second = [one for one, _ in pairs], [other for _, other in pairs]
-    wins = [sum(result.succeeded for result in group) for group in (first, second)]
-    queries = [np.array([result.queries for result in group]) for group in (first, second)]
-    only_first = sum(one.succeeded and not other.succeeded for one, other in pairs)
-    only_second = sum(other.succeeded and not one.succeeded for one, other in pairs)
-    if pairs:
-        discordant = only_first + only_second
-        p_value = stats.binomtest(only_first, discordant).pvalue if discordant else 1.0
-        correlation = _phi(wins[0] - only_first, only_first, only_second, len(pairs) - wins[0] - only_second)
-        queries_interval = student_interval(list(queries[0] - queries[1]))
-    else:
-        p_value = stats.fisher_exact([wins, [len(first) - wins[0], len(second) - wins[1]]]).pvalue
-        correlation = 0.0
-        queries_interval = _welch(list(queries[0]), list(queries[1]))
+def compare(
+    first: Sequence[EpisodeResult], second: Sequence[EpisodeResult], stake: float = 1.0
+) -> Comparison:
+    """`stake` is 1 / K for one of K comparisons whose intervals are to hold together."""
+    matches, on_same_scenes = _matched(first, second)
+    evidence = contest(first, second, stake).evidence
+    queries = [one.queries - other.queries for one, other in matches]
     return Comparison(
-        *names,
-        pairs=len(pairs),
-        unpaired=episodes - 2 * len(pairs),
-        only_selector=only_first,
-        only_other=only_second,
-        success_difference=wins[0] / len(first) - wins[1] / len(second),
-        success_interval=_newcombe(wins[0], len(first), wins[1], len(second), correlation),
-        p_value=float(p_value),
-        queries_difference=float(queries[0].mean() - queries[1].mean()),
-        queries_interval=queries_interval,
+        task=task_of([*first, *second]),
+        selector=first[0].selector,
+        other=second[0].selector,
+        pairs=len(matches) * on_same_scenes,
+        unpaired=len(first) + len(second) - 2 * len(matches),
+        only_selector=int(np.sum(evidence.estimates > 0)),
+        only_other=int(np.sum(evidence.estimates < 0)),
+        success_difference=evidence.gain,
+        success_interval=evidence.interval(),
+        queries_difference=float(np.mean(queries or [0])),
+        queries_interval=student_interval(queries),
     )
 
 
-def pair(
-    first: Sequence[EpisodeResult], second: Sequence[EpisodeResult]
-) -> list[tuple[EpisodeResult, EpisodeResult]]:
+def contest(own: Sequence[EpisodeResult], baseline: Sequence[EpisodeResult], stake: float = 1.0) -> Contest:
+    matches, _ = _matched(own, baseline)
+    differences = [one.succeeded - other.succeeded for one, other in matches]
+    queries, baseline_queries = (sum(both[side].queries for both in matches) for side in (0, 1))
+    successes = sum(one.succeeded for one, _ in matches)
+    return Contest(Evidence.of_pairs(differences, stake), queries / max(baseline_queries, 1), successes)
+
+
+def pair(first: Sequence[EpisodeResult], second: Sequence[EpisodeResult]) -> Pairs:
     """Episodes of the same task and scene. Repeats of a scene pair up in order."""
     waiting: dict[tuple[str, str], list[EpisodeResult]] = {}
     for result in reversed(second):
@@ -139,44 +132,30 @@ def _wilson(successes: int, episodes: int) -> Interval:
     return float(interval.low), float(interval.high)
 
 
-def _newcombe(wins_a: int, count_a: int, wins_b: int, count_b: int, correlation: float) -> Interval:
-    a, b = wins_a / count_a, wins_b / count_b
-    (low_a, high_a), (low_b, high_b) = _wilson(wins_a, count_a), _wilson(wins_b, count_b)
-
-    def reach(x: float, y: float) -> float:
-        return sqrt(max(0, x**2 - 2 * correlation * x * y + y**2))
-
-    return a - b - reach(a - low_a, high_b - b), a - b + reach(high_a - a, b - low_b)
-
-
-def _phi(both: int, only_first: int, only_second: int, neither: int) -> float:
-    """The correlation within pairs, with Newcombe's continuity correction."""
-    margins = (both + only_first) * (only_second + neither) * (both + only_second) * (only_first + neither)
-    excess = both * neither - only_first * only_second
-    corrected = max(0, excess - (both + only_first + only_second + neither) / 2) if excess > 0 else excess
-    return corrected / sqrt(margins) if margins else 0.0
-
-
 def student_interval(values: Sequence[float]) -> Interval | None:
     """Of the mean; None for fewer than two values."""
     if len(values) < 2:
         return None
-    return _around(float(np.mean(values)), _standard_error(values), len(values) - 1)
+    mean, error = float(np.mean(values)), float(stats.sem(values))
+    low, high = stats.t.interval(1 - SIGNIFICANCE, len(values) - 1, mean, error) if error else (mean, mean)
+    return float(low), float(high)
 
 
-def _welch(first: Sequence[float], second: Sequence[float]) -> Interval | None:
-    if min(len(first), len(second)) < 2:
-        return None
-    errors = _standard_error(first), _standard_error(second)
-    error = hypot(*errors)
-    spread = errors[0] ** 4 / (len(first) - 1) + errors[1] ** 4 / (len(second) - 1)
-    return _around(float(np.mean(first) - np.mean(second)), error, error**4 / spread if spread else 1)
+def _matched(first: Sequence[EpisodeResult], second: Sequence[EpisodeResult]) -> tuple[Pairs, bool]:
+    """By scene if at least half of each have a partner, which is then said, and else in order of running.
 
-
-def _standard_error(values: Sequence[float]) -> float:
-    return float(np.std(values, ddof=1)) / sqrt(len(values))
-
-
-def _around(mean: float, error: float, degrees_of_freedom: float) -> Interval:
-    reach = error * float(stats.t.ppf(1 - SIGNIFICANCE / 2, degrees_of_freedom))
-    return mean - reach, mean + reach
+    Tasks take turns, so that every stretch of the sequence holds the same mixture of them.
+    """
+    pairs = pair(first, second)
+    if not (on_same_scenes := 2 * len(pairs) >= max(len(first), len(second))):
+        others = by_task(second)
+        pairs = [
+            both
+            for task, own in by_task(first).items()
+            for both in zip(own, others.get(task, ()), strict=False)
+        ]
+    counts, turns = Counter[str](), []
+    for one, _ in pairs:
+        counts[one.task] += 1
+        turns.append(counts[one.task])
+    return [pairs[index] for index in np.argsort(turns, kind="stable")], on_same_scenes

@@ -1,13 +1,63 @@
 """Choosing among a selector's settings, by one rule for PAV and its rivals."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
 
 from pav_core.control.results import EpisodeResult, by_selector
-from pav_core.evaluation.statistics import Summary, compare, summarise
+from pav_core.evaluation.statistics import Summary, contest, summarise
 from pav_core.records.errors import PavError
-from pav_core.verifier.verdict import TOLERANCE
+from pav_core.verifier.checkpoint import TrainedVerifier
+from pav_core.verifier.verdict import DEPLOY, TOLERANCE
 
-_STANDARD_ERRORS_IN_INTERVAL = 2 * 1.96
+
+@dataclass(frozen=True)
+class Team:
+    """Tasks that share a model and a baseline, and so are tuned together."""
+
+    tasks: list[str]
+    baseline: int
+    """0 for none."""
+    point_name: str
+    points: list[float]
+    """The operating points to try, with the stored one."""
+    proven_point: float | None
+    """The stored one, if its verdict is `deploy`."""
+
+    def spec(self, point: float) -> str:
+        return f"pav:{self.point_name}={point}"
+
+    @property
+    def proven(self) -> str | None:
+        return None if self.proven_point is None else self.spec(self.proven_point)
+
+
+def teams_of(verifier: TrainedVerifier, tasks: Iterable[str], baseline: int | None) -> list[Team]:
+    """`baseline` serves the tasks that have none of their own."""
+    members, teams = defaultdict(list), []
+    for task in tasks:
+        if not (rule := verifier.card.rule(task)) or rule.horizon:
+            continue
+        if baseline and rule.baseline not in (0, baseline):
+            raise PavError(
+                f"The verifier was made for the baseline fixed:{rule.baseline}, not fixed:{baseline}",
+                "Leave out --baseline, or train again with this one",
+            )
+        members[rule.model, rule.baseline or baseline or 0].append((task, rule))
+    for (model, horizon), both in members.items():
+        first, rule = both[0]
+        points = [*(point.value for point in verifier.operating_points(first)), rule.operating_point]
+        proven = rule.operating_point if rule.verdict == DEPLOY else None
+        name = verifier.models[model].operating_point_name
+        teams.append(Team([task for task, _ in both], horizon, name, list(dict.fromkeys(points)), proven))
+    if not teams:
+        raise PavError(
+            "The verifier has no operating point for these tasks",
+            f"It has a model for: {', '.join(filter(verifier.model, verifier.card.tasks)) or 'no task'}",
+        )
+    return teams
 
 
 def choose_selector(results: Sequence[EpisodeResult], max_queries: float | None = None) -> Summary:
@@ -26,39 +76,34 @@ def choose_selector(results: Sequence[EpisodeResult], max_queries: float | None 
         return best
 
     def keeps_up(summary: Summary) -> bool:
-        comparison = compare(groups[best.selector], groups[summary.selector])
-        low, high = comparison.success_interval
-        return comparison.success_difference <= (high - low) / _STANDARD_ERRORS_IN_INTERVAL
+        differences = contest(groups[best.selector], groups[summary.selector]).evidence.estimates
+        return bool(differences.mean() <= differences.std() / np.sqrt(len(differences)))
 
     close = filter(keeps_up, summaries.values())
     return min(close, key=lambda summary: (summary.mean_queries, -summary.success_rate))
 
 
 def choose_against_baseline(
-    results: Sequence[EpisodeResult], baseline: str, own: str, fallback: str | None, max_queries: float | None
-) -> str:
-    """The setting to store, of those that ran beside `baseline`. `own` is the one that is stored now.
+    results: Sequence[EpisodeResult], baseline: str, proven: str | None, max_queries: float | None
+) -> str | None:
+    """The setting to store, of those that ran beside `baseline`; None if each is shown to be no use.
 
-    The best of several settings looks better than it is, so another replaces `own` only if it is shown to be
-    as good as the baseline. If `own` falls behind too, `fallback` chooses as the baseline does.
+    A setting that these episodes prove comes first, and then one that was `proven` earlier. The best of
+    several looks better than it is, so each is held to a share of the risk.
     """
     groups = by_selector(results)
     fixed = groups.pop(baseline)
-    tried = [result for group in groups.values() for result in group]
     if max_queries is not None:
-        return choose_selector(tried, max_queries).selector
-    changes = {name: compare(group, fixed) for name, group in groups.items()}
-    if better := [name for name, change in changes.items() if change.success_interval[0] > 0]:
-        return choose_selector([result for name in better for result in groups[name]]).selector
-    if as_good := [name for name, change in changes.items() if change.success_interval[0] > -TOLERANCE]:
-        cheapest = min(as_good, key=lambda name: changes[name].queries_difference)
-        if own not in changes or changes[cheapest].queries_difference < changes[own].queries_difference:
-            return cheapest
-    if own in changes and changes[own].success_difference >= -TOLERANCE:
-        return own
-    if as_good:
-        return cheapest
-    return fallback or choose_selector(tried).selector
+        return choose_selector([one for group in groups.values() for one in group], max_queries).selector
+    contests = {name: contest(group, fixed, 1 / len(groups)) for name, group in groups.items()}
+    hopeful = [name for name, one in contests.items() if not one.is_lost]
+    close = [name for name in hopeful if contests[name].evidence.gain >= -TOLERANCE]
+    won = [name for name, one in contests.items() if one.is_won]
+    if not won and proven in close:
+        return proven
+    if not (pool := won or close or hopeful):
+        return None
+    return choose_selector([one for name in pool for one in groups[name]]).selector
 
 
 def within_budget(queries: Mapping[str, float], max_queries: float) -> list[str]:

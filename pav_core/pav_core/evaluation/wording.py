@@ -1,9 +1,12 @@
 """The statistics as a table and in plain words, for the terminal and the report."""
 
+from pav_core.control.learn.advice import Record
+from pav_core.control.learn.course import Lesson
 from pav_core.control.results import abort_lines
+from pav_core.control.verdict import in_points
 from pav_core.evaluation.analysis import Analysis, Section
 from pav_core.evaluation.curve import CurveGain
-from pav_core.evaluation.statistics import SIGNIFICANCE, Comparison, Summary
+from pav_core.evaluation.statistics import Comparison, Summary
 
 COLUMNS = (
     "selector",
@@ -16,6 +19,7 @@ COLUMNS = (
     "idle",
     "aborted",
 )
+LESSON_COLUMNS = ("candidate", "succeeded", "success", "queries", "against the baseline")
 
 
 def cells(summary: Summary) -> tuple[str, ...]:
@@ -34,6 +38,23 @@ def cells(summary: Summary) -> tuple[str, ...]:
     )
 
 
+def record_cells(record: Record) -> tuple[str, ...]:
+    """One for each of `LESSON_COLUMNS`."""
+    return (
+        record.candidate,
+        f"{record.successes}/{record.episodes}",
+        f"{100 * record.successes / record.episodes:.0f} %",
+        f"{record.mean_queries:.1f}",
+        in_points(record.gain or 0.0, record.gain_interval) if record.gain_interval else "-",
+    )
+
+
+def lesson_text(lesson: Lesson) -> str:
+    return (
+        f"{lesson.task}\n{aligned([LESSON_COLUMNS, *map(record_cells, lesson.records)])}\n\n{lesson.advice}"
+    )
+
+
 def aligned(rows: list[tuple[str, ...]]) -> str:
     """A table with its first column to the left and the others to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -44,7 +65,7 @@ def aligned(rows: list[tuple[str, ...]]) -> str:
 
 def verdict(comparison: Comparison) -> str:
     """What a reader may conclude, in one sentence."""
-    if comparison.p_value >= SIGNIFICANCE:
+    if comparison.success_interval[0] <= 0 <= comparison.success_interval[1]:
         success = "no clear difference in success"
     else:
         success = f"clearly {'more' if comparison.success_difference > 0 else 'less'} success"
@@ -60,11 +81,10 @@ def verdict(comparison: Comparison) -> str:
 
 def evidence(comparison: Comparison) -> str:
     """The figures behind `verdict`."""
-    chance = "p < 0.001" if comparison.p_value < 0.001 else f"p = {comparison.p_value:.3f}"
-    figures = f"Success {_points(comparison)}, {chance}"
-    if not comparison.pairs:
-        return f"{figures}; {comparison.unpaired} episodes, compared as two independent groups."
+    figures = f"Success {_points(comparison)}"
     left_out = f" Left out for lack of a partner: {comparison.unpaired}." if comparison.unpaired else ""
+    if not comparison.pairs:
+        return f"{figures}; they met different scenes, and were matched in the order of running.{left_out}"
     return (
         f"{figures}; of {comparison.pairs} paired scenes, only the first succeeded in "
         f"{comparison.only_selector} and only the second in {comparison.only_other}.{left_out}"
@@ -93,5 +113,4 @@ def _table(section: Section) -> str:
 
 
 def _points(difference: Comparison | CurveGain) -> str:
-    low, high = difference.success_interval
-    return f"{100 * difference.success_difference:+.1f} points ({100 * low:+.1f} to {100 * high:+.1f})"
+    return in_points(difference.success_difference, difference.success_interval)

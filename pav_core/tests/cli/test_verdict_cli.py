@@ -12,6 +12,8 @@ from pav_core.evaluation.probe import sweep_horizons
 from pav_core.records.episode import HINDSIGHT
 from pav_core.rollouts.bag import write_episode
 from pav_core.verifier.card import read_card
+from pav_core.verifier.checkpoint import update_task
+from pav_core.verifier.verdict import Verdict
 
 TASK = ("--task", "place_cube")
 
@@ -69,6 +71,30 @@ def test_the_verdict_on_another_operating_point_is_not_stored(verifier, capsys):
     assert read_card(verifier) == before
 
 
+def test_keep_runs_the_baseline_and_only_the_baseline_can_change_that(verifier, capsys, tmp_path):
+    update_task(verifier, "place_cube", operating_point=1)
+    update_task(verifier, "place_cube", verdict=Verdict.keep(25, "It is worse."))
+    words = (
+        "--verifier",
+        verifier,
+        "--episodes",
+        2,
+        "--json",
+        "r.json",
+        "--selector",
+        "pav",
+        "pav:1",
+        "fixed:1",
+    )
+    assert pav("eval", *TASK, *words) == 0
+    assert (read_card(verifier).verdict, read_card(verifier).verdict_reason) == (
+        "keep fixed:25",
+        "It is worse.",
+    )
+    plain, forced, _ = json.loads((tmp_path / "r.json").read_text())["results"]
+    assert plain["mean_horizon"] == forced["mean_horizon"] != 25
+
+
 def test_tune_runs_the_baseline_and_ends_with_the_verdict(verifier, capsys):
     assert pav("tune", verifier, "--episodes", 3) == 0
     assert ends_with_the_stored_verdict(capsys, verifier)
@@ -79,11 +105,11 @@ def test_diagnose_simulates_where_it_is_given_no_bags(verifier, capsys, tmp_path
     assert pav("diagnose", verifier, "--episodes", 4, "--json", "d.json") == 0
     figures = json.loads((tmp_path / "d.json").read_text())
     assert (figures["episodes"], figures["left_out"]) == (4, 0)
-    assert "Where an old plan does most harm" in capsys.readouterr().out
+    assert "An old plan costs most" in capsys.readouterr().out
 
 
 def test_a_network_is_never_deployed_on_training_alone(recorded, capsys, tmp_path):
-    assert pav("train", recorded / "bags", "--recipe", "value", "--epochs", 1, "--out", "value") == 0
+    assert pav("train", recorded / "bags", "--recipe", "paper", "--epochs", 1, "--out", "value") == 0
     assert ends_with_the_stored_verdict(capsys, tmp_path / "value")
     assert (read_card(tmp_path / "value").verdict, read_card(tmp_path / "value").baseline) == (
         "more rollouts",
@@ -94,7 +120,7 @@ def test_a_network_is_never_deployed_on_training_alone(recorded, capsys, tmp_pat
 @pytest.mark.parametrize(
     ("changes", "words", "cause"),
     [
-        ([{"baseline": 0}] * 2, ("--recipe", "anchored"), "the episodes name none"),
+        ([{"baseline": 0}] * 2, ("--recipe", "anchored"), "name none. Add --baseline"),
         ([{"baseline": 5}, {"baseline": 7}], (), "fixed:5 and fixed:7"),
         ([{}] * 2, ("--baseline", "fixed:41"), "longer than the recorded chunks of 40"),
         ([{"selector": HINDSIGHT}] * 2, (), "--recipe paper"),

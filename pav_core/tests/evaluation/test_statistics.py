@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
 from scripted_world import results
 
+from pav_core.control.confidence import Evidence
 from pav_core.evaluation.analysis import analyse, read_results, write_json
 from pav_core.evaluation.statistics import compare, summarise
 from pav_core.evaluation.wording import as_text, verdict
@@ -29,30 +29,26 @@ def test_mean_horizon_weighs_every_query_alike():
 
 
 def test_paired_comparison():
-    # Newcombe's (1998) example for pairs: 36 succeed twice, 12 and 2 once, 0 never.
-    comparison = compare(results("a", "s" * 48 + "ff"), results("b", "s" * 36 + "f" * 12 + "ss")[::-1])
-    assert (comparison.pairs, comparison.only_selector, comparison.only_other) == (50, 12, 2)
-    assert comparison.success_difference == pytest.approx(0.2)
-    assert comparison.success_interval == pytest.approx((0.0569, 0.3404), abs=5e-5)
-    assert comparison.p_value == pytest.approx(2 * (1 + 14 + 91) / 2**14)
+    first, second = results("a", "ssssf" * 20, queries=3), results("b", "ssffs" * 20, queries=5)
+    comparison = compare(first, second[::-1])
+    assert (comparison.pairs, comparison.only_selector, comparison.only_other) == (100, 40, 20)
+    assert (comparison.success_difference, comparison.queries_difference) == pytest.approx((0.2, -2))
+    assert comparison.success_interval == Evidence.of_pairs([0, 0, 1, 1, -1] * 20).interval()
 
 
-def test_paired_interval_with_correlated_outcomes():
-    # His example with 20, 12, 2 and 16.
-    first, second = results("a", "s" * 32 + "f" * 18), results("b", "s" * 20 + "f" * 12 + "ss" + "f" * 16)
-    assert compare(first, second).success_interval == pytest.approx((0.0562, 0.3292), abs=5e-5)
+def test_each_of_many_comparisons_has_a_wider_interval_than_that_with_the_baseline():
+    others = [one for horizon in (5, 10, 20) for one in results(f"fixed:{horizon}", "sf" * 30)]
+    analysis = analyse(results("pav", "sss" * 20) + others, {"place_cube": "fixed:10"})
+    lows = [comparison.success_interval[0] for comparison in analysis.tasks[0].comparisons]
+    assert lows[1] > lows[0] == lows[2]
 
 
-def test_episodes_without_common_scenes_are_compared_as_groups():
-    first = results("a", "s" * 56, queries=3) + results("a", "f" * 14, queries=9, first_scene=56)
-    second = results("b", "s" * 48, first_scene=100) + results("b", "f" * 32, queries=7, first_scene=200)
+def test_episodes_without_common_scenes_are_matched_in_order():
+    first = results("a", "sf" * 35, queries=3)
+    second = results("b", "ssff" * 20, queries=7, first_scene=100)
     comparison = compare(first, second)
-    assert (comparison.pairs, comparison.unpaired) == (0, 150)
-    assert comparison.success_interval == pytest.approx((0.0524, 0.3339), abs=5e-5)  # Newcombe 1998.
-    welch = stats.ttest_ind(*([one.queries for one in group] for group in (first, second)), equal_var=False)
-    assert comparison.queries_interval == pytest.approx(tuple(welch.confidence_interval()))
-    tea = compare(results("a", "sssf"), results("b", "sfff", first_scene=9))
-    assert tea.p_value == pytest.approx(34 / 70)
+    assert (comparison.pairs, comparison.unpaired, comparison.queries_difference) == (0, 10, -4)
+    assert comparison.success_difference == pytest.approx((35 - 36) / 70)
 
 
 def test_a_missing_partner_is_left_out_and_said():
@@ -63,10 +59,10 @@ def test_a_missing_partner_is_left_out_and_said():
 
 
 def test_the_verdict_claims_no_more_than_the_test_allows():
-    five, six = (compare(results("a", "s" * n, queries=2), results("b", "f" * n, queries=5)) for n in (5, 6))
-    assert verdict(five) == "a against b: no clear difference in success, and 3.0 fewer queries an episode."
-    assert "clearly more success" in verdict(six)
-    assert "clearly less success" in verdict(compare(results("a", "f" * 6), results("b", "s" * 6)))
+    few, many = (compare(results("a", "s" * n, queries=2), results("b", "f" * n, queries=5)) for n in (4, 12))
+    assert verdict(few) == "a against b: no clear difference in success, and 3.0 fewer queries an episode."
+    assert "clearly more success" in verdict(many)
+    assert "clearly less success" in verdict(compare(results("a", "f" * 12), results("b", "s" * 12)))
 
 
 def test_gain_over_the_fixed_curve():
@@ -94,8 +90,7 @@ def test_a_comparison_mirrors_when_its_sides_swap(one, other, first_scene):
     forward, backward = compare(first, second), compare(second, first)
     low, high = forward.success_interval
     assert -1 - 1e-9 <= low <= forward.success_difference <= high <= 1 + 1e-9
-    assert backward.success_interval == pytest.approx((-high, -low))
-    assert backward.p_value == pytest.approx(forward.p_value)
+    assert backward.success_interval == pytest.approx((-high, -low), abs=1e-4)
     assert np.isfinite(forward.queries_interval or 0).all()
 
 
@@ -112,7 +107,7 @@ def test_result_files_round_trip_and_old_ones_open(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "message"), [('{"format_version": 2, "episodes": []}', "Update PAV"), ("{", "no result file")]
+    ("content", "message"), [('{"format_version": 3, "episodes": []}', "Update PAV"), ("{", "no result file")]
 )
 def test_other_files_are_refused(tmp_path, content, message):
     (tmp_path / "results.json").write_text(content)

@@ -36,7 +36,7 @@ def test_a_recording_explores_around_what_is_known(named, baseline, card, select
 
 def test_pav_meets_the_baseline_that_is_named_beside_it():
     assert with_baseline(["pav"], 10) == ["pav", "fixed:10"]
-    assert with_baseline(["pav", "fixed:5"], 10) == ["pav", "fixed:5"]
+    assert with_baseline(["pav", "fixed:5"], 10) == ["pav", "fixed:5", "fixed:10"]
     assert with_baseline(["random"], 10) == ["random"]
 
 

@@ -1,14 +1,14 @@
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
-import torch
 from scripted_world import pav, results, train_verifier, use_in_commands
 
 from pav_core.evaluation.tuning import choose_selector
 from pav_core.records.errors import PavError
 from pav_core.records.seeds import TUNING
-from pav_core.verifier.checkpoint import load_verifier, read_card, save_verifier
+from pav_core.verifier.card import read_card, read_weights, write_folder
 
 SWEEP = [
     *results("careful", "s" * 80 + "f" * 20, queries=30),
@@ -20,13 +20,14 @@ SWEEP = [
 
 @pytest.fixture(scope="module")
 def constant_verifier(tmp_path_factory):
-    """Gives q = 0.95 throughout: horizons of 10, 15, 20, 25, 30 and 50 at the six candidates."""
+    """Gives q = 0.95 throughout: horizons of 10, 20, 30 and 50 at a beta of 0.92, 0.9, 0.88 and 0.8."""
     folder = train_verifier(tmp_path_factory.mktemp("verifier"), test_share=0)
-    verifier = load_verifier(folder)
-    *_, weight, bias = verifier.network.local_verifier.parameters()
-    weight.data.zero_()
-    bias.data.fill_(torch.logit(torch.tensor(0.95)))
-    save_verifier(folder, verifier)
+    card = read_card(folder)
+    weights = read_weights(folder, card)
+    last = max(name.rpartition(".")[0] for name in weights if name.startswith("local_verifier."))
+    weights[f"{last}.weight"] = np.zeros_like(weights[f"{last}.weight"])
+    weights[f"{last}.bias"] = np.full_like(weights[f"{last}.bias"], np.log(0.95 / 0.05))
+    write_folder(folder, card, weights)
     return folder
 
 
@@ -61,7 +62,7 @@ def test_a_budget_that_nothing_meets_names_the_cheapest():
 def test_tuning_in_simulation_stores_the_point_and_its_scenes(verifier, caplog):
     assert pav("tune", verifier, "--episodes", 3, "--max-queries", 1.9) == 0
     card = read_card(verifier)
-    assert card.operating_point == 0.85  # Only a horizon of 50 ends an episode in one query.
+    assert card.operating_point == 0.8  # Only a horizon of 50 ends an episode in one query.
     assert "simulation" in card.operating_point_source
     assert card.tuned_on == {"place_cube": [str(seed) for seed in TUNING[:3]]}
     options = ["--task", "place_cube", "--selector", "pav", "--episodes", "1", "--seed"]
@@ -96,6 +97,13 @@ def test_bags_of_trials_give_success_too(verifier, tmp_path):
     card = read_card(verifier)
     assert card.operating_point == 0.92
     assert "outcomes of 16 held-out bags" in card.operating_point_source
+
+
+def test_bags_of_the_verifier_and_of_its_baseline_are_compared(verifier, tmp_path, capsys):
+    collect(tmp_path / "bags", "--selector", "pav", "--verifier", verifier)
+    collect(tmp_path / "bags", "--selector", "fixed:25", seed=200)
+    assert pav("tune", verifier, "--bags", tmp_path / "bags", "--baseline", "fixed:25") == 0
+    assert "against fixed:25" in capsys.readouterr().out
 
 
 def test_bags_that_were_trained_on_are_refused(verifier, tmp_path, capsys):

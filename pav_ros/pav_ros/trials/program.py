@@ -8,12 +8,21 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from std_msgs.msg import Empty
 
 from pav_core.arm.live.request import MAX_EPISODE_STEPS, Request
+from pav_core.control.learn.course import Course
+from pav_core.control.learn.freezing import latest_courses
 from pav_core.control.selectors.registry import parse_spec
 from pav_core.control.selectors.spec import parse_baseline
 from pav_core.evaluation.logbook import Logbook, Plan, locked
-from pav_core.evaluation.trial_plan import first_scene, series_selectors, trained_since, with_baseline
+from pav_core.evaluation.trial_plan import (
+    first_scene,
+    is_learning,
+    series_selectors,
+    trained_since,
+    with_baseline,
+)
 from pav_core.records.errors import PavError
 from pav_core.records.settings import Settings
+from pav_core.rollouts.summary import FolderIndex
 from pav_core.verifier.card import read_card
 from pav_ros.common.rig import Rig
 from pav_ros.common.tool import run_tool
@@ -38,24 +47,25 @@ def _distinct(given: list[str]) -> list[str]:
 
 
 class TrialsSettings(Settings):
-    """Runs a series of rollouts at the operator's keys. Several selectors make it a blind comparison.
+    """Leads an operator through a series of episodes. Several selectors make it a blind comparison.
 
-    It runs where the recorder runs, in a terminal of its own. A larger `episodes` extends a series, but
-    extending a comparison until it looks good voids its statistics. An interrupted trial counts as discarded
-    and comes again, and the report counts each selector's discarded trials.
+    It runs where the recorder runs, in a terminal of its own. A larger `episodes` extends a series, and the
+    verdict stays valid however often you do that. After an interruption it asks how the stopped trial went.
+    A discarded trial comes again, and the report counts each selector's discarded trials.
     """
 
-    episodes: int = Field(50, ge=1, le=1000, description="Labelled episodes for each selector")
+    episodes: int = Field(50, ge=1, le=5000, description="Labelled episodes for each selector")
+    selector: str = Field("", description="One selector, such as `learn`; short for `selectors`")
     selectors: Annotated[list[str], BeforeValidator(_listed), AfterValidator(_distinct)] = Field(
         ["random"],
         max_length=10,
-        description="Separated by commas, such as `pav,fixed:10`. With a verifier and a baseline, "
-        "the default is explore",
+        description="Separated by commas, such as `pav,fixed:10`. The default is learn if the executor was "
+        "launched with that, and explore if it has a verifier and a baseline",
     )
     baseline: str = Field(
         "",
-        description="fixed:N, which recording explores around and pav is compared with; "
-        "empty takes the executor's or the verifier's for recording",
+        description="fixed:N, the horizon that you run today; empty takes the executor's or the verifier's, "
+        "but then adds no selector to compare pav with",
     )
     task: str = Field("", description="The task's name; empty takes the executor's")
     instruction: str = Field("", description="What the policy is told; empty takes the task's")
@@ -65,7 +75,7 @@ class TrialsSettings(Settings):
     name: str = Field(
         "",
         pattern=r"^(\w[\w.-]{0,79})?$",
-        description="Of the series and its files; empty gives `recording` or `comparison`",
+        description="Of the series and its files; empty gives `learning`, `recording` or `comparison`",
     )
     seed: int = Field(
         -1,
@@ -77,14 +87,15 @@ class TrialsSettings(Settings):
 
 def lead(rig: Rig, settings: TrialsSettings) -> int:
     keyboard = Keyboard()
-    named = settings.selectors if "selectors" in settings.model_fields_set else []
-    if settings.baseline:
-        named = with_baseline(named, parse_baseline(settings.baseline))
-    comparing = len(named) > 1
-    name = settings.name or ("comparison" if comparing else "recording")
+    named = _named_selectors(settings)
     print("Waiting for the executor and the recorder ...", flush=True)
-    path = Path(rig.wait_until_ready().folder, f"{name}.trials.json")
+    folder = Path(rig.wait_until_ready().folder)
     executor = executor_settings(rig)
+    if not named and is_learning([executor.selector]):
+        named = [executor.selector]
+    comparing, learning = len(named) > 1, is_learning(named)
+    name = settings.name or ("comparison" if comparing else "learning" if learning else "recording")
+    path = folder / f"{name}.trials.json"
     if (
         rig.executor
         and executor.verifier
@@ -96,18 +107,38 @@ def lead(rig: Rig, settings: TrialsSettings) -> int:
     plan = _plan(settings, named, executor)
     if not comparing:
         print(f"Recording {plan.task!r} with the selector {plan.selectors[0]}.")
+    index = FolderIndex(folder) if learning else None
+
+    def course() -> Course | None:
+        courses = latest_courses(index) if index else []
+        return next((course for _, course in courses if course.task == plan.task), None)
+
+    def verdict() -> str:
+        return now.advice() if (now := course()) else ""
+
     with locked(path), keyboard:
         logbook = Logbook(path, plan, settings.episodes)
-        if comparing:
+        if comparing or learning:
             rig.node.create_publisher(Empty, BLIND_TOPIC, 1)
-        finished = Session(rig, keyboard, logbook).lead()
-    if finished:
-        from pav_core.evaluation.conclusion import conclude  # Its statistics and plots take seconds to load.
-
-        conclude(logbook, path.with_name(name), simulated=rig.simulated)
-    else:
+        finished = Session(rig, keyboard, logbook, verdict).lead()
+    if not finished:
         print(f"Paused at {logbook.tally()}. The same command resumes.")
+        return 0
+    from pav_core.evaluation.conclusion import conclude, conclude_learning  # They take seconds to load.
+
+    if learnt := course():
+        conclude_learning(learnt.lesson(), path.with_name(name), simulated=rig.simulated)
+    else:
+        conclude(logbook, path.with_name(name), simulated=rig.simulated)
     return 0
+
+
+def _named_selectors(settings: TrialsSettings) -> list[str]:
+    named = settings.selectors if "selectors" in settings.model_fields_set else []
+    if settings.selector and named:
+        raise PavError("Both selector and selectors are given", "Keep one")
+    named = [str(parse_spec(settings.selector))] if settings.selector else named
+    return with_baseline(named, parse_baseline(settings.baseline)) if settings.baseline else named
 
 
 def _plan(settings: TrialsSettings, named: list[str], executor: ExecutorSettings) -> Plan:

@@ -7,6 +7,7 @@ twice cannot start the arm while a hand is in the scene. While the arm moves, a 
 from collections.abc import Callable
 from pathlib import Path
 
+from pav_core.control.choosing import for_comparison
 from pav_core.evaluation.logbook import Attempt, Logbook, Trial, label_advice
 from pav_core.records.episode import LABELLED
 from pav_core.records.errors import PavError
@@ -25,7 +26,11 @@ class _Quit(Exception):
 
 
 class Session:
-    def __init__(self, rig: Rig, keyboard: Keyboard, logbook: Logbook) -> None:
+    def __init__(
+        self, rig: Rig, keyboard: Keyboard, logbook: Logbook, verdict: Callable[[], str] = str
+    ) -> None:
+        """`verdict` gives what to show between two trials; it may be empty."""
+        self._verdict = verdict
         self._rig = rig
         self._keyboard = keyboard
         self._logbook = logbook
@@ -39,7 +44,7 @@ class Session:
                 if attempt := logbook.unlabelled():
                     self._ask_label(attempt)
                     continue
-                print(f"\n{logbook.tally()}")
+                print(f"\n{logbook.tally()}\n{self._verdict()}".rstrip())
                 if trial := logbook.next_trial():
                     self._lead_trial(trial)
                 elif self._ask("The series is complete.", {RUN_KEY: "finish"}) == RUN_KEY:
@@ -77,7 +82,7 @@ class Session:
         goal = ExecuteTask.Goal(
             task=plan.task,
             instruction=plan.instruction,
-            selector=trial.selector,
+            selector=for_comparison(trial.selector) if len(plan.selectors) > 1 else trial.selector,
             max_steps=plan.max_steps,
             seed=plan.seed + trial.scene,
             initial_state_id=str(plan.seed + trial.scene),

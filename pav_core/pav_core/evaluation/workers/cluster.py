@@ -7,12 +7,14 @@ import subprocess
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from importlib.util import find_spec
+from importlib import import_module
 from typing import Any, TypeVar
 
 from pav_core.evaluation.workers.process import call_worker, result_of
 from pav_core.evaluation.workers.worker import Setup, Worker
+from pav_core.policies.wire import api_key
 from pav_core.records.errors import PavError
+from pav_core.records.extras import needs_extra
 
 Item = TypeVar("Item")
 T = TypeVar("T")
@@ -44,7 +46,7 @@ class Cluster:
         ordered: deque[Any] = deque()
         running: list[Any] = []
         for item in items:
-            ordered.append(self._task.remote(self._setup, os.getcwd(), function, item))
+            ordered.append(self._task.remote(self._setup, os.getcwd(), api_key(), function, item))
             running.append(ordered[-1])
             if len(running) >= self._at_once:
                 running = ray.wait(running)[1]
@@ -63,8 +65,8 @@ def _check_reachable(address: str) -> None:
     host, _, port = address.rpartition(":")
     if not host or "/" in host or not port.isdecimal() or int(port) >= 2**16:
         raise PavError(f"{address!r:.80} is no cluster address", "Write HOST:PORT, as `ray start` prints it")
-    if find_spec("ray") is None:
-        raise PavError("A cluster needs Ray", "Install pav_core with its `ray` extra")
+    with needs_extra("ray"):
+        import_module("ray")
     try:
         socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
     except (OSError, UnicodeError) as error:

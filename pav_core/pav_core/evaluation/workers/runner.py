@@ -91,7 +91,7 @@ class _Processes:
         context = multiprocessing.get_context("spawn")  # A fork would copy torch's and EGL's threads' state.
         lifeline, self._lifeline = context.Pipe(duplex=False)
         self._executor = ProcessPoolExecutor(self._workers, context, _watch, (lifeline,))
-        self._call = partial(call_worker, setup, os.getcwd())
+        self._call = partial(call_worker, setup, os.getcwd(), "")
         with _settings_to_inherit():
             for _ in range(self._workers):  # Each starts a process, so that they load the policy together.
                 self._executor.submit(self._call, _policy_info, None)

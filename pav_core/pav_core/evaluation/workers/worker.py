@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from pav_core.control.choosing import for_comparison
 from pav_core.control.prefetch import SYNCHRONOUS, Prefetch
 from pav_core.control.selectors.base import Selector
 from pav_core.control.selectors.registry import describe_selector, make_selector, parse_spec
@@ -20,7 +21,7 @@ from pav_core.evaluation.workers.simulators import Simulator, Simulators
 from pav_core.policies.base import Policy
 from pav_core.policies.python_callable import NATIVE, PythonPolicy
 from pav_core.records.arrays import Floats
-from pav_core.records.episode import EpisodeRecord
+from pav_core.records.episode import EpisodeInfo, EpisodeRecord
 from pav_core.records.errors import PavError, UnsafeMotion
 from pav_core.records.files import digest
 from pav_core.records.observation import Observation
@@ -62,6 +63,9 @@ class Job:
     """This and `contexts` say what the record keeps of each block boundary."""
     horizons: tuple[int, ...] = ()
     """For `shuffled` to draw from."""
+    verifier: Path | None = None
+    baseline: int | None = None
+    """These two replace the `Setup`'s."""
 
 
 @dataclass(frozen=True)
@@ -87,8 +91,8 @@ class Worker:
         self.setup = setup
         self._simulators = Simulators(setup.open_env, setup.env_args)
         self._latest: Simulator | None = None
-        self._selectors: dict[tuple[str, tuple[int, ...]], Selector] = {}
-        self._facts: dict[str, SelectorFacts] = {}
+        self._selectors: dict[object, Selector] = {}
+        self._facts: dict[object, SelectorFacts] = {}
         self._opened = ExitStack()
 
     @cached_property
@@ -102,7 +106,10 @@ class Worker:
 
             specs = [source] if isinstance(source, str) else source
             policies = [
-                self._opened.enter_context(closing(open_policy(spec, self.setup.profile))) for spec in specs
+                self._opened.enter_context(
+                    closing(open_policy(spec, self.setup.profile, tasks=self.setup.tasks))
+                )
+                for spec in specs
             ]
         first = policies[0].info
         for other in policies[1:]:
@@ -130,23 +137,16 @@ class Worker:
 
     def facts(self, spec: str) -> SelectorFacts:
         """Refuses a selector that does not fit the policy."""
-        if spec not in self._facts:
-            self._facts[spec] = self._find_facts(spec)
-        return self._facts[spec]
+        return self._describe_selector(Job("", spec, 0))
+
+    def describe(self, job: Job) -> EpisodeInfo:
+        """What the job's episode would be recorded with. Refuses a selector that does not fit the policy."""
+        return self._prepare(job)[2]
 
     def run(self, job: Job) -> EpisodeRecord:
         """A bad chunk aborts the episode. A policy that fails to answer raises, since that is no result."""
-        simulator = self._simulator(job.task, self.policy)
-        selector, policy = self._selector(job.selector, job.horizons), _Watched(self.policy_for(job.seed))
-        info = replace(
-            simulator.describe(policy, selector, job.seed),
-            episode_id=self.episode_id(job),
-            selector=job.selector,
-            prefetch=self.setup.prefetch.lead,
-            joining=self.setup.prefetch.joining,
-            latency=self.setup.latency,
-            baseline=getattr(selector, "baseline", self.setup.baseline) or 0,
-        )
+        simulator, selector, info = self._prepare(job)
+        policy = _Watched(self.policy_for(job.seed))
         record = run_episode(
             simulator.env,
             policy,
@@ -162,8 +162,8 @@ class Worker:
         return record
 
     def episode_id(self, job: Job) -> str:
-        selector = digest(job.horizons) if job.horizons else self.facts(job.selector).digest
-        return f"{job.task}-{job.seed:07d}-{selector[:8]}"
+        own = digest(job.horizons) if job.horizons else self._describe_selector(job).digest
+        return f"{job.task}-{job.seed:07d}-{own[:8]}"
 
     def close(self) -> None:
         self._simulators.close()
@@ -175,32 +175,56 @@ class Worker:
         self._latest = self._simulators.get(task, policy)
         return self._latest
 
-    def _selector(self, spec: str, horizons: tuple[int, ...] = ()) -> Selector:
-        if (spec, horizons) not in self._selectors:
-            setup, info = self.setup, self.policy.info
+    def _prepare(self, job: Job) -> tuple[Simulator, Selector, EpisodeInfo]:
+        simulator, selector = self._simulator(job.task, self.policy), self._selector(job)
+        info = replace(
+            simulator.describe(self.policy, selector, job.seed),
+            episode_id=self.episode_id(job),
+            selector=job.selector,
+            prefetch=self.setup.prefetch.lead,
+            joining=self.setup.prefetch.joining,
+            latency=self.setup.latency,
+            baseline=getattr(selector, "baseline", self.setup.baseline) or 0,
+        )
+        return simulator, *selector.assign(info)
+
+    def _selector(self, job: Job) -> Selector:
+        if (key := _selector_key(job)) not in self._selectors:
             selector = make_selector(
-                spec, info, setup.verifier, horizons=horizons, baseline=setup.baseline, stride=setup.stride
+                for_comparison(job.selector),
+                self.policy.info,
+                job.verifier or self.setup.verifier,
+                horizons=job.horizons,
+                baseline=job.baseline or self.setup.baseline,
+                stride=self.setup.stride,
             )
             self._use_one_thread()
-            if self._latest:
-                self._latest.try_selector(self.policy, selector, spec)
-            self._selectors[spec, horizons] = selector
-        return self._selectors[spec, horizons]
+            if self._latest and not job.verifier:  # One that a job names may serve only the job's task.
+                self._latest.try_selector(self.policy, selector, job.selector)
+            self._selectors[key] = selector
+        return self._selectors[key]
 
-    def _find_facts(self, spec: str) -> SelectorFacts:
-        policy, setup = self.policy.info, self.setup
-        # Later settings count only when they are changed, so that stored episodes keep their ids.
-        prefetch = setup.prefetch.model_dump(include={"lead", "fresh_look_horizon"})
-        timing = setup.latency, prefetch | setup.prefetch.model_dump(exclude_defaults=True)
-        identity = policy.fingerprint or policy.name, policy.action_space, parse_spec(spec).name, timing
-        own, seen = describe_selector(self._selector(spec))
-        return SelectorFacts(digest(identity, *own, *sorted(setup.env_args.items())), seen)
+    def _describe_selector(self, job: Job) -> SelectorFacts:
+        if (key := _selector_key(job)) not in self._facts:
+            policy, setup = self.policy.info, self.setup
+            # Later settings count only when they are changed, so that stored episodes keep their ids.
+            prefetch = setup.prefetch.model_dump(include={"lead", "fresh_look_horizon"})
+            timing = setup.latency, prefetch | setup.prefetch.model_dump(exclude_defaults=True)
+            kind = parse_spec(job.selector).name
+            identity = policy.fingerprint or policy.name, policy.action_space, kind, timing
+            own, seen = describe_selector(self._selector(job))
+            self._facts[key] = SelectorFacts(digest(identity, *own, *sorted(setup.env_args.items())), seen)
+        return self._facts[key]
 
     def _use_one_thread(self) -> None:
         """Sums round differently with more threads, and a last bit can change an episode."""
         if (torch := sys.modules.get("torch")) and (threads := torch.get_num_threads()) > 1:
             torch.set_num_threads(1)
             self._opened.callback(torch.set_num_threads, threads)
+
+
+def _selector_key(job: Job) -> object:
+    return job.selector, job.horizons, job.verifier, job.baseline
 
 
 class _Watched(Policy):
