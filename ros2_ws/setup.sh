@@ -129,11 +129,11 @@ build_stand_ins() {
   done
 }
 
-# Where Python may not write byte code, as in many containers, every process would compile torch and SciPy anew.
+# Where Python may not write byte code, as in many containers, every process would compile SciPy and torch anew.
 compile_used_modules() {
   env -u PYTHONDONTWRITEBYTECODE "$venv/bin/python" - <<END
 import importlib, pkgutil
-import mujoco, onnxruntime, pav_core.cli, rclpy.action, torch._dynamo
+import mujoco, onnxruntime, pav_core.cli, rclpy.action, sklearn.linear_model, torch._dynamo
 for module in pkgutil.iter_modules(pav_core.cli.__path__, "pav_core.cli."):
     importlib.import_module(module.name)
 END
