@@ -8,13 +8,14 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from pav_core.arm.robot.franka import HOME
 from pav_core.policies.backend import Backend
 from pav_core.policies.profile import Profile
 from pav_core.records.observation import CAMERAS, Observation
 from pav_core.serving.server import PolicyServer
 
 PATIENCE = 30
+HOME = np.pi / 4 * np.array([0, -1, 0, -3, 0, 2, 1])
+"""The Franka's. The frameworks' environments lack what reads its description."""
 
 
 def observation(seed: int = 0, gripper: float = 0.25, instruction: str = "place the cube") -> Observation:

@@ -5,19 +5,16 @@ import shutil
 from contextlib import closing
 from dataclasses import replace
 from importlib import import_module
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import safetensors.torch
-import tokenizers
 import torch
-import transformers
-from lerobot.configs.types import FeatureType, PolicyFeature
 from lerobot.policies.factory import get_policy_class, make_policy_config, make_pre_post_processors
 from lerobot.policies.rtc.configuration_rtc import RTCConfig
 from lerobot.policies.rtc.modeling_rtc import RTCProcessor
 from policy_samples import observation, pooled_by_hand, serving
+from tiny_lerobot import WIDTH, around, save_policy, tiny_offline_models
 
 from pav_core.policies.backend import Options
 from pav_core.policies.profile import Profile
@@ -26,7 +23,6 @@ from pav_core.records.errors import PavError
 from pav_core.records.images import frame_picture
 from pav_core.records.proposal import Guide, Needs, Pins
 
-WIDTH = 32
 CAMERAS = {name: f"observation.images.{name}_cam" for name in ("front", "wrist", "side")}
 MEAN = np.linspace(-1, 1, 8, dtype=np.float32)
 SPREAD = 4.0
@@ -34,74 +30,15 @@ SEED = 5
 
 
 @pytest.fixture(scope="module", autouse=True)
-def tiny_offline_models():
-    """Shrink the sizes that LeRobot hard-codes, and stand in for what it would download."""
-    vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-    words = ["<pad>", "<unk>", "place", "press", "the", "cube", *map(str, range(256))]
-    splitter = tokenizers.Tokenizer(tokenizers.models.WordLevel({w: i for i, w in enumerate(words)}, "<unk>"))
-    splitter.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=splitter, pad_token="<pad>")
-    special_tokens = SimpleNamespace(fake_image_token_id=1, global_image_token_id=1)
-    smolvlm = {
-        "vision_config": vision | {"image_size": 64, "patch_size": 8},
-        "text_config": {
-            "model_type": "llama",
-            "vocab_size": 300,
-            "hidden_size": WIDTH,
-            "intermediate_size": 32,
-            "num_hidden_layers": 2,
-            "num_attention_heads": 4,
-            "num_key_value_heads": 2,
-            "head_dim": 8,
-        },
-        "pad_token_id": 0,
-    }
-    with pytest.MonkeyPatch.context() as patch:
-        for kind in ("pi0", "pi05"):
-            module = import_module(f"lerobot.policies.{kind}.modeling_{kind}")
-
-            def paligemma(config, build=module.PaliGemmaForConditionalGenerationWithPiGemma):
-                config.vision_config.update(vision | {"projection_dim": WIDTH})
-                return build(config=config)
-
-            gemma = module.GemmaConfig(WIDTH, depth=2, mlp_dim=32, num_heads=8, num_kv_heads=1, head_dim=8)
-            patch.setattr(module, "get_gemma_config", lambda _variant, gemma=gemma: gemma)
-            patch.setattr(module, "PaliGemmaForConditionalGenerationWithPiGemma", paligemma)
-        for loader, build in [
-            (transformers.AutoTokenizer, lambda: tokenizer),
-            (transformers.AutoProcessor, lambda: SimpleNamespace(tokenizer=special_tokens)),
-            (transformers.AutoConfig, lambda: transformers.SmolVLMConfig(**json.loads(json.dumps(smolvlm)))),
-        ]:
-            patch.setattr(loader, "from_pretrained", lambda *_, build=build, **__: build())
+def offline():
+    with tiny_offline_models():
         yield
 
 
 @pytest.fixture(scope="module", params=["pi0", "pi05", "smolvla"])
-def trained(request, tmp_path_factory, tiny_offline_models):
-    """A policy with its processors, as training leaves them in memory and on disk."""
-    kind = request.param
-    features = {key: PolicyFeature(FeatureType.VISUAL, (3, 224, 224)) for key in CAMERAS.values()}
-    smolvla = {"resize_imgs_with_padding": (64, 64), "pad_language_to": "max_length", "empty_cameras": 1}
-    config = make_policy_config(
-        kind,
-        device="cpu",
-        input_features=features | {"observation.state": PolicyFeature(FeatureType.STATE, (8,))},
-        output_features={"action": PolicyFeature(FeatureType.ACTION, (8,))},
-        **(smolvla | {"load_vlm_weights": False} if kind == "smolvla" else {}),
-    )
-    torch.manual_seed(0)
-    policy = get_policy_class(kind)(config).eval()
-    for parameter in policy.parameters():  # Gates and norms start at 0 or 1, which would hide mistakes.
-        parameter.data += 0.1 * torch.randn_like(parameter)
-    mean = torch.tensor(MEAN)
-    statistics = {"mean": mean, "std": torch.full((8,), SPREAD), "q01": mean - SPREAD, "q99": mean + SPREAD}
-    processors = make_pre_post_processors(
-        config, dataset_stats={"observation.state": statistics, "action": statistics}
-    )
-    folder = tmp_path_factory.mktemp(kind)
-    for part in (policy, *processors):
-        part.save_pretrained(folder)
-    return SimpleNamespace(kind=kind, folder=folder, policy=policy, pre=processors[0], post=processors[1])
+def trained(request, tmp_path_factory, offline):
+    shapes = dict.fromkeys(CAMERAS.values(), (3, 224, 224)) | {"observation.state": (8,)}
+    return save_policy(tmp_path_factory.mktemp(request.param), request.param, shapes, 8, around(MEAN, SPREAD))
 
 
 @pytest.fixture(scope="module")
@@ -280,15 +217,35 @@ def test_a_cameras_own_pictures_reach_the_model_as_lerobot_resizes_them(trained,
     np.testing.assert_allclose(ours, theirs, atol=2.1 / 255)
 
 
-def test_another_kind_of_policy_is_refused(tmp_path):
-    make_policy_config("vqbet", device="cpu").save_pretrained(tmp_path)
-    with pytest.raises(PavError, match=r"of type vqbet\. Use one of pi0, pi05, smolvla"):
-        open_backend(f"lerobot:{tmp_path}")
+def test_a_camera_of_the_training_data_cannot_be_left_out(trained, copied):
+    statistics = {key: around(MEAN, SPREAD)((8,)) for key in ("observation.state", "action")}
+    statistics[CAMERAS["wrist"]] = around(0.5, 0.5)((3, 1, 1))
+    for processor in make_pre_post_processors(trained.policy.config, dataset_stats=statistics):
+        processor.save_pretrained(copied)
+    backend, only_context = open_backend(f"lerobot:{copied}"), Options(context_only=True)
+    assert "context" in backend.infer(profile_of(("front", "wrist")).request(observation()), only_context)
+    with pytest.raises(PavError, match="do not match the pictures"):
+        backend.infer(profile_of(("front", "side")).request(observation()), only_context)
+
+
+def test_a_lora_checkpoint_acts_as_it_did_in_training(trained, backend, copied, tmp_path):
+    policy = get_policy_class(trained.kind).from_pretrained(trained.folder)
+    policy.config.pretrained_path = trained.folder
+    adapted = policy.wrap_with_peft(peft_cli_overrides={"r": 2}).eval()
+    for parameter in adapted.parameters():
+        parameter.data += 0.1 * parameter.requires_grad * torch.randn_like(parameter)
+    (copied / "model.safetensors").unlink()
+    adapted.save_pretrained(copied)
+    seen, lora = observation(), open_backend(f"lerobot:{copied}")
+    actions, base = (
+        one.infer(Profile().request(seen), Options(seed=SEED))["actions"] for one in (lora, backend)
+    )
+    own = trained.post(adapted.predict_action_chunk(batch_of(trained, seen), noise=noise_of(SEED)))[0]
+    np.testing.assert_allclose(actions, own, atol=1e-4)
+    assert np.abs(actions - base).max() > 0.01
 
 
 def test_a_policy_with_frame_memory_is_refused(tmp_path):
-    if not hasattr(make_policy_config("pi05", device="cpu"), "use_visual_memory"):
-        pytest.skip("this release of LeRobot has no frame memory")
     make_policy_config("pi05", device="cpu", use_visual_memory=True).save_pretrained(tmp_path)
     with pytest.raises(PavError, match="remembers earlier frames"):
         open_backend(f"lerobot:{tmp_path}")

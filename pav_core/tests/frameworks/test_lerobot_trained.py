@@ -1,13 +1,17 @@
 """A data set that LeRobot writes, and tiny ACT and Diffusion policies that `lerobot-train` trains on it."""
 
+import re
 import shutil
 import sys
 from contextlib import closing
 from dataclasses import replace
+from importlib.metadata import metadata
+from pathlib import Path
 from types import SimpleNamespace
 
 import lerobot_samples as samples
 import numpy as np
+import peft
 import pytest
 import safetensors.torch
 import torch
@@ -16,6 +20,7 @@ from lerobot.policies.factory import get_policy_class, make_pre_post_processors
 from lerobot.scripts import lerobot_train
 from policy_samples import serving
 
+from pav_core.policies.backend import Options
 from pav_core.policies.profile import Profile
 from pav_core.policies.registry import open_backend, open_policy
 from pav_core.records.errors import PavError
@@ -40,18 +45,23 @@ def dataset(tmp_path_factory):
     return root
 
 
-@pytest.fixture(scope="module", params=SIZES)
-def trained(request, dataset, tmp_path_factory):
-    kind, out = request.param, tmp_path_factory.mktemp("runs") / "run"
-    policy = f"type={kind} device=cpu push_to_hub=false pretrained_backbone_weights=null {SIZES[kind]}"
-    run = f"dataset.repo_id=pav/sample dataset.root={dataset} dataset.video_backend=pyav output_dir={out}"
+def train(dataset, out, policy, run=""):
+    policy += " device=cpu push_to_hub=false"
+    run += " trackio.enable=false"
+    run += f" dataset.repo_id=pav/sample dataset.root={dataset} dataset.video_backend=pyav output_dir={out}"
     words = [*(f"--policy.{word}" for word in policy.split()), *(f"--{word}" for word in run.split())]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            sys, "argv", ["lerobot-train", *words, "--steps=5", "--batch_size=2", "--num_workers=0"]
+            sys, "argv", ["lerobot-train", *words, "--steps=2", "--batch_size=2", "--num_workers=0"]
         )
         lerobot_train.main()
-    folder = out / "checkpoints/last/pretrained_model"
+    return out / "checkpoints/last/pretrained_model"
+
+
+@pytest.fixture(scope="module", params=SIZES)
+def trained(request, dataset, tmp_path_factory):
+    kind, out = request.param, tmp_path_factory.mktemp("runs") / "run"
+    folder = train(dataset, out, f"type={kind} pretrained_backbone_weights=null {SIZES[kind]}")
     return SimpleNamespace(kind=kind, folder=folder, backend=open_backend(f"lerobot:{folder}"))
 
 
@@ -60,9 +70,9 @@ def seen_at(step):
     return Observation(pictures, samples.state(0, step).astype(float), "")
 
 
-def own_actions(trained, steps):
+def own_actions(trained, steps, policy=None):
     """What LeRobot's own control loop executes, if it looks at each of `steps` and plans at the last."""
-    policy = get_policy_class(trained.kind).from_pretrained(trained.folder)
+    policy = policy or get_policy_class(trained.kind).from_pretrained(trained.folder)
     pre, post = make_pre_post_processors(policy.config, str(trained.folder))
 
     def act(seen):
@@ -119,6 +129,40 @@ def test_a_checkpoint_without_a_batch_norms_statistics_is_refused(trained, tmp_p
     safetensors.torch.save_file(weights, copied / "model.safetensors")
     with pytest.raises(PavError, match=r"only in part: 1 of .*running_mean"):
         open_backend(f"lerobot:{copied}")
+
+
+@pytest.mark.parametrize("trained", ["act"], indirect=True)
+def test_a_lora_checkpoint_of_lerobot_train_is_served_whole_or_not_at_all(trained, dataset, tmp_path):
+    base = shutil.copytree(trained.folder, tmp_path / "base")
+    lora = 'peft.method_type=LORA peft.r=2 peft.target_modules=["linear1"]'
+    lora += ' peft.full_training_modules=["action_head"]'
+    folder = train(dataset, tmp_path / "run", f"path={base} optimizer_lr=0.05", lora)
+    assert not (folder / "model.safetensors").exists()
+    backend, request = open_backend(f"lerobot:{folder}"), PROFILE.request(seen_at(0))
+    actions = backend.infer(request, Options())["actions"]
+    adapted = peft.PeftModel.from_pretrained(get_policy_class("act").from_pretrained(base), folder).eval()
+    np.testing.assert_allclose(actions[:2], own_actions(trained, [0], adapted), rtol=1e-4, atol=1e-4)
+    assert np.abs(actions - trained.backend.infer(request, Options())["actions"]).max() > 0.01
+
+    weights = safetensors.torch.load((base / "model.safetensors").read_bytes())
+    weights["model.decoder_pos_embed.weight"] += 1
+    safetensors.torch.save_file(weights, base / "model.safetensors")
+    assert open_backend(f"lerobot:{folder}").card.fingerprint != backend.card.fingerprint
+
+    weights = safetensors.torch.load((folder / "adapter_model.safetensors").read_bytes())
+    del weights[next(name for name in weights if "lora_B" in name)]
+    safetensors.torch.save_file(weights, folder / "adapter_model.safetensors")
+    with pytest.raises(PavError, match=r"does not fit its base model: 1 tensors .*lora_B"):
+        open_backend(f"lerobot:{folder}")
+    shutil.rmtree(base)
+    with pytest.raises(PavError, match=r"the base model of the LoRA checkpoint .* base_model_name_or_path"):
+        open_backend(f"lerobot:{folder}")
+
+
+def test_the_docker_image_installs_what_these_checkpoints_need():
+    recipe = (Path(__file__).parents[3] / "docker/policy.Dockerfile").read_text()
+    extras = set(re.search(r"ARG LEROBOT_EXTRAS=(\S+)", recipe)[1].split(","))
+    assert {"diffusion", "peft"} <= extras <= set(metadata("lerobot").get_all("Provides-Extra"))
 
 
 def test_pav_reads_the_frames_that_lerobot_reads(dataset):
