@@ -1,38 +1,40 @@
-"""One simulated episode over ROS 2, from start to finish: it leaves a labelled bag and a video."""
+"""`make demo`: a few simulated scenes over ROS 2, with PAV and with a fixed horizon."""
 
 import json
 import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from itertools import product
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import IO
 
 import numpy as np
 from pydantic import Field
-from sensor_msgs.msg import Image
 
+from pav_core.control.results import EpisodeResult, by_selector, by_task
+from pav_core.evaluation.view.page import write_view
+from pav_core.plugins.franka.builtin import SHIPPED_VERIFIER
 from pav_core.records.episode import LABELLED
 from pav_core.records.errors import ErrorCode, PavError
-from pav_core.records.images import decode
 from pav_core.records.seeds import REPORTING
 from pav_core.records.settings import Settings
+from pav_core.records.tasks import find_task
 from pav_core.rollouts.bag import read_episode
-from pav_core.rollouts.messages import DECISION_TOPIC, STEP_TOPIC
+from pav_core.verifier.card import read_card
 from pav_msgs.action import ExecuteTask
-from pav_msgs.msg import Decision, Step
 from pav_ros.common.rig import START_DEADLINE, Rig
-from pav_ros.common.running import nanoseconds
 from pav_ros.common.tool import run_tool
-from pav_ros.demo.video import FRAME_RATE, Moment, compose, write_video
+from pav_ros.demo.footage import Footage
+from pav_ros.demo.video import compose, write_video
 from pav_ros.launching.graph import PREFIX
 
 _OWN_DOMAIN = "17"
-_CLEAR_SCENE = REPORTING[5]
-"""Its cubes lie far apart, so that strides in free space stand out from steps near contact."""
+_USUAL_HORIZON = 7
+"""For a verifier that names no baseline: the best fixed horizon over the three tasks."""
 # All in s.
 _DISCOVERY = 4.0
 """Fast DDS repeats a lost announcement after 3."""
@@ -46,72 +48,96 @@ _PATIENCE = {
 
 
 class DemoSettings(Settings):
-    """Starts the simulator and PAV's nodes, runs one episode, and leaves its bag and a video."""
+    """Plays a few simulated scenes over ROS 2, with PAV and with a fixed horizon, and prints both tallies.
 
-    task: str = Field("stack_cubes", description="place_cube, stack_cubes or press_button")
+    It leaves each episode's bag, a page of them all, and a video of each task's first episode.
+    """
+
+    task: str = Field(
+        "place_cube,stack_cubes",
+        min_length=1,
+        description="place_cube, stack_cubes or press_button; or several, with commas between them",
+    )
+    scenes: int = Field(2, ge=1, le=1000, description="How many scenes of each task to play")
     selector: str = Field("pav", min_length=1, description="What chooses the horizons")
+    baseline: str = Field("", description="fixed:N, to compare it with; empty takes the verifier's baseline")
     verifier: str = Field("", description="A verifier's folder; empty takes the shipped one")
-    seed: int = Field(_CLEAR_SCENE, ge=0, lt=2**31, description="Of the scene and the policy's noise")
-    out: str = Field("runs/demo", min_length=1, description="The folder for the bag, the video and the log")
+    seed: int = Field(
+        REPORTING[0], ge=0, lt=2**31 - 1000, description="Of the first scene; each scene takes the next"
+    )
+    out: str = Field("runs/demo", min_length=1, description="The folder for the bags, page, videos and logs")
     rviz: bool = Field(False, description="Whether to show RViz")
 
-
-class Footage:
-    """The overview camera's frames, and when each decision and step came. Prints each decision."""
-
-    def __init__(self, rig: Rig) -> None:
-        self.frames: list[Image] = []
-        self._queries: list[int] = []
-        self._steps: list[int] = []
-        rig.node.create_subscription(Image, "/camera/overview/image_raw", self.frames.append, 10)
-        rig.node.create_subscription(Decision, DECISION_TOPIC, self._on_decision, 100)
-        rig.node.create_subscription(Step, STEP_TOPIC, lambda step: self._steps.append(_stamp(step)), 100)
-
-    def _on_decision(self, decision: Decision) -> None:
-        self._queries.append(_stamp(decision))
-        scores = (
-            "  scores " + " ".join(f"{score:.2f}" for score in decision.scores) if decision.scores else ""
-        )
-        print(f"step {decision.step:3}: horizon {decision.horizon:2}{scores}", flush=True)
-
-    def moments(self) -> Iterator[Moment]:
-        """At a steady rate from the first decision on, each with the frame nearest in time."""
-        stamps = np.array([_stamp(frame) for frame in self.frames])
-        # On the camera's own beat, so that jitter neither repeats a frame nor skips one.
-        start = stamps[np.abs(stamps - self._queries[0]).argmin()]
-        for moment in range(start, stamps[-1], 10**9 // FRAME_RATE):
-            yield Moment(
-                overview=decode(self.frames[np.abs(stamps - moment).argmin()]),
-                query=max(int(np.searchsorted(self._queries, moment)) - 1, 0),
-                step=float(np.interp(moment, self._steps, range(len(self._steps)))),
-                over=moment > self._steps[-1],
-            )
+    @property
+    def folder(self) -> Path:
+        return Path(self.out).expanduser()
 
 
 def demonstrate(rig: Rig, settings: DemoSettings) -> int:
-    out = Path(settings.out).expanduser()
+    tasks = [task.strip() for task in settings.task.split(",")]
+    baselines = {task: _baseline(settings, task) for task in tasks}
     print("Starting the simulator and PAV's nodes ...", flush=True)
     rig.pause(_DISCOVERY)
     _check_alone(rig, launched=False)
     rig.keep_to_simulator()
-    with NamedTemporaryFile("w", suffix=".json") as params, _launched(rig, settings, out, params):
-        rig.reset_scene(settings.seed)
-        footage = Footage(rig)
-        rig.wait(lambda: footage.frames, "the overview camera")
-        _check_alone(rig, launched=True)
-        result = rig.run(ExecuteTask.Goal(seed=settings.seed, initial_state_id=str(settings.seed)))
-        if result.outcome not in LABELLED:
-            raise PavError(
-                f"The episode was {result.outcome} ({ErrorCode(result.error_code).name})", result.reason
-            )
-        rig.pause(_AFTERMATH)
-        bag = rig.saved_bag(result.episode_id)
-    print(f"{result.outcome}: {result.reason}; {result.steps} steps, {result.queries} queries")
-    print(f"Bag:   {out / bag.name}", flush=True)
-    video = out / f"{bag.name}.mp4"
-    write_video(video, compose(read_episode(bag, images=True), footage.moments()))
-    print(f"Video: {video}")
+    results = [result for task in baselines for result in _play_task(rig, settings, task, baselines[task])]
+    write_view(settings.folder, page := settings.folder / "episodes.html")
+    print(f"\n{tallies(results)}\n\nThese few scenes show how PAV works. `pav eval` measures what it gains.")
+    print(f"Open {page} in a browser to look at each episode.")
     return 0
+
+
+def tallies(results: Sequence[EpisodeResult]) -> str:
+    rows = [("task", "selector", "succeeded", "queries an episode")]
+    for task, of_task in by_task(results).items():
+        for selector, own in by_selector(of_task).items():
+            successes, queries = sum(one.succeeded for one in own), np.mean([one.queries for one in own])
+            rows.append((task, selector, f"{successes} of {len(own)}", f"{queries:.1f}"))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _baseline(settings: DemoSettings, task: str) -> str:
+    find_task(task)  # A misspelt one is refused before the first has played.
+    if settings.baseline:
+        return settings.baseline
+    rule = read_card(Path(settings.verifier).expanduser() if settings.verifier else SHIPPED_VERIFIER).rule(
+        task
+    )
+    return f"fixed:{rule.baseline if rule and rule.baseline else _USUAL_HORIZON}"
+
+
+def _play_task(rig: Rig, settings: DemoSettings, task: str, baseline: str) -> list[EpisodeResult]:
+    """Every scene with both selectors. The first episode is filmed, and its decisions are printed."""
+    first, *others = product(
+        range(settings.seed, settings.seed + settings.scenes), (settings.selector, baseline)
+    )
+    with NamedTemporaryFile("w", suffix=".json") as params, _launched(rig, settings, task, params):
+        with closing(Footage(rig)) as footage:
+            rig.wait(lambda: footage.frames, "the overview camera", START_DEADLINE)
+            bags = [_play(rig, task, *first)]
+            rig.pause(_AFTERMATH)
+        bags += [_play(rig, task, seed, selector) for seed, selector in others]
+    video = settings.folder / f"{bags[0].name}.mp4"
+    write_video(video, compose(read_episode(bags[0], images=True), footage.moments()))
+    print(f"Video of the first of these: {video}", flush=True)
+    rig.wait(lambda: not (rig.has_executor or rig.node.count_publishers("/joint_states")), "the nodes to go")
+    return [EpisodeResult.of(read_episode(bag)) for bag in bags]
+
+
+def _play(rig: Rig, task: str, seed: int, selector: str) -> Path:
+    rig.reset_scene(seed)
+    _check_alone(rig, launched=True)
+    print(f"{task}, scene {seed}, {selector}:", flush=True)
+    result = rig.run(ExecuteTask.Goal(selector=selector, seed=seed, initial_state_id=str(seed)))
+    if result.outcome not in LABELLED and not result.steps:  # The next would fare no better.
+        raise PavError(f"The episode did not start ({ErrorCode(result.error_code).name})", result.reason)
+    bag = rig.saved_bag(result.episode_id)
+    print(
+        f"  {result.outcome} after {result.steps} steps and {result.queries} queries: {result.reason}",
+        flush=True,
+    )
+    return bag
 
 
 def _check_alone(rig: Rig, *, launched: bool) -> None:
@@ -124,17 +150,18 @@ def _check_alone(rig: Rig, *, launched: bool) -> None:
 
 
 @contextmanager
-def _launched(rig: Rig, settings: DemoSettings, out: Path, params: IO[str]) -> Iterator[None]:
+def _launched(rig: Rig, settings: DemoSettings, task: str, params: IO[str]) -> Iterator[None]:
     print(json.dumps(_PATIENCE), file=params, flush=True)
+    out = settings.folder
     out.mkdir(parents=True, exist_ok=True)
     arguments = settings.model_dump(include={"selector", "verifier", "rviz"})
     arguments |= {"rollouts": out, "params": params.name}
     words = [
-        settings.task,
+        task,
         "episodes:=0",
         *(f"{name}:={value}" for name, value in arguments.items() if value),
     ]
-    log = out / f"{time.strftime('%Y%m%d-%H%M%S')}.log"
+    log = out / f"{time.strftime('%Y%m%d-%H%M%S')}-{task}.log"
     with log.open("wb") as file:
         command = [*PREFIX, sys.executable, "-m", "pav_ros.bringup", *words]
         nodes = subprocess.Popen(command, stdout=file, stderr=subprocess.STDOUT)
@@ -152,10 +179,6 @@ def _launched(rig: Rig, settings: DemoSettings, out: Path, params: IO[str]) -> I
     finally:
         nodes.terminate()
         nodes.wait(_STOP_DEADLINE)
-
-
-def _stamp(message: Decision | Image | Step) -> int:
-    return nanoseconds(message.header.stamp)
 
 
 def main() -> int:

@@ -9,19 +9,27 @@ from plain_robot import PlainRobot
 
 from pav_core.evaluation.envs.registry import open_env
 from pav_core.records.episode import LABELLED
+from pav_core.records.seeds import REPORTING
 from pav_core.rollouts.bag import read_episode
+from pav_core.rollouts.folder import find_bags
 from pav_ros.demo.video import FRAME_RATE, overview_pixels
 
 
-def test_it_prints_each_horizon_and_leaves_a_labelled_bag_and_a_video(processes, tmp_path):
-    demo = processes.module("pav_ros.demo", f"out:={tmp_path}")
-    assert demo.wait(300) == 0
+def test_it_plays_a_scene_both_ways_and_leaves_the_tallies_a_page_and_a_video(processes, tmp_path):
+    demo = processes.module("pav_ros.demo", f"out:={tmp_path}", "task:=place_cube", "scenes:=1")
+    assert demo.wait(400) == 0
     (video,) = tmp_path.glob("*.mp4")
     record = read_episode(video.with_suffix(""))
-    assert record.outcome in LABELLED
-    assert (record.info.task, record.info.selector) == ("stack_cubes", "pav")
-    horizons = [decision.choice.horizon for decision in record.decisions]
-    assert max(horizons[:2]) >= 15 > min(horizons[2:])
+    (fixed,) = (read_episode(bag) for bag in find_bags([tmp_path]) if bag != video.with_suffix(""))
+    assert (record.info.selector, fixed.info.selector.partition(":")[0]) == ("pav", "fixed")
+    assert len(record.decisions) < len(fixed.decisions)
+    for one in (record, fixed):
+        assert one.outcome in LABELLED
+        assert one.info.initial_state_id == str(REPORTING[0])
+        tally = f"place_cube {one.info.selector} {int(one.outcome == 'success')} of 1 {len(one.decisions)}.0"
+        assert tally in " ".join(demo.output.split())
+        assert one.info.episode_id in (tmp_path / "episodes.html").read_text()
+    assert all(decision.choice.reason in demo.output for decision in record.decisions)
     printed = [tuple(map(int, line)) for line in re.findall(r"step +(\d+): horizon +(\d+)", demo.output)]
     assert printed == [(decision.step, decision.choice.horizon) for decision in record.decisions]
     reader = imageio_ffmpeg.read_frames(str(video))
