@@ -43,6 +43,13 @@ class Browser:
         assert "error" not in message, message
         return message["result"]
 
+    def cpu_seconds(self):
+        """Of all its processes."""
+        page, self._session = self._session, {}
+        processes = self.call("SystemInfo.getProcessInfo")["processInfo"]
+        self._session = page
+        return sum(process["cpuTime"] for process in processes)
+
     def resize(self, width, height):
         self.call(
             "Emulation.setDeviceMetricsOverride",

@@ -51,11 +51,12 @@ def make_folder(scratch: Path) -> Path:
 
 def measure(browser: Browser, page: Path) -> dict[str, float]:
     """s on the wall clock: from navigation until all is loaded and painted, then to show an episode."""
+    before = browser.cpu_seconds()
     browser.open(page)
-    loaded = browser.run(_PAINTED)
+    loaded, cpu = browser.run(_PAINTED), browser.cpu_seconds() - before
     browser.run("location.hash = 0")
     browser.wait("document.querySelector('.timeline')")
-    return {"open": loaded, "show_episode": browser.run(_PAINTED) - loaded}
+    return {"open": loaded, "open_cpu": cpu, "show_episode": browser.run(_PAINTED) - loaded}
 
 
 def main() -> int:
@@ -70,6 +71,9 @@ def main() -> int:
             notes = write_view(path, page := scratch / f"{label}.html")
             written = time.process_time() - started
             with chromium() as browser:
+                browser.call(
+                    "Network.disable"
+                )  # Its log keeps a copy of the page, as no user's browser does.
                 runs = [measure(browser, page) for _ in range(REPEATS)]
             results[label] = {
                 "megabytes": round(page.stat().st_size / 1e6, 1),

@@ -99,7 +99,7 @@ def _words(record: EpisodeRecord, query: Query, *, over: bool) -> Iterator[Text]
         f"{record.outcome.capitalize()} after {len(record.steps)} steps and {len(record.decisions)} queries"
     )
     yield Text(16, middle, f"\u201c{record.info.instruction[:60]}\u201d", INK, 19)
-    yield Text(left, middle, ending if over else query.heading, INK, 19, bold=True)
+    yield Text(left, middle, ending if over else query.heading, INK, 19)
     reason = record.reason if over else query.decision.choice.reason
     for index, line in enumerate(textwrap.wrap(reason, _REASON_LETTERS, max_lines=_REASON_LINES)):
         yield Text(left, _VIEW_CORNER[1] + 8 + 17 * index, line, MUTED, 14)

@@ -97,6 +97,7 @@ class Text:
     size: float = 11
     anchor: Literal["start", "middle", "end"] = "start"
     bold: bool = False
+    """In SVG only: Pillow's own font has one weight."""
 
     @cached_property
     def svg(self) -> str:
@@ -113,7 +114,6 @@ class Text:
             self.colour,
             _font(self.size * scale),
             anchor={"start": "ls", "middle": "ms", "end": "rs"}[self.anchor],
-            stroke_width=int(self.bold * self.size * scale / 40),
         )
 
 

@@ -21,7 +21,7 @@ from pav_core.rollouts.bag import read_bag
 from pav_core.rollouts.folder import find_bags
 from pav_core.rollouts.summary import EpisodeSummary, summarize
 
-DEFAULT_MEGABYTES, MIN_MEGABYTES, MAX_MEGABYTES = 50, 1, 400
+DEFAULT_MEGABYTES, MIN_MEGABYTES, MAX_MEGABYTES = 40, 1, 400
 MAX_ROWS = 2000
 """More make a browser slow to lay out the table."""
 _TABLE_SHARE = 0.4

@@ -6,6 +6,7 @@ const findAll = (selector, root = document) => [...root.querySelectorAll(selecto
 const rows = findAll(".episodes tbody tr");
 const filters = findAll("[data-filters]");
 const cell = (row, column) => find(`[data-column="${column}"]`, row).textContent;
+const loaded = new Promise((done) => addEventListener("DOMContentLoaded", done));
 let player = null;
 let listScroll = 0;
 
@@ -122,10 +123,11 @@ function linkNeighbours(row) {
 }
 
 async function route() {
+  await loaded; // The table shows before the episodes have been read.
   const hash = location.hash;
   const row = rows.length === 1 ? rows[0] : rows.find((one) => `#${one.dataset.index}` === hash);
   const packed = row && document.getElementById(`packed-${row.dataset.index}`);
-  const html = packed && (await unpack(packed.textContent));
+  const html = packed && (await unpack(packed.firstChild.data));
   if (hash !== location.hash) return;
   player?.pause();
   player = null;
@@ -175,7 +177,7 @@ addEventListener("keydown", (event) => {
   action();
 });
 addEventListener("hashchange", route);
-addEventListener("DOMContentLoaded", () => {
+loaded.then(() => {
   for (const row of rows) row.classList.toggle("absent", !document.getElementById(`packed-${row.dataset.index}`));
   route();
 });
