@@ -1,4 +1,4 @@
-"""What a check of `doctor` comes to."""
+"""The result of one of `doctor`'s checks."""
 
 from typing import Literal, NamedTuple
 

@@ -1,4 +1,4 @@
-"""Settings that come from several places. Each one that is given takes effect, is refused, or is told."""
+"""Merges settings from several places. No given value is dropped without an error or a warning."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -35,7 +35,7 @@ class Given:
         return given
 
     def add(self, name: str, value: Any, place: str) -> None:
-        """`place` follows a value in a message, as in "at the top of rig.yaml". No place outranks another."""
+        """Refuses a second, different value. `place` is for messages, as in "at the top of rig.yaml"."""
         if value is None:
             raise PavError(f"{name} has no value {place}", "Give one, or remove it")
         if self._differs(name, value):
@@ -46,7 +46,7 @@ class Given:
         self.values[name], self._places[name] = value, place
 
     def outrank(self, higher: "Given") -> None:
-        """Take over each of `higher`'s values alone, whatever group it is in, and log what they replace."""
+        """Let each value of `higher` replace the one of its name, and log that. The rest of its group stays."""
         for name, value in higher.values.items():
             self._replace(name, value, higher._places[name])
 
@@ -58,7 +58,7 @@ class Given:
         self.values[name], self._places[name] = value, place
 
     def _differs(self, name: str, value: Any) -> bool:
-        """A word is text, and stands for the number or truth value that is written alike."""
+        """The command line gives only text, so its "5" and "true" equal a file's 5 and true."""
         if name not in self.values or self.values[name] == value:
             return False
         return type(self.values[name]) is type(value) or str(self.values[name]).lower() != str(value).lower()

@@ -74,19 +74,17 @@ def read_mapping(path: Path) -> dict[Any, Any]:
     return values or {}
 
 
-def read_yaml(
-    path: Path, *, aliases: bool = False, max_bytes: int = MAX_FILE_BYTES, max_nesting: int = MAX_NESTING
-) -> Any:
+def read_yaml(path: Path, *, aliases: bool = False) -> Any:
     """Any YAML or JSON file, in bounded time and memory. Allow `aliases` in files that programs write."""
     try:
         with path.open("rb") as file:
-            content = file.read(max_bytes + 1)
-        if len(content) > max_bytes:
-            raise PavError(f"{path} is larger than {max_bytes // 1024} KiB", "Name a settings file")
+            content = file.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise PavError(f"{path} is larger than {MAX_FILE_BYTES // 1024} KiB", "Name a settings file")
         text = Reader(content).buffer.rstrip("\0")
         # Text pasted from a web page has no-break spaces, which indent nothing and change an instruction.
         text = text.replace("\N{NO-BREAK SPACE}", " ")
-        _check_structure(text, path, aliases, max_nesting)
+        _check_structure(text, path, aliases)
         return YAML(typ="safe", pure=True).load(text)
     except OSError as error:
         raise PavError(f"Cannot read {path}: {error.strerror}", "Check the path") from None
@@ -105,8 +103,8 @@ def load_settings(kind: type[S], path: Path) -> S:
     return parse_settings(kind, read_mapping(path), str(path))
 
 
-def _check_structure(text: str, path: Path, aliases: bool, max_nesting: int) -> None:
-    """Before anything is built: by nesting and aliases a small file can stand for a huge one."""
+def _check_structure(text: str, path: Path, aliases: bool) -> None:
+    """Refuse a small file that stands for a huge one, by nesting or aliases, before any value is built."""
     values = 0
     sizes: dict[str, int] = {}
     opened: list[tuple[str, int]] = []
@@ -122,7 +120,7 @@ def _check_structure(text: str, path: Path, aliases: bool, max_nesting: int) -> 
             anchor, before = opened.pop()
             sizes[anchor] = values - before + 1
         values += isinstance(event, CollectionStartEvent | ScalarEvent)
-        if len(opened) > max_nesting:
-            raise PavError(f"{path} is nested more than {max_nesting} deep", "Name a settings file")
+        if len(opened) > MAX_NESTING:
+            raise PavError(f"{path} is nested more than {MAX_NESTING} deep", "Name a settings file")
         if values > MAX_VALUES:
             raise PavError(f"{path} stands for more than {MAX_VALUES:,} values", "Name a settings file")

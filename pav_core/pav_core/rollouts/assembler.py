@@ -9,6 +9,7 @@ import numpy as np
 
 from pav_core.records.arrays import Floats
 from pav_core.records.episode import (
+    DRY_RUN,
     Boundary,
     Check,
     Decision,
@@ -84,6 +85,7 @@ class _Parts:
     encoding: _Encoding | None = None
     lost: dict[str, int] = field(default_factory=dict)
     started: bool = False
+    is_dry_run: bool = False
     fault: str = ""
     was_stopped: bool = False
     """The recorder closed its bag without its end, and said why."""
@@ -92,6 +94,8 @@ class _Parts:
 
 
 class Assembler:
+    """Takes the messages of one bag, file by file. Without `images`, boundaries drop their pictures."""
+
     def __init__(self, *, images: bool) -> None:
         self.allowance = Allowance()
         self._images = images
@@ -177,6 +181,7 @@ class Assembler:
                 if parts.started:
                     parts.fault = "two episodes have this id"
                 parts.info, parts.started = messages.unpack_info(message.info), True
+                parts.is_dry_run = message.reason == DRY_RUN
             case messages.EPISODE_TOPIC:
                 parts.info = messages.unpack_info(message.info)
                 parts.outcome, parts.reason = message.outcome, message.reason
@@ -235,6 +240,8 @@ def _judge(record: EpisodeRecord, parts: _Parts, is_unclosed: bool) -> None:
         missing = f"its recording stops after {len(parts.steps)} steps, before its end"
         if is_unclosed or parts.was_stopped:
             record.reason, missing = missing if parts.outcome is None else record.reason, ""
+    if parts.is_dry_run and not record.is_dry_run:
+        record.reason = DRY_RUN + record.reason
     record.damage = parts.fault or missing or _invalid(record)
     if record.damage:
         earlier = record.reason.rstrip(".") if record.outcome == "aborted" else ""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from time import time_ns
 from typing import Literal
@@ -11,7 +12,6 @@ from pav_core.records.arrays import Floats, Image
 from pav_core.records.episode import (
     Boundary,
     EpisodeRecord,
-    ExecutedStep,
 )
 from pav_core.records.errors import PavError
 from pav_core.records.files import new_folder
@@ -19,14 +19,13 @@ from pav_core.records.limits import check_size
 from pav_core.rollouts import messages
 from pav_core.rollouts.assembler import Assembler, StoredEpisode
 from pav_core.rollouts.layout import (
-    MAX_EPISODE_STEPS,
     METADATA,
-    Allowance,
     addition_number,
     check_episode_bytes,
     episode_path,
 )
 from pav_core.rollouts.messages import BadMessage
+from pav_core.rollouts.packing import Packer, StepClock
 from pav_core.rollouts.storage import Damage, RawMessage, is_being_written, list_files, read_file, topics_of
 from pav_core.rollouts.writer import McapFile, add_to_bag, metadata_text
 
@@ -36,6 +35,8 @@ Pictures = Callable[[int], Mapping[str, Image] | None]
 
 @dataclass(frozen=True)
 class Bag:
+    """What could be read of one bag."""
+
     path: Path
     episodes: list[StoredEpisode]
     damage: str
@@ -98,7 +99,7 @@ class Bag:
 def write_episode(
     folder: Path, record: EpisodeRecord, pictures: Pictures | None = None, *, start_time: int | None = None
 ) -> Path:
-    """Write a new bag in `folder`. It appears whole or not at all, and not if it would pass a size limit.
+    """Write a new bag in `folder`. It appears whole or not at all. At a size limit it keeps what fits.
 
     `pictures` takes the place of the boundaries' own, so that they need not all be in memory.
     `start_time` is when the episode began, in ns since 1970; by default, now.
@@ -106,61 +107,39 @@ def write_episode(
     path = episode_path(folder, record.info.episode_id)
     if path.exists():
         raise PavError(f"{path} exists already", "Write to another folder")
-    if len(record.steps) > MAX_EPISODE_STEPS:
-        raise PavError(f"An episode has more than {MAX_EPISODE_STEPS} steps", "Record shorter episodes")
-    for part in (record.info, *record.decisions, *record.boundaries.values()):
-        messages.check_sizes(part)
-    allowance = Allowance()
+    packer = Packer(record.info, start_time or time_ns())
     with new_folder(path) as draft:
         with McapFile(recording := draft / f"{path.name}_0.mcap") as file:
-            for raw, pixels in _timed_messages(record, start_time or time_ns(), pictures):
-                allowance.count(record.info.episode_id, raw.topic, len(raw.data), pixels)
+            for raw in chain(packer.start(), chain.from_iterable(map(packer.add, _events(record, pictures)))):
+                file.write(raw)
+            for raw in packer.end(record.outcome, record.reason):
                 file.write(raw)
             file.finish(sync=False)
         (draft / METADATA).write_text(metadata_text([recording]), encoding="utf-8")
     return path
 
 
-def episode_messages(
-    record: EpisodeRecord, start: int, pictures: Pictures | None = None
-) -> Iterator[RawMessage]:
+def episode_messages(record: EpisodeRecord, start: int) -> Iterator[RawMessage]:
     """What the executor would have published, had the episode started at `start` ns."""
-    return (raw for raw, _ in _timed_messages(record, start, pictures))
-
-
-class StepClock:
-    """Stamps for an episode that ran on no clock of PAV's: one period of the control rate for each tick."""
-
-    def __init__(self, start: int, control_rate: float) -> None:
-        self.now = start
-        """ns."""
-        self._period = round(1e9 / control_rate)
-
-    def stamp(self, event: messages.Event) -> int:
-        """Ask once for each event, in order."""
-        if not isinstance(event, ExecutedStep):
-            return self.now
-        stamp = self.now + event.waited_ticks * self._period
-        self.now = stamp + (1 + event.slowed_ticks) * self._period
-        return stamp
-
-
-def _timed_messages(
-    record: EpisodeRecord, start: int, pictures: Pictures | None
-) -> Iterator[tuple[RawMessage, int]]:
-    """Each message, with how many of its bytes are pixels."""
     narrator, clock = messages.Narrator(record.info, start), StepClock(start, record.info.control_rate)
-    for topic, data in narrator.start(start):
-        yield RawMessage.of_pav(topic, start, data), 0
-    events: list[messages.Event] = [*record.boundaries.values(), *record.checks]
-    for event in sorted([*events, *record.decisions, *record.steps], key=lambda event: event.step):
-        if pictures and isinstance(event, Boundary):
-            event = replace(event, images=pictures(event.step))
+
+    def timed(told: messages.Told, stamp: int) -> list[RawMessage]:
+        return [RawMessage.of_pav(topic, stamp, data) for topic, data in told]
+
+    yield from timed(narrator.start(start), start)
+    for event in _events(record):
         stamp = clock.stamp(event)
-        for topic, data in narrator.tell(event, stamp):
-            yield RawMessage.of_pav(topic, stamp, data), messages.picture_bytes(event)
-    for topic, data in narrator.end(record.outcome, record.reason, clock.now):
-        yield RawMessage.of_pav(topic, clock.now, data), 0
+        yield from timed(narrator.tell(event, stamp), stamp)
+    yield from timed(narrator.end(record.outcome, record.reason, clock.now), clock.now)
+
+
+def _events(record: EpisodeRecord, pictures: Pictures | None = None) -> Iterator[messages.Event]:
+    """In the order in which they happened."""
+    seen: list[messages.Event] = [*record.boundaries.values(), *record.checks]
+    for event in sorted([*seen, *record.decisions, *record.steps], key=lambda event: event.step):
+        yield (
+            replace(event, images=pictures(event.step)) if pictures and isinstance(event, Boundary) else event
+        )
 
 
 def read_bag(path: Path, *, images: bool = False) -> Bag:

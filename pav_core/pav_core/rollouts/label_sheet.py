@@ -25,7 +25,7 @@ _ANSWERS = dict.fromkeys(["1", "1.0", "true", "yes", "y"], "success") | dict.fro
     ["0", "0.0", "false", "no", "n"], "failure"
 )
 """Understood only under the heading `success`, where they cannot mean the opposite."""
-_SPELLINGS = {"aborted": "discard", "discarded": "discard", "fail": "failure", "unlabeled": "unlabelled"}
+_SPELLINGS = {"discarded": "discard", "fail": "failure", "unlabeled": "unlabelled"}
 _log = logging.getLogger(__name__)
 
 

@@ -23,7 +23,7 @@ _MAX_PLAIN_BYTES = 4 * 2**20
 _BYTES_OF_OBJECTS = 1024
 """What holding a message costs beside its content."""
 _CLOSING_BYTES = 2**20
-"""Kept free by a writer that streams, for the episode's labels and end."""
+"""Kept free by a writer for the episode's labels and end."""
 
 METADATA = "metadata.yaml"
 STORAGE_SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd")

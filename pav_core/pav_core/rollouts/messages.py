@@ -21,7 +21,16 @@ import numpy as np
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from pav_core.records.arrays import Floats, Image
-from pav_core.records.episode import Assignment, Boundary, Check, Decision, EpisodeInfo, ExecutedStep, Outcome
+from pav_core.records.episode import (
+    DRY_RUN,
+    Assignment,
+    Boundary,
+    Check,
+    Decision,
+    EpisodeInfo,
+    ExecutedStep,
+    Outcome,
+)
 from pav_core.records.errors import PavError
 from pav_core.records.limits import check_size
 from pav_core.records.proposal import Choice
@@ -123,8 +132,9 @@ class Narrator:
     def counts(self) -> Counts:
         return Counts(self._told[DECISION_TOPIC], self._told[STEP_TOPIC], self._told[BOUNDARY_TOPIC])
 
-    def start(self, stamp: int) -> Told:
-        return self._announce(_START, "", "", stamp)
+    def start(self, stamp: int, *, is_dry_run: bool = False) -> Told:
+        """A dry run says so at its start too: if it is killed, it must not count as a failure."""
+        return self._announce(_START, "", DRY_RUN if is_dry_run else "", stamp)
 
     def tell(self, event: Event, stamp: int) -> Told:
         told = self.pack(event, stamp)

@@ -1,4 +1,4 @@
-"""Sorts the executor's messages into one recording an episode, and says how each one stands.
+"""Sorts the executor's messages into one recording for each episode, and reports the state of each.
 
 Call it from one thread. Topics arrive in no fixed order, so any message opens its episode's bag, and the
 bag closes only when it holds as many messages as the episode's end announces.
@@ -144,7 +144,7 @@ class Recorder:
         self._executor_seen = is_there
 
     def expect_no_more(self) -> None:
-        """The executor has gone, or moved on: an open episode's end comes soon or never."""
+        """Start the deadline of each open episode, since its executor has gone or has begun another."""
         for episode in self._open.values():
             episode.deadline = min(episode.deadline, monotonic() + STRAGGLER_DEADLINE)
 

@@ -1,5 +1,6 @@
-"""One live episode on its way to the disk. The caller never waits for the disk: a thread does the writing."""
+"""Writes one running episode on a thread of its own, for the ROS recorder and for `streaming`."""
 
+import errno
 import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
@@ -73,7 +74,7 @@ class _Backlog:
 
 
 class Recording:
-    """The episode's own messages go first, and none is dropped. Those for the view give way, counted."""
+    """The episode's own messages are written first, and never dropped. Those for replays may be."""
 
     def __init__(self, path: Path, episode_id: str, refusal: PavError | None = None) -> None:
         """With a `refusal`, nothing is written."""
@@ -167,12 +168,13 @@ class Recording:
             self._write()
         except PavError as error:
             self.fault = error
-        except FileExistsError:
-            self.fault = PavError(f"{self.path} exists already", "Give each episode an id of its own")
         except OSError as error:
-            self.fault = PavError(
-                f"Cannot write {self.path}: {error.strerror}", "Free some space, or record to another disk"
-            )
+            if error.errno in (errno.EEXIST, errno.ENOTEMPTY):
+                remedy = "Give each episode an id of its own, and run one recorder for each executor"
+                self.fault = PavError(f"{self.path} exists already", remedy)
+            else:
+                remedy = "Free some space, or record to another disk"
+                self.fault = PavError(f"Cannot write {self.path}: {error.strerror}", remedy)
         except Exception as error:
             self.fault = PavError(f"Cannot write {self.path}: {error!r}", "Report this as a bug")
             raise
@@ -184,7 +186,7 @@ class Recording:
 
     def _write(self) -> None:
         if self.path.exists():
-            raise FileExistsError
+            raise FileExistsError(errno.EEXIST, "File exists")
         recording = self.path / f"{self.path.name}_0.mcap"
         # The bag stays a draft until it holds an episode, so that a kill never leaves one that does not open.
         with (

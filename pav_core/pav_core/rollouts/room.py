@@ -1,4 +1,4 @@
-"""How long the disk will last."""
+"""For `doctor`: how many minutes of recording fit on the disk."""
 
 from pav_core.records.findings import Finding, passed, warning
 

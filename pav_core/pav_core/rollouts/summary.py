@@ -4,6 +4,7 @@ The bags are the only truth. Nothing is stored beside them, so any number of pro
 read in one folder.
 """
 
+import json
 import os
 from collections import Counter
 from dataclasses import dataclass, field
@@ -15,8 +16,14 @@ from pav_core.records.episode import EpisodeInfo, Outcome, Result, counts_as, wh
 from pav_core.rollouts import messages
 from pav_core.rollouts.assembler import Assembler, StoredEpisode
 from pav_core.rollouts.bag import read_bag
-from pav_core.rollouts.layout import METADATA, is_storage_file
-from pav_core.rollouts.storage import Damage, index_of, is_being_written, list_files, read_file
+from pav_core.rollouts.layout import (
+    MAX_METADATA_BYTES,
+    METADATA,
+    addition_number,
+    in_writing_order,
+    is_storage_file,
+)
+from pav_core.rollouts.storage import Damage, index_of, is_being_written, read_file
 
 _SKIMMED_TOPICS = (*messages.SUMMARY_TOPICS, messages.CONTEXTS_TOPIC, messages.CONTEXT_SOURCE_TOPIC)
 """Added contexts are among them because they change the episode's info."""
@@ -48,8 +55,8 @@ class EpisodeSummary:
 def summarize(bag: Path) -> list[EpisodeSummary]:
     """One summary for each episode of a bag; none if it cannot be read.
 
-    A closed bag of format 3 is summarized from its index and its first and last messages. That finds a file
-    that is cut or missing, but not a changed byte among the steps. Any other bag is read whole.
+    A closed bag that PAV wrote in format 3 is summarized from its index and its first and last messages. That
+    finds a file that is cut or missing, but not a changed byte among the steps. Any other bag is read whole.
     """
     try:
         if episode := _skim(bag):
@@ -69,7 +76,7 @@ def summarize(bag: Path) -> list[EpisodeSummary]:
                     episode.chunk_length,
                 )
             ]
-    except (OSError, Damage, messages.BadMessage):
+    except (OSError, ValueError, LookupError, TypeError, RecursionError, Damage, messages.BadMessage):
         pass  # Reading it whole tells what is wrong.
     return [summary_of(bag, episode) for episode in read_bag(bag).episodes]
 
@@ -95,11 +102,17 @@ def summary_of(bag: Path, episode: StoredEpisode) -> EpisodeSummary:
 
 def _skim(bag: Path) -> StoredEpisode | None:
     """The outline of a bag's only episode, if its files' indexes count all that its end announces."""
-    listing = list_files(bag)
-    if listing.fault:
+    # PAV writes its metadata as JSON, which is read ten times faster than as YAML.
+    with (bag / METADATA).open("rb") as metadata:
+        files = json.loads(metadata.read(MAX_METADATA_BYTES))["rosbag2_bagfile_information"][
+            "relative_file_paths"
+        ]
+    if files != in_writing_order(set(filter(is_storage_file, os.listdir(bag)))):
+        return None
+    if [addition_number(name) for name in files] != list(range(len(files))):
         return None
     assembler, found = Assembler(images=False), Counter[str]()
-    for file in listing.files:
+    for file in (bag / name for name in files):
         if not ((index := index_of(file)) and index.statistics):
             return None
         for key, channel in index.channels.items():

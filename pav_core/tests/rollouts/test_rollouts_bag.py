@@ -164,10 +164,10 @@ def test_non_finite_values_and_endless_chunks_are_faults(tmp_path):
 def test_an_episode_past_the_length_limit_is_refused(tmp_path):
     record = make_record()
     record.steps[-1] = replace(record.steps[-1], step=MAX_EPISODE_STEPS + 1)
-    assert "longer than 10000 steps" in read_episode(write_episode(tmp_path, record)).reason
-    record.steps *= MAX_EPISODE_STEPS
-    with pytest.raises(PavError, match="more than 10000 steps"):
-        write_episode(tmp_path / "other", record)
+    assert (
+        "longer than 10000 steps"
+        in read_episode(bag_of(tmp_path / "bag", episode_messages(record, 0))).reason
+    )
 
 
 @pytest.mark.parametrize(("claimed", "reason"), [(2**30, "larger than 64 MiB"), (1000, "corrupt")])

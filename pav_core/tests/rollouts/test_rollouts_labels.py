@@ -135,6 +135,7 @@ def test_a_sheet_gives_the_same_labels_however_it_was_saved(bags, tmp_path, form
     ("content", "cause"),
     [
         ("episode_id,label\na,success\nb,sucess", "line 3: Unknown label 'sucess'"),
+        ("episode_id,outcome\na,aborted", "line 2: Unknown label 'aborted'"),
         ("episode_id,label\na,success\nb,1", "line 3: Unknown label '1'"),
         ("episode_id,label\na,success\n../b,failure", "line 3: '../b' names 0 episodes"),
         ("episode_id,label\na,success\n,failure", "line 3: '' names 0 episodes"),

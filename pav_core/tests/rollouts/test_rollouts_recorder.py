@@ -53,6 +53,15 @@ def test_an_episode_that_never_ends_is_closed_by_the_next(recorder):
     assert (len(read_episode(left.path).steps), read_episode(left.path).counts_as) == (20, "failure")
 
 
+def test_a_dry_run_that_never_ends_is_no_failure(recorder):
+    told = messages.Narrator(make_record().info).start(START, is_dry_run=True)
+    sent = [RawMessage.of_pav(topic, START, data) for topic, data in told]
+    recording = feed(recorder, sent + list(episode_messages(make_record(), START))[3:-3])
+    recorder.expect_no_more()
+    settle(recorder, recording)
+    assert read_episode(recording.path).why_not_counted == "a dry run"
+
+
 def test_a_replayed_episode_does_not_touch_its_bag(recorder):
     before = digests(write_episode(recorder.folder, make_record()))
     state, fault = settle(recorder, feed(recorder, episode_messages(make_record(outcome="failure"), START)))

@@ -16,7 +16,7 @@ from rollout_samples import assert_same, cut, make_detailed_record, make_record,
 from pav_core.records.episode import DISCARDED, DRY_RUN, Boundary
 from pav_core.records.errors import PavError
 from pav_core.records.proposal import Choice
-from pav_core.rollouts import layout, streaming, summary
+from pav_core.rollouts import layout, packing, streaming, summary
 from pav_core.rollouts.bag import episode_messages, read_bag, read_episode, write_episode
 from pav_core.rollouts.folder import labelled_episodes
 from pav_core.rollouts.labels import set_label
@@ -97,12 +97,18 @@ def test_a_second_query_at_one_step_replaces_the_first(tmp_path):
 
 @pytest.mark.parametrize(
     ("module", "limit", "size", "steps"),
-    [(layout, "MAX_PICTURE_BYTES", 3 * 4 * 4 * 3 * 2, 10), (streaming, "MAX_EPISODE_STEPS", 12, 12)],
+    [
+        (layout, "MAX_PICTURE_BYTES", 3 * 4 * 4 * 3 * 2, 10),
+        (layout, "MAX_EPISODE_BYTES", 2**20 + 25_000, 10),
+        (packing, "MAX_EPISODE_STEPS", 12, 12),
+    ],
 )
 def test_all_up_to_a_limit_is_kept_with_the_label(tmp_path, monkeypatch, module, limit, size, steps):
     monkeypatch.setattr(module, limit, size)
-    record = read_episode(stream(tmp_path, make_record(image_size=4)).end("success"))
-    assert (record.counts_as, len(record.steps)) == ("success", steps)
+    whole = make_record(image_size=4)
+    for path in (stream(tmp_path / "streamed", whole).end("success"), write_episode(tmp_path, whole)):
+        record = read_episode(path)
+        assert (record.counts_as, len(record.steps)) == ("success", steps)
 
 
 def test_memory_stays_flat_and_pictures_are_shrunk_on_the_way(tmp_path):
