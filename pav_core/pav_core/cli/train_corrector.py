@@ -4,10 +4,9 @@ import argparse
 from pathlib import Path
 
 from pav_core.cli.options import positive_int, seed
-from pav_core.plugins.rivals.change_training import train_change_model
+from pav_core.records.extras import needs_extra
 from pav_core.records.files import claim
 from pav_core.rollouts.folder import labelled_episodes
-from pav_core.verifier.paper.training import torch_threads
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,6 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    with needs_extra("paper"):
+        from pav_core.plugins.rivals.change_training import train_change_model
+        from pav_core.verifier.paper.training import torch_threads
+
     with claim(arguments.out), torch_threads(1):
         records = labelled_episodes(arguments.folders)
         card = train_change_model(records, arguments.out, arguments.epochs, arguments.seed)

@@ -8,8 +8,11 @@ from verifier_samples import bags
 
 from pav_core.bench.synthetic import FINGERPRINT, synthetic_episodes
 from pav_core.cli.main import main
-from pav_core.control.direct import DirectEpisode
+from pav_core.control.actuator import ActionQueue
+from pav_core.control.asking import Asker
+from pav_core.control.loop import Due, EpisodeLoop
 from pav_core.control.selectors.registry import candidates, make_selector
+from pav_core.plugins.rivals import change_training
 from pav_core.plugins.rivals.change_model import ChangeModel, cosine
 from pav_core.plugins.rivals.change_training import train_change_model
 from pav_core.plugins.rivals.corrector import Detector
@@ -54,6 +57,15 @@ def model(tmp_path_factory):
     return folder
 
 
+def test_past_its_memory_limit_training_thins_every_episode_alike(monkeypatch):
+    records = [replace(record, outcome="success") for record in synthetic_episodes(6)]
+    whole = change_training._read(records)[0]
+    monkeypatch.setattr(change_training, "_MAX_BYTES", sum(a.nbytes + b.nbytes for a, b in whole) // 3)
+    thinned = change_training._read(records)[0]
+    for (inputs, _), (kept, _) in zip(whole, thinned, strict=True):
+        np.testing.assert_array_equal(kept, inputs[::4])
+
+
 def interrupts(errors):
     detector = Detector(floor=0.25, cooldown=10)
     return [step for step, error in enumerate(errors) if detector.update(error)[2]]
@@ -81,17 +93,18 @@ def test_in_the_cooldown_it_takes_three_steps_and_the_error_does_not_become_usua
 
 def run(model, pushed_at):
     policy = Slider(np.array([0.01, -0.005, 0.0]))
-    loop = DirectEpisode(
-        INFO, policy, make_selector(f"corrector:model={model},max_horizon=50", policy.info), 3
+    loop = EpisodeLoop(
+        INFO, make_selector(f"corrector:model={model},max_horizon=50", policy.info), ActionQueue(3)
     )
-    state, cuts = np.zeros(3), []
+    asker, state = Asker(loop, policy), np.zeros(3)
     while loop.step < 45:
-        if loop.wants_check and loop.heed(loop.check(Observation({}, state, ""), loop.step)).cut:
-            cuts.append(loop.step)
-        if loop.needs_query:
-            loop.begin(loop.query(Observation({}, state, ""), float))
-        state = loop.take(state).target + np.array([0, 0, 0.5]) * (loop.step == pushed_at)
-    return cuts, policy.asked
+        for due in loop.due():
+            if due is Due.CHECK:
+                loop.heed(asker.check(loop.step, Observation({}, state, "")))
+            elif due is Due.QUERY:
+                loop.receive(asker.query(loop.step, Observation({}, state, "")))
+        state = loop.tick(state) + np.array([0, 0, 0.5]) * (loop.step == pushed_at)
+    return [event.step for event in loop.take_events() if getattr(event, "cut", False)], policy.asked
 
 
 def test_a_push_is_noticed_at_once_and_only_the_next_query_is_steered(model):

@@ -234,12 +234,13 @@ NOT_ENCODED = replace(
     [
         ([], [], "", "label"),
         ([replace(RECORDS[0], outcome="unlabelled")], [], "", "label"),
-        ([NOT_ENCODED], [], "", "pav encode"),
-        (RECORDS[:1], ["--device", "cuda:99"], "", "cuda:99 is absent"),
-        (RECORDS[:1], ["--device", "tpu"], "", "Unknown device"),
-        (RECORDS[:1], [], "epoch: 3", "nearest: 'epochs'"),
-        (RECORDS[:1], [], "learning_rate: -1", "learning_rate"),
-        (RECORDS[:1], [], "recipe: soup", "Choose from paper"),
+        ([NOT_ENCODED], [], "recipe: paper", "pav encode"),
+        (RECORDS[:1], ["--device", "cuda:99"], "recipe: paper", "cuda:99 is absent"),
+        (RECORDS[:1], ["--device", "tpu"], "recipe: paper", "Unknown device"),
+        (RECORDS[:1], ["--recipe", "paper"], "epoch: 3", "nearest: 'epochs'"),
+        (RECORDS[:1], ["--recipe", "paper"], "learning_rate: -1", "learning_rate"),
+        (RECORDS[:1], [], "recipe: soup", "Choose from anchored, paper"),
+        (RECORDS[:1], [], "recipe: value", "no recipe 'value' to train"),
     ],
 )
 def test_command_refuses_in_one_line(records, options, config, message, tmp_path, capsys):

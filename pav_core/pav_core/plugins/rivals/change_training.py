@@ -10,7 +10,7 @@ from torch.nn.functional import cosine_similarity
 
 from pav_core.plugins.rivals.change_model import RECIPE, model_input
 from pav_core.records.arrays import Floats
-from pav_core.records.episode import EpisodeRecord
+from pav_core.records.episode import EpisodeInfo, EpisodeRecord
 from pav_core.records.errors import PavError
 from pav_core.verifier.card import Card, write_folder
 from pav_core.verifier.mixture import check_mixture
@@ -20,23 +20,14 @@ LAG_BLOCKS = 2
 """Ten steps at the usual stride, as the authors have it."""
 _WIDTH = 512
 _BATCH = 128
+_MAX_BYTES = 2**30
 _VALIDATION_SPACING = 8
 _SMALLEST_DEVIATION = 1e-5
 
 
 def train_change_model(records: Iterable[EpisodeRecord], out: Path, epochs: int, seed: int) -> Card:
     """Successes stand in for the authors' demonstrations. One in eight of them chooses the best epoch."""
-    infos, episodes = [], []
-    for record in records:
-        if record.counts_as == "success" and (pairs := list(_pairs(record))):
-            infos.append(record.info)
-            episodes.append([np.stack(column) for column in zip(*pairs, strict=True)])
-            last = record
-    if len(episodes) < 2:
-        raise PavError(
-            f"{len(episodes)} successful episodes hold contexts {LAG_BLOCKS} blocks apart, and 2 are needed",
-            "Record more with `pav collect`, or run `pav encode` on these",
-        )
+    episodes, infos, last = _read(records)
     check_mixture(infos)
     if len({(inputs.shape[1], changes.shape[1]) for inputs, changes in episodes}) > 1:
         raise PavError("The episodes differ in the width of context or action", "Use episodes of one policy")
@@ -88,6 +79,25 @@ def train_change_model(records: Iterable[EpisodeRecord], out: Path, epochs: int,
     )
     write_folder(out, card, best_weights | {"mean": mean.numpy(), "deviation": deviation.numpy()})
     return card
+
+
+def _read(records: Iterable[EpisodeRecord]) -> tuple[list[list[Floats]], list[EpisodeInfo], EpisodeRecord]:
+    """Each success's inputs and changes, its info, and the last success. Past a limit, pairs are skipped."""
+    episodes, infos, spacing, size = [], [], 1, 0
+    for record in records:
+        if record.counts_as == "success" and (pairs := list(_pairs(record))[::spacing]):
+            episodes.append([np.stack(column) for column in zip(*pairs, strict=True)])
+            infos.append(record.info)
+            last, size = record, size + sum(column.nbytes for column in episodes[-1])
+            if size > _MAX_BYTES:
+                episodes = [[column[::2].copy() for column in episode] for episode in episodes]
+                spacing, size = 2 * spacing, size // 2
+    if len(episodes) < 2:
+        raise PavError(
+            f"{len(episodes)} successful episodes hold contexts {LAG_BLOCKS} blocks apart, and 2 are needed",
+            "Record more with `pav collect`, or run `pav encode` on these",
+        )
+    return episodes, infos, last
 
 
 def _weights(network: nn.Module) -> dict[str, Floats]:
