@@ -12,6 +12,7 @@ from unittest import mock
 
 import numpy as np
 from harness import Process, Processes, Ros, killable, wait_for
+from plain_robot import STATED
 from sensor_msgs.msg import Image, JointState
 from trajectory_msgs.msg import JointTrajectory
 
@@ -59,7 +60,7 @@ class IdealArm:
 
 
 class LightDriver:
-    def __init__(self, ros: Ros, **names: str) -> None:
+    def __init__(self, ros: Ros, **names: object) -> None:
         node = self._node = ros.node
         self.names = {"robot": "fr3", "controller": node.get_name()} | names
         self.profile = profile = find_profile(DriverSettings(**self.names))
@@ -85,8 +86,10 @@ class LightDriver:
 
     def start_executor(self, processes: Processes, **parameters: object) -> Process:
         remapping = ("-r", f"/pav/joint_targets:={self.profile.trajectory_topic}")
-        names = {"robot": "fr3", "joint_prefix": self.profile.robot.joint_prefix, "needs_bridge": True}
-        return processes.node("executor", *remapping, **names | parameters)
+        names = {name: value for name, value in self.names.items() if name != "controller"} | {
+            "needs_bridge": True
+        }
+        return processes.node("executor", *remapping, **STATED | names | parameters)
 
     def pass_time(self, seconds: float) -> None:
         until = self._ticks + seconds * RATE

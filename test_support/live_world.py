@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from pav_core.arm.live.driver import LiveEpisode
+from pav_core.arm.live.driver import LiveDriver
 from pav_core.arm.motion.safety import Safety
 from pav_core.arm.robot.franka import HOME, PANDA
 from pav_core.arm.robot.sensors import AgeLimits, Sensors
@@ -76,7 +76,7 @@ class World:
         self.now = 1000 * 10**9
         self.robot, self.start, self.lag, self.delays = robot, start, lag, list(delays)
         self.sensors = Sensors(robot, AgeLimits())
-        self.cameras = list(CAMERAS)
+        self.cameras, self.live = list(CAMERAS), None
         self.finger, self.hand_obeys = 0.04, True
         self.sent, self.grips, self.events, self._replies = [], [], [], []
         self.sense()
@@ -106,7 +106,11 @@ class World:
             self.sensors.see(camera, FRAME, self.now, self.now)
 
     def wait(self, duration=TICK):
-        self.now += duration
+        until = self.now + duration
+        while self.live and (due := self.live.next_grip) is not None and due <= until:
+            self.now = max(self.now, due)
+            self.live.send_grips(self.now)
+        self.now = until
         self.sense()
         if self._replies and self._replies[0][0] <= self.now:
             _, future, query = self._replies.pop(0)
@@ -116,7 +120,7 @@ class World:
                 future.set_exception(error)
 
     def begin(self, script=rising, horizon=10, safety=None, *, selector=None, prefetch=SYNCHRONOUS, **info):
-        self.live = LiveEpisode(
+        self.live = LiveDriver(
             replace(INFO, **info),
             Scripted(script),
             selector or Horizon(horizon),
@@ -136,7 +140,7 @@ class World:
                 self.live.keep_last_look(self.now)
                 break
             self.live.tick(self.now)
-            self.wait(round(1e9 / self.live.episode.info.control_rate))
+            self.wait(round(1e9 / self.live.loop.info.control_rate))
         return self
 
     def of(self, kind):

@@ -13,8 +13,9 @@ from pav_core.arm.robot.franka import HOME, PANDA
 from pav_core.records.observation import CAMERAS
 from pav_msgs.action import ExecuteTask
 
-PATIENT = {"max_camera_age": 10, "max_joint_age": 10, "max_gripper_age": 10, "start_timeout": 30}
-"""Executor parameters for tests that are not about stale inputs."""
+STATED = {"speed_scale": 1, "safety.workspace.table_height": "none"}
+"""What the user of a real arm must state for it to move at full speed. Every limit keeps its default."""
+PATIENT = STATED
 
 
 def picture(colour: tuple[int, ...], encoding: str = "rgb8", width: int = 64, height: int = 48) -> Image:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from harness import Process, Processes, Ros, wait_for
-from plain_robot import PATIENT
 from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory
 
@@ -14,16 +13,12 @@ from pav_msgs.action import ExecuteTask
 from pav_msgs.msg import RecorderStatus, RobotStatus, Step
 
 
-def bring_up(
-    processes: Processes, task: str, rollouts: Path, *, patient: bool = True, **arguments: object
-) -> Process:
-    """`patient` widens the age limits, since a loaded computer is no fault of a sensor."""
+def bring_up(processes: Processes, task: str, rollouts: Path, **arguments: object) -> Process:
+    """Every limit keeps its default. A real arm gets what its user must state."""
     params = rollouts.with_suffix(".json")
-    # Only by its age does the bridge notice an FR3's reflex, so that wait has to stay short.
-    bridge = {"max_state_age": 2 if arguments.get("robot") == "fr3" else 10}
-    executor = PATIENT | {"safety.max_unanswered_motion": 1}  # Targets may come too late for the controller.
-    ages = {"executor": executor, "franka_bridge": bridge} if patient else {}
-    params.write_text(json.dumps(ages | {"recorder": {"min_free_gb": 0.1}}))
+    params.write_text(json.dumps({"recorder": {"min_free_gb": 0.1}}))
+    if arguments.get("robot", "sim") != "sim":
+        arguments = {"policy": "builtin", "speed_scale": 1, "table_height": "none"} | arguments
     words = [
         f"{name}:={value}" for name, value in (arguments | {"params": params, "rollouts": rollouts}).items()
     ]
@@ -39,8 +34,6 @@ class Lab:
         processes: Processes,
         server: FakePolicyServer,
         rollouts: Path,
-        *,
-        patient: bool = True,
     ) -> None:
         self.ros, self.server, self.rollouts = ros, server, rollouts
         # Its hand never gets round to a goal within an episode.
@@ -52,7 +45,6 @@ class Lab:
             robot="fr3",
             policy=server.url,
             selector="fixed:50",
-            patient=patient,
         )
         self.targets = ros.listen(JointTrajectory, "/fr3_arm_controller/joint_trajectory")
         self.joints = ros.listen(JointState, "/joint_states")

@@ -91,7 +91,7 @@ def main() -> int:
         FakePolicyServer() as server,
         Processes(Path(folder)) as processes,
     ):
-        lab = Lab(ros, processes, server, Path(folder, "rollouts"), patient=False)
+        lab = Lab(ros, processes, server, Path(folder, "rollouts"))
         started, used = time.time(), processor_seconds(lab.driver.pid)
         figures = measure(lab, rounds)
         share = (processor_seconds(lab.driver.pid) - used) / (time.time() - started)

@@ -12,7 +12,7 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "test_support"))
 
 import numpy as np
 from harness import Processes, Ros, private_domain, wait_for
-from plain_robot import PATIENT, PlainRobot, Run, picture
+from plain_robot import STATED, PlainRobot, Run, picture
 from rollout_samples import make_record
 from trajectory_msgs.msg import JointTrajectory
 
@@ -72,7 +72,7 @@ def measure(folder: Path, steps: int, size: tuple[int, int], **parameters: objec
         processes.node("recorder", rollouts=folder / "rollouts", min_free_gb=0)
         wait_for(lambda: statuses, "the recorder")
         started = time.monotonic()
-        executor = processes.node("executor", policy=server.url, needs_recorder=True, **PATIENT, **parameters)
+        executor = processes.node("executor", policy=server.url, needs_recorder=True, **STATED, **parameters)
         executor.wait_for_output("Ready for goals")
         start_up = time.monotonic() - started
         gc.freeze()  # This process plays the cameras, and a full collection would stall them.

@@ -10,7 +10,7 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "test_support"))
 import numpy as np
 from action_msgs.msg import GoalStatusArray
 from harness import Processes, Ros, private_domain, wait_for
-from plain_robot import PATIENT, Run
+from plain_robot import STATED, Run
 from rclpy.qos import qos_profile_action_status_default
 from sensor_msgs.msg import JointState
 
@@ -46,7 +46,7 @@ def measure(scales: list[float], speeds: list[float]) -> np.ndarray:
         topic = "/franka_sim/panda_gripper/grasp/_action/status"
         grasps = ros.listen(GoalStatusArray, topic, qos_profile_action_status_default)
         processes.node("franka_sim", judge=False)
-        processes.node("franka_bridge", max_state_age=10)
+        processes.node("franka_bridge")
         for row, scale in enumerate(scales):
             settings = {
                 "policy": server.url,
@@ -54,7 +54,7 @@ def measure(scales: list[float], speeds: list[float]) -> np.ndarray:
                 "speed_scale": scale,
                 "needs_bridge": True,
             }
-            executor = processes.node("executor", **PATIENT | settings)
+            executor = processes.node("executor", **STATED | settings)
             executor.wait_for_output("Ready for goals")
             for column, speed in enumerate(speeds):
                 chunk = dash(speed)

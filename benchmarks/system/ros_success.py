@@ -60,7 +60,7 @@ def run_over_ros(task: str, selector: str, seeds: range, folder: Path) -> list[E
     if left := seeds[len(find_bags([rollouts])) :]:
         with private_domain(), served_policy() as url, Processes(folder) as processes:
             arguments = {"policy": url, "selector": selector, "episodes": len(left), "seed": left.start}
-            bring_up(processes, task, rollouts, patient=False, **arguments).wait(120 + 60 * len(left))
+            bring_up(processes, task, rollouts, **arguments).wait(120 + 60 * len(left))
     records = sorted(map(read_episode, find_bags([rollouts])), key=lambda record: record.info.seed)[
         : len(seeds)
     ]

@@ -14,7 +14,7 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "test_support"))
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
 from harness import Processes, Ros, killable, private_domain, wait_for
-from plain_robot import Run
+from plain_robot import STATED, Run
 from sensor_msgs.msg import Image, JointState
 from trajectory_msgs.msg import JointTrajectory
 
@@ -37,7 +37,7 @@ REASONS = {
 
 
 def sweep(request: dict) -> dict:
-    """Joints 1 and 7 swing to and fro, at 1.2 and 2.1 rad/s, clear of the table."""
+    """Joints 1 and 7 swing to and fro, at 1.2 rad/s and as fast as PAV allows, clear of the table."""
     chunk = np.tile(request["observation/state"], (50, 1))
     for joint, stride, reach in ((0, 0.08, 1.2), (6, 0.14, 2.0)):
         start = chunk[0, joint]
@@ -47,8 +47,8 @@ def sweep(request: dict) -> dict:
 
 
 class Bench:
-    def __init__(self, ros: Ros, processes: Processes, server: FakePolicyServer, **parameters: float) -> None:
-        self._ros, self._processes, self._server, self._parameters = ros, processes, server, parameters
+    def __init__(self, ros: Ros, processes: Processes, server: FakePolicyServer) -> None:
+        self._ros, self._processes, self._server = ros, processes, server
         self._joints = ros.listen(JointState, "/joint_states")
         self._targets = ros.listen(JointTrajectory, "/pav/joint_targets")
         self._diagnostics = ros.listen(DiagnosticArray, "/diagnostics")
@@ -102,9 +102,7 @@ class Bench:
     def _start_executor(self) -> None:
         parameters = {"policy": self._server.url, "selector": "fixed:20", "side_camera": "/relay/image_raw"}
         with killable():
-            self._nodes.append(
-                self._processes.node("executor", **parameters, **self._parameters, start_timeout=60)
-            )
+            self._nodes.append(self._processes.node("executor", **STATED, **parameters))
         self._nodes[-1].wait_for_output("Ready for goals")
         self._diagnostics.clear()
         wait_for(lambda: self._diagnostics, "the new executor to be discovered")
@@ -126,7 +124,7 @@ class Bench:
         return times[away[-1] + 1] if len(away) else 0.0, speed
 
 
-def measure(faults: int, seed: int, **parameters: float) -> dict[str, list[tuple[float, float]]]:
+def measure(faults: int, seed: int) -> dict[str, list[tuple[float, float]]]:
     rng, results = np.random.default_rng(seed), defaultdict(list)
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -134,7 +132,7 @@ def measure(faults: int, seed: int, **parameters: float) -> dict[str, list[tuple
         FakePolicyServer(sweep) as server,
         Processes(Path(folder)) as processes,
     ):
-        bench = Bench(ros, processes, server, **parameters)
+        bench = Bench(ros, processes, server)
         for fault in rng.permutation(np.resize(list(REASONS), faults)).tolist():
             results[fault].append(bench.trial(fault, rng.uniform(0.1, 1.6)))
     return results

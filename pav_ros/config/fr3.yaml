@@ -9,13 +9,13 @@ side_camera: /camera/side/image_raw
 baseline: fixed:10
 selector: fixed:10
 speed_scale: 0.25
+# The arm does not move until you state the least height of its fingertips above its base, in m, or `none`.
+# table_height: 0.005
 
 # Each node's parameters, as docs/reference/parameters.md lists them.
 executor:
   safety:
     max_tracking_error: 0.2
-    workspace:
-      table_height: 0.0
 
 franka_bridge:
   grasp_force: 40

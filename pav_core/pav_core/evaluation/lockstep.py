@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from pav_core.arm.episode import ArmActuator, check_action_rate
+from pav_core.arm.actuator import ArmActuator, check_action_rate
+from pav_core.arm.motion.margins import without_margins
 from pav_core.arm.motion.safety import Safety
 from pav_core.control.actuator import ActionQueue
 from pav_core.control.asking import Asker
@@ -41,7 +42,7 @@ def run_episode(
     loop: EpisodeLoop[Any]
     if not isinstance(env, NativeEnvironment):
         check_action_rate(policy.info, info.control_rate)
-        arm = ArmActuator(Safety(env.robot), env.state(), info.control_rate)
+        arm = ArmActuator(Safety(without_margins(env.robot)), env.state(), info.control_rate, info.stride)
         loop = EpisodeLoop(info, selector, arm, prefetch)
     elif prefetch.lead:
         raise PavError("A benchmark's simulator waits for the policy", "Leave prefetch off")

@@ -48,6 +48,11 @@ def test_a_stock_server_stops_start_up_only_if_pav_was_asked_for():
         check({}, required=True)
 
 
+def test_there_is_no_default_policy():
+    with pytest.raises(PavError, match="No policy is named"):
+        Deployment(" ")
+
+
 def test_an_unknown_kind_of_policy_stops_start_up():
     with pytest.raises(PavError, match="builtin"):
         Deployment("bultin").check("random", required=False)

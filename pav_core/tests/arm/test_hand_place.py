@@ -57,7 +57,7 @@ def test_a_place_at_the_limits_which_an_fr3_cannot_quite_reach_does_not_stall_th
     stride = np.full(7, -0.02)
     world, miss = run(dash_and_close(stride, 5, FR3.lower - 5 * stride + 1e-9), 1, FR3)
     assert len(world.of(ExecutedStep)) == 9
-    assert miss < 0.01
+    assert miss < 0.015  # Each joint is held 0.02 rad inside its limit.
 
 
 def test_slowed_ticks_are_no_boundaries_and_lock_step_takes_the_same_ones():

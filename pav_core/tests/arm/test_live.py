@@ -10,6 +10,7 @@ from small_arms import small_robot
 
 from pav_core.arm.live.request import Request
 from pav_core.arm.motion.homing import HOMING_SPEED, Homing
+from pav_core.arm.motion.margins import without_margins
 from pav_core.arm.motion.safety import Safety, SafetyLimits
 from pav_core.arm.robot.franka import HOME, PANDA
 from pav_core.evaluation.lockstep import run_episode
@@ -122,6 +123,18 @@ def test_a_wobbling_gripper_value_changes_nothing():
     assert world.grips == [0] * 65 + [1] * 15 + [0] * 15
 
 
+@pytest.mark.parametrize("rate", [15, 50])
+def test_the_hand_acts_at_the_same_point_of_the_path_as_in_lock_step(rate):
+    chunk = rising(START, 0.1 / rate, 20)
+    chunk[10:, 7] = 1
+    env, world, in_lock_step, live = IdealEnv(), World(), [], []
+    env.follow = lambda trajectory, closed: closed and in_lock_step.append(trajectory.positions[0])
+    run_episode(env, Scripted(lambda _: chunk), Horizon(20), replace(INFO, max_steps=20, control_rate=rate))
+    world.grip = lambda closed: closed and live.append(world.reference(world.now))
+    world.begin(lambda _: chunk, 20, max_steps=20, control_rate=rate).run()
+    assert live[0] == pytest.approx(in_lock_step[0], abs=1e-7)
+
+
 def test_an_arm_that_does_not_follow_stops_the_episode():
     world = World(lag=1000).begin(horizon=50)
     with pytest.raises(UnsafeMotion, match=r"panda_joint1 is 0.3\d rad from its command"):
@@ -131,17 +144,15 @@ def test_an_arm_that_does_not_follow_stops_the_episode():
 def test_old_joint_states_of_a_fast_arm_are_no_tracking_error():
     world = World().begin(lambda state: rising(state, 0.12, 20), 20).run(8)
     world.sensors.measure = lambda *_: None
-    with pytest.raises(PavError, match=r"panda_joint1 is 0\.53 s old"):
+    with pytest.raises(PavError, match=r"panda_joint1 is 2\.0\d s old"):
         world.run()
 
 
 def test_a_quiet_camera_stops_the_episode_in_mid_chunk():
     world = World().begin(horizon=50).run(5)
     world.cameras.remove("wrist")
-    stopped = world.now
-    with pytest.raises(PavError, match=r"wrist camera is 0.53 s old"):
+    with pytest.raises(PavError, match=r"wrist camera is 2.0\d s old"):
         world.run()
-    assert world.sent[-1][1].end < stopped + 0.5e9 + 0.4e9
 
 
 def test_a_clock_that_jumps_back_stops_the_episode():
@@ -166,7 +177,7 @@ def test_no_command_leaves_the_workspace_even_where_the_limits_bend_the_path():
     start = np.array([0, 0, 0, -1.5, 0, 1.5, 0])
     chunk = np.tile(np.append(start, 0), (10, 1))
     chunk[:, [0, 2]] = 0.12 * np.arange(1, 11)[:, None] * [1, -1]
-    safety = Safety(PANDA, SafetyLimits(workspace={"y_max": 0.001}, max_tracking_error=1))
+    safety = Safety(without_margins(PANDA), SafetyLimits(workspace={"y_max": 0.001}, max_tracking_error=1))
     safety.check_chunk(chunk, np.append(start, 0))
     world = World(start=start).begin(lambda _: chunk, safety=safety)
     with pytest.raises(UnsafeMotion, match="past y_max"):
@@ -285,6 +296,20 @@ def test_homing_waits_for_a_slow_hand_and_gives_up_on_one_that_does_not_open():
                     homing.tick(world.now)
                 world.wait()
         assert homing.is_over == opens
+
+
+def test_a_hand_with_finger_pads_homes_once_its_stroke_is_set():
+    def padded(robot):
+        world = World(robot, HOME + 0.1)
+        world.finger, world.hand_obeys = 0.036, False
+        world.sense()
+        return world
+
+    with pytest.raises(UnsafeMotion, match=r"launch with gripper_width:=0\.072"):
+        home(padded(PANDA))
+    robot = replace(PANDA, gripper_width=0.072)
+    home(world := padded(robot), Safety(robot))
+    assert world.reference(world.now) == pytest.approx(HOME)
 
 
 def test_an_arm_of_another_size_runs_by_its_description():

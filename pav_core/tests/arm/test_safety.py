@@ -7,6 +7,7 @@ from live_world import World, rising
 from pav_core.arm.motion.safety import Safety, SafetyLimits
 from pav_core.arm.robot.franka import FR3, HOME, PANDA
 from pav_core.arm.robot.kinematics import fingertip_position
+from pav_core.records.episode import Decision, ExecutedStep
 from pav_core.records.errors import PavError, UnsafeMotion
 from pav_core.records.settings import parse_settings
 
@@ -48,12 +49,26 @@ def test_a_plainly_wrong_chunk_is_refused_before_any_motion(chunk, words):
     assert not world.grips
 
 
-def test_a_slight_excess_is_held_at_the_limit_and_a_larger_one_refused():
+def test_a_slight_excess_is_held_just_inside_the_limit():
     start = np.append(PANDA.upper[0] - 0.1, HOME[1:])
     world = World(start=start).begin(lambda state: rising(state, 0.01, 15), 15, max_steps=15).run()
-    assert max(stamped.trajectory.positions[:, 0].max() for _, stamped in world.sent) == pytest.approx(2.8973)
-    with pytest.raises(UnsafeMotion, match="step 16"):
-        Safety(PANDA).check_chunk(rising(np.append(start + 1e-6, 0) - 2e-6), np.append(start, 0))
+    furthest = max(stamped.trajectory.positions[:, 0].max() for _, stamped in world.sent)
+    assert furthest == pytest.approx(2.8973 - 0.02)
+
+
+@pytest.mark.parametrize(("horizon", "executed"), [(5, 5), (50, 49)])
+def test_a_chunk_that_passes_a_limit_late_runs_up_to_there(horizon, executed):
+    start = np.append(PANDA.upper[0] - 0.92, HOME[1:])  # The last target lies 0.06 rad past the limit.
+    world = World(start=start).begin(lambda state: rising(state, 0.02), horizon, max_steps=executed).run()
+    assert [decision.choice.horizon for decision in world.of(Decision)] == [executed]
+    assert len(world.of(ExecutedStep)) == executed
+
+
+def test_a_chunk_that_passes_a_limit_in_its_first_block_is_refused():
+    state = np.append(PANDA.upper[0] - 0.025, STATE[1:])
+    assert Safety(PANDA).check_chunk(rising(state, 0.02), state, 4) == 4
+    with pytest.raises(UnsafeMotion, match="step 4"):
+        Safety(PANDA).check_chunk(rising(state, 0.02), state, 5)
 
 
 def test_each_arm_has_its_own_limits():
@@ -68,18 +83,31 @@ def test_the_home_pose_has_the_fingertips_where_franka_says():
     assert fingertip_position(HOME) == pytest.approx([0.3069, 0, 0.4869], abs=2e-4)
 
 
-def test_a_chunk_that_dips_below_the_table_is_refused():
+def test_a_chunk_ends_before_it_comes_within_a_millimetre_of_the_table():
     chunk = np.tile(STATE, (50, 1))
     chunk[:, 1] += 0.02 * np.arange(50)
-    lowest = fingertip_position(chunk[:, :7])[:, 2].min()
-    Safety(PANDA, SafetyLimits(workspace={"table_height": lowest - 0.001})).check_chunk(chunk, STATE)
+    heights = fingertip_position(chunk[:, :7])[:, 2]
+
+    def safe_steps(table):
+        return Safety(PANDA, SafetyLimits(workspace={"table_height": table})).check_chunk(chunk, STATE, 5)
+
+    assert safe_steps(heights[-1] - 0.0011) == 50
+    assert safe_steps(heights[30] - 0.0009) == 30
     with pytest.raises(UnsafeMotion, match="past table_height"):
-        Safety(PANDA, SafetyLimits(workspace={"table_height": lowest + 0.001})).check_chunk(chunk, STATE)
+        safe_steps(heights[4])
+
+
+def test_an_arm_that_sags_out_of_the_workspace_stops_the_episode():
+    safety = Safety(PANDA, SafetyLimits(workspace={"table_height": 0.48}))
+    world = World().begin(horizon=50, safety=safety).run(5)
+    world.reference = lambda time: HOME + np.array([0, 0.05, 0, 0, 0, 0, 0])
+    with pytest.raises(UnsafeMotion, match="measured outside the workspace"):
+        world.run()
 
 
 @pytest.mark.parametrize(
     ("box", "words"),
-    [({"x_min": 0.5, "x_max": 0.2}, "no x lies between"), ({"table_height": 20}, "equal to 2")],
+    [({"x_min": 0.5, "x_max": 0.2}, "no x lies between"), ({"table_height": 20}, "from -2 to 2 m")],
 )
 def test_an_empty_box_or_one_in_millimetres_is_refused(box, words):
     with pytest.raises(PavError, match=words):

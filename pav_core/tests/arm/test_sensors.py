@@ -39,9 +39,9 @@ def test_any_order_and_any_split_between_publishers_give_the_same_state(joints, 
 
 def test_finger_messages_do_not_make_a_silent_arm_look_fresh(sensors):
     tell(sensors)
-    tell(sensors, FINGERS, stamp=NOW + SECOND)
-    with pytest.raises(PavError, match=r"panda_joint1 is 1\.00 s old"):
-        sensors.state(NOW + SECOND)
+    tell(sensors, FINGERS, stamp=NOW + 3 * SECOND)
+    with pytest.raises(PavError, match=r"panda_joint1 is 3\.00 s old \(max_pause is 2 s\)"):
+        sensors.state(NOW + 3 * SECOND)
 
 
 @pytest.mark.parametrize(
@@ -58,10 +58,28 @@ def test_nothing_stands_in_for_a_missing_joint(sensors, joints, words):
         sensors.state(NOW)
 
 
-def test_a_message_without_positions_is_no_reading(sensors):
-    sensors.measure([*ARM, *FINGERS], [], NOW, NOW)
-    with pytest.raises(PavError, match="No position"):
+@pytest.mark.parametrize("positions", [[], list(ARM.values())])
+def test_joint_states_with_more_names_than_positions_are_described(sensors, positions):
+    sensors.measure([*ARM, *FINGERS], positions, NOW, NOW)
+    with pytest.raises(PavError, match=f"have 9 names and {len(positions)} positions.*load_gripper:=true"):
         sensors.state(NOW)
+
+
+def test_a_pause_makes_the_arm_wait_and_so_do_the_late_messages_after_it(sensors):
+    tell(sensors)
+    assert not sensors.is_overdue(NOW + SECOND // 10, CAMERAS)
+    for now, stamp, waits in ((0.2, 0, True), (0.8, 0.1, True), (0.9, 0.9, False)):
+        now = NOW + round(now * SECOND)
+        tell(sensors, stamp=NOW + round(stamp * SECOND), now=now)
+        assert sensors.is_overdue(now, CAMERAS) == waits
+        assert not list(sensors.faults(now))
+
+
+def test_messages_that_stay_late_are_waited_for_no_longer_than_a_silence(sensors):
+    tell(sensors)
+    tell(sensors, stamp=NOW + 2 * SECOND, now=NOW + 3 * SECOND)
+    with pytest.raises(PavError, match=r"stamped 1\.00 s behind"):
+        sensors.state(NOW + 3 * SECOND)
 
 
 def test_only_the_cameras_that_the_policy_uses_are_needed(sensors):
@@ -76,7 +94,7 @@ def test_a_frozen_camera_is_stale_and_a_still_scene_is_not(sensors):
     tell(sensors)
     tell(sensors, cameras=("front", "wrist"), stamp=later)
     sensors.see("side", FRAME, NOW, later)
-    assert [fault.cause for fault in sensors.faults(later)] == [
+    assert [fault.cause for fault in sensors.faults(later, allow_pause=False)] == [
         "The newest frame of the side camera is 0.60 s old (max_camera_age is 0.5 s)"
     ]
 
@@ -91,7 +109,7 @@ def test_stamps_from_another_clock_are_named_as_such(sensors, offset, words):
 def test_unstamped_messages_age_from_their_arrival(sensors):
     tell(sensors, stamp=0, now=NOW)
     assert not list(sensors.faults(NOW))
-    assert "0.70 s old" in next(sensors.faults(NOW + 7 * SECOND // 10)).cause
+    assert "0.70 s old" in next(sensors.faults(NOW + 7 * SECOND // 10, allow_pause=False)).cause
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def supervise(world, status=None, heartbeats=None):
         Safety(PANDA),
         world.sensors,
         lambda: world.sent[-1][1] if world.sent else None,
-        bridge=Bridge(status or heard(), 0.5),
+        bridge=Bridge(status or heard(), world.sensors.limits),
         operator=Operator(heartbeats, 0.175),
         check_master=lambda: None,
         now=world.now,
@@ -68,11 +68,11 @@ def test_a_silent_tool_brakes_and_then_aborts_and_a_goal_without_heartbeats_runs
 
 def test_a_start_pose_is_confirmed_even_while_the_bridge_still_says_ready():
     world = World()
-    supervise(world, heard(ready=True, joints=HOME + 0.005)).check_start(world.now, ())
+    supervise(world, heard(ready=True, state_age=0, joints=HOME + 0.005)).check_start(world.now, ())
     with pytest.raises(
         PavError, match=r"measures panda_joint1 at 0\.015 rad, but the joint states say 0\.000"
     ):
-        supervise(world, heard(ready=True, joints=HOME + 0.015)).check_start(world.now, ())
+        supervise(world, heard(ready=True, state_age=0, joints=HOME + 0.015)).check_start(world.now, ())
 
 
 @pytest.mark.parametrize(("state", "started"), [(0, 1), (0, 9), (1, 1), (1, 5)])

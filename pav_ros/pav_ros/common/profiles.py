@@ -15,15 +15,27 @@ from pav_core.records.settings import Settings
 
 SIMULATOR = "franka_sim"
 STATE_BROADCASTER = "franka_robot_state_broadcaster"
-HARDWARE_COMPONENT = "FrankaHardwareInterface"
 _NAME = r"^/?([A-Za-z_]\w*(/[A-Za-z_]\w*)*/?)?$"
 JointPrefix = Annotated[
     str,
     Field(
         pattern=r"^([A-Za-z]\w*)?$",
-        description="What the driver's joint names start with, such as fr3v2; empty takes the robot's name",
+        description="What the driver's joint names start with, such as fr3v2, or left_fr3 for a driver "
+        "with arm_prefix:=left; empty takes the robot's name",
     ),
 ]
+GripperWidth = Annotated[
+    float,
+    Field(
+        ge=0,
+        le=0.3,
+        description="m: how far the hand opens, if finger pads shorten its stroke; 0 takes the robot's own",
+    ),
+]
+
+
+def with_stroke(robot: Robot, gripper_width: float) -> Robot:
+    return replace(robot, gripper_width=gripper_width) if gripper_width else robot
 
 
 def check_prefix(robot: Robot) -> None:
@@ -54,6 +66,7 @@ class DriverSettings(Settings):
     )
     gripper: str = Field("", pattern=_NAME, description="The gripper node's name; empty takes the profile's")
     joint_prefix: JointPrefix = ""
+    gripper_width: GripperWidth = 0.0
 
     @model_validator(mode="after")
     def _prefix_suits(self) -> "DriverSettings":
@@ -99,10 +112,29 @@ class Profile:
         )
 
     @property
+    def arm_prefix(self) -> str:
+        """franka_ros2's `arm_prefix` with its underscore, as the joints show it: `left_` for `left_fr3`."""
+        before, model, _ = self.robot.prefix.rpartition(f"_{self.robot.name}")
+        return f"{before}_" if model else ""
+
+    @property
+    def hardware_component(self) -> str:
+        return f"{self.arm_prefix}FrankaHardwareInterface"
+
+    @property
     def recovery_names(self) -> list[str]:
-        """An action of franka_ros2; a service of the forks, each of which has its own name for it."""
-        forks = ["error_recovery_service_server", "panda_error_recovery_service_server"]
-        return [self.name(node, "error_recovery") for node in (["action_server"] if self.official else forks)]
+        """The names that the driver may give its error recovery, the likeliest first.
+
+        In franka_ros2 it is an action, which Jazzy's driver moves into the namespace of its `arm_prefix`
+        unless the launch sets another. In the forks it is a service, and each has its own name for it.
+        """
+        if not self.official:
+            forks = ["error_recovery_service_server", "panda_error_recovery_service_server"]
+            return [self.name(node, "error_recovery") for node in forks]
+        plain = self.name("action_server/error_recovery")
+        return (
+            [f"/{self.arm_prefix[:-1]}/action_server/error_recovery", plain] if self.arm_prefix else [plain]
+        )
 
 
 PROFILES = {
@@ -116,11 +148,12 @@ def find_profile(settings: DriverSettings) -> Profile:
         # Its own namespace keeps a simulated run from moving a real gripper on the same network. It plays
         # whichever driver's messages are installed.
         official = _find_interface("franka_msgs/msg/FrankaState") is None
-        return replace(PROFILES["panda"], official=official, namespace=SIMULATOR, simulated=True)
+        robot = with_stroke(PANDA, settings.gripper_width)
+        return replace(PROFILES["panda"], robot=robot, official=official, namespace=SIMULATOR, simulated=True)
     profile = PROFILES[settings.robot]
     return replace(
         profile,
-        robot=profile.robot.named(settings.joint_prefix),
+        robot=with_stroke(profile.robot.named(settings.joint_prefix), settings.gripper_width),
         namespace=settings.driver_namespace,
         controller=settings.controller.strip("/") or profile.controller,
         gripper=settings.gripper or profile.gripper,

@@ -81,8 +81,7 @@ class Rig:
         """A new client that the executor has found. It would drop its reply to any other."""
         client = self.node.create_client(kind, service)
         self._listen_to_executor()
-        if self.node.count_publishers(EXECUTOR_TOPIC):
-            self.wait(lambda: self._can_be_answered, "the executor to find this tool")
+        self.wait(lambda: self._can_be_answered, "the executor to find this tool")
         return client
 
     def _on_executor(self, status: ExecutorStatus) -> None:
@@ -197,11 +196,10 @@ class Rig:
             heard = time.monotonic()
 
         self.wait(client.server_is_ready, self._awaited)
-        if self.node.count_publishers(EXECUTOR_TOPIC):  # An executor of the first release hears no heartbeat.
-            self.wait(
-                lambda: self._can_be_answered and self._heartbeats.get_subscription_count(),
-                "the executor to find this tool",
-            )
+        self.wait(
+            lambda: self._can_be_answered and self._heartbeats.get_subscription_count(),
+            "the executor to find this tool",
+        )
         goal_id = list(uuid.uuid4().bytes)
         with beating(self._heartbeats, Heartbeat(goal_id=goal_id, tool=self.node.get_name())):
             self._goal = client.send_goal_async(goal, on_feedback, UUID(uuid=goal_id))

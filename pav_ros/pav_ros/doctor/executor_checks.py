@@ -11,7 +11,8 @@ from pav_ros.common.rig import Rig
 from pav_ros.executor.deployed import EXECUTOR
 from pav_ros.executor.settings import ExecutorSettings
 
-_LAST_GOAL = "goal"
+_NOT_REPEATED = ("goal", "workspace")
+"""Parts of the diagnostics: the last goal's fault bars no other, and the workspace has its own check."""
 
 
 class ExecutorSurvey:
@@ -54,12 +55,15 @@ class ExecutorSurvey:
     def _on_diagnostics(self, array: DiagnosticArray) -> None:
         for status in array.status:
             node, _, part = status.name.partition(": ")
-            if node == EXECUTOR and part != _LAST_GOAL:
+            if node == EXECUTOR and part not in _NOT_REPEATED:
                 self._parts[part] = status
 
 
 def check_workspace(settings: ExecutorSettings) -> Iterator[Finding]:
-    if lack := settings.table_warning:
-        yield warning(lack.cause, lack.remedy)
-    elif (workspace := settings.safety.workspace).has_table:
-        yield passed(f"the fingertips stay above {workspace.table_height:g} m")
+    settings.require_table()
+    if (height := settings.safety.workspace.table_height) == "none":
+        yield passed("there is no table")
+    elif height != "unset":
+        yield passed(f"the fingertips stay above {height:g} m")
+    elif not settings.simulated:
+        yield warning("table_height is not set", "State it before you launch without dry_run")

@@ -9,6 +9,7 @@ from pav_core.arm.live.deployment import Deployment
 from pav_core.arm.live.rehearsal import Rehearsal
 from pav_core.arm.motion.safety import Safety
 from pav_core.control.background import Worker
+from pav_core.control.selectors.spec import parse_baseline
 from pav_core.records.errors import PavError
 from pav_core.records.findings import Finding, warning
 from pav_core.records.framing import OPENPI_FRAMING, Framing
@@ -59,8 +60,14 @@ class PolicySurvey:
         if self._rehearsal is None:
             yield warning("Not checked, for lack of a policy", "Mend the policy first")
             return
-        named = self._settings.verifier
-        yield from self._each(self._rehearsal.check_verifier(Path(named) if named else None))
+        settings = self._settings
+        check = self._rehearsal.check_verifier(
+            Path(settings.verifier) if settings.verifier else None,
+            robot=settings.robot,
+            control_rate=settings.control_rate,
+            baseline=parse_baseline(settings.baseline) if settings.baseline else 0,
+        )
+        yield from self._each(check)
 
     def close(self) -> None:
         if self._deployment:

@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from pydantic import Field
-from rclpy.node import Node
+from rclpy.node import Node, NodeNameNonExistentError
 from rclpy.parameter import Parameter
 
 from pav_core.records.errors import PavError
@@ -108,10 +108,18 @@ def _with_fault(check: Iterator[Finding]) -> Iterator[Finding]:
         yield failed(error.cause, error.remedy)
 
 
+def joint_topics(node: Node) -> list[str]:
+    """Those that the executor reads. ROS can list a node's services before, or after, it lists the node."""
+    try:
+        subscriptions = node.get_subscriber_names_and_types_by_node(EXECUTOR, "/")
+    except NodeNameNonExistentError:
+        return []
+    return [topic for topic, kinds in subscriptions if "sensor_msgs/msg/JointState" in kinds]
+
+
 def _like_executor(rig: Rig) -> Node:
     """A node with the executor's clock and its topic for the joints."""
-    subscriptions = rig.node.get_subscriber_names_and_types_by_node(EXECUTOR, "/")
-    joints = [topic for topic, kinds in subscriptions if "sensor_msgs/msg/JointState" in kinds]
+    joints = rig.wait(lambda: joint_topics(rig.node), "the executor's subscriptions")
     clock = [
         Parameter(name, value=value) for name, value in executor_parameters(rig, ["use_sim_time"]).items()
     ]

@@ -9,12 +9,12 @@ import cv2
 from rclpy.node import Node
 from rclpy.qos import ReliabilityPolicy
 
+from pav_core.arm.motion.homing import OPEN_HAND
 from pav_core.arm.robot.checkup import Arrivals, check_picture, check_range
-from pav_core.arm.robot.franka import ARM_JOINTS
 from pav_core.arm.robot.sensors import Sensors
 from pav_core.records.errors import PavError
 from pav_core.records.files import replace_file
-from pav_core.records.findings import Finding, failed, passed, warning
+from pav_core.records.findings import Finding, passed, warning
 from pav_core.records.framing import OPENPI_FRAMING, Framing
 from pav_core.records.images import decode, policy_image
 from pav_core.records.observation import CAMERAS, Observation
@@ -61,10 +61,19 @@ class SensorSurvey(Sensors):
             self._arrivals.note(name, stamp, now)
 
     def check_joints(self, now: int) -> Iterator[Finding]:
-        check_range(self.robot, self.state(now)[:ARM_JOINTS])
+        state = self.state(now)
+        check_range(self.robot, state[:-1])
         first, finger = self.robot.joint_names[0], self.robot.finger_joint
         rate = self._arrivals.rate
         yield passed(f"{first} to 7 at {rate(first):.0f} Hz, {finger} at {rate(finger):.0f} Hz")
+        stroke, height = self.robot.gripper_width, self.robot.chain.position(state[:-1])[2]
+        width = (1 - state[-1]) * stroke
+        yield passed(f"the fingertips are {height:.3f} m above the base, and the hand is {width:.3f} m wide")
+        if state[-1] > OPEN_HAND:
+            yield warning(
+                f"The hand is narrower than gripper_width, {stroke:g} m, so it counts as closed",
+                f"If it is fully open, as with finger pads, launch with gripper_width:={width:.3f}",
+            )
         yield from self._check_rate(first, self._settings.max_joint_age)
 
     def check_camera(self, camera: str, now: int, pictures: Path) -> Iterator[Finding]:
@@ -94,8 +103,6 @@ class SensorSurvey(Sensors):
             f"saved as {file}"
         )
         yield from self._check_rate(camera, self._settings.max_camera_age)
-        if len(publishers) > 1:
-            yield failed(f"{topic} has {len(publishers)} publishers", "Stop all but the camera's driver")
         if twins := [other for other in CAMERAS if other != camera and self._topic(other) == topic]:
             yield warning(f"The {twins[0]} camera has the same topic", "Give each camera its own")
         yield from check_picture(pixels)

@@ -23,8 +23,9 @@ _SHARED_MEMORY_NEEDED = 256 * 2**20
 def check_controller(status: RobotStatus | None) -> Iterator[Finding]:
     if not _heard(status).controller_found:
         raise PavError(
-            "No trajectory controller listens for the arm's targets",
-            "Spawn it (see `ros2 control list_controllers`), or give its name as controller:=NAME",
+            "No active trajectory controller listens for the arm's targets",
+            "Spawn and activate it (see `ros2 control list_controllers`), or give its name as "
+            "controller:=NAME. The line on the robot says more",
         )
     yield passed("listens for the arm's targets")
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from rclpy.action.server import ServerGoalHandle
 
-from pav_core.arm.live.driver import LiveEpisode
+from pav_core.arm.live.deployment import learns
+from pav_core.arm.live.driver import LiveDriver
 from pav_core.arm.live.request import MAX_TEXT_LENGTH, Request, check_length, choose_seed
 from pav_core.control.selectors.base import Selector
 from pav_core.policies.base import PolicyInfo
@@ -24,27 +25,37 @@ class EpisodeGoal(Goal):
     def __init__(self, parts: Parts, handle: ServerGoalHandle, now: int) -> None:
         super().__init__(parts, handle, now)
         self._id = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
+        self._request: Request | None = None
         self._selector: Future[Selector] | None = None
+        self._assignment: Future[tuple[Selector, EpisodeInfo]] | None = None
         self._preparation: Future[None] | None = None
         self._new_scene: Any = None
 
     def try_start(self, now: int) -> None:
-        parts, asked = self._parts, self.handle.request
+        """Open the selector, then have it assign the episode. Both may read files, so neither runs here."""
+        parts = self._parts
+        request = self._request = self._request or self._read_request()
         if not self._selector:
-            check_length("initial_state_id", asked.initial_state_id)
-            self._seed = choose_seed(asked.seed)
-            request = Request(asked.task, asked.instruction, asked.selector, asked.max_steps)
-            self._request = request.completed(parts.settings.default_request)
-            parts.deployment.abandon()  # The last episode's query may have started only after its end.
-            self._selector = parts.worker.submit(partial(parts.deployment.selector, self._request.selector))
-        if not self._selector.done():  # Connecting has a deadline of its own.
+            # `learn` must find the last episode's bag, with its label.
+            is_learning = learns(request.selector)
+            if is_learning and not self._passes(parts.recorder.settled_folder):
+                return
+            rollouts = parts.recorder.settled_folder() if is_learning else None
+            self._selector = parts.worker.submit(
+                partial(parts.deployment.selector, request.selector, rollouts)
+            )
+        if not (self._assignment or self._selector).done():  # Connecting has a deadline of its own.
             self._restart_deadline()
             return
-        selector, policy = self._selector.result(), parts.deployment.policy()
+        opened, policy = self._selector.result(), parts.deployment.policy()
         if not self._is_ready(now, policy.info.cameras):
             return
-        info = self._describe(policy.info, selector)
-        self._live = LiveEpisode(
+        if not self._assignment:
+            info = self._describe(request, policy.info, opened)
+            self._assignment = parts.worker.submit(partial(parts.deployment.assign, opened, info))
+            return
+        selector, info = self._assignment.result()
+        self._live = LiveDriver(
             info,
             policy,
             selector,
@@ -68,7 +79,7 @@ class EpisodeGoal(Goal):
         if self._goes_on(now):
             self._live.tick(now, wait=self._supervisor.must_wait(now, self._live.cameras))
             if self._live.horizon:
-                step, horizon = self._live.episode.step, self._live.horizon
+                step, horizon = self._live.loop.step, self._live.horizon
                 self.handle.publish_feedback(ExecuteTask.Feedback(step=step, horizon=horizon))
 
     def waiting_time(self, now: int) -> float:
@@ -79,6 +90,14 @@ class EpisodeGoal(Goal):
     def asks_next(self) -> bool:
         return self.started and self._live.asks_next
 
+    @property
+    def next_grip(self) -> int | None:
+        return self._live.next_grip if self.started else None
+
+    def send_grips(self, now: int) -> None:
+        if self.started:
+            self._live.send_grips(now)
+
     def prepare_query(self) -> None:
         if not self._preparation or self._preparation.done():
             self._preparation = self._parts.worker.submit(self._live.prepare, quietly=True)
@@ -86,13 +105,13 @@ class EpisodeGoal(Goal):
     def end(self, outcome: Outcome, reason: str, now: int, code: ErrorCode = ErrorCode.CANCELLED) -> None:
         parts = self._parts
         result = ExecuteTask.Result(episode_id=self._id)
-        steps = self._live.episode.step if self.started else 0
+        steps = self._live.loop.step if self.started else 0
         outcome, reason = self._supervisor.settle(outcome, reason[: 2 * MAX_TEXT_LENGTH], steps)
         if self.started:
             if outcome != "aborted":
                 self._live.keep_last_look(now)
             self._live.flush()
-            counts = parts.record.end(self._live.episode.info, outcome, reason)
+            counts = parts.record.end(self._live.loop.info, outcome, reason)
             result.steps, result.queries = counts.steps, counts.decisions
         parts.deployment.abandon()
         if outcome == "aborted":
@@ -102,8 +121,16 @@ class EpisodeGoal(Goal):
         result.outcome, result.reason = outcome, reason
         self._settle(result, code, aborted=outcome == "aborted")
 
-    def _describe(self, policy: PolicyInfo, selector: Selector) -> EpisodeInfo:
-        parts, settings, request = self._parts, self._parts.settings, self._request
+    def _read_request(self) -> Request:
+        asked = self.handle.request
+        check_length("initial_state_id", asked.initial_state_id)
+        self._seed = choose_seed(asked.seed)
+        request = Request(asked.task, asked.instruction, asked.selector, asked.max_steps)
+        self._parts.deployment.abandon()  # The last episode's query may have started only after its end.
+        return request.completed(self._parts.settings.default_request)
+
+    def _describe(self, request: Request, policy: PolicyInfo, selector: Selector) -> EpisodeInfo:
+        parts, settings = self._parts, self._parts.settings
         return EpisodeInfo(
             episode_id=self._id,
             task=request.task,
@@ -132,7 +159,7 @@ class EpisodeGoal(Goal):
         if verdict := parts.judge.verdict(self._supervisor.since):
             self.end(*verdict, now, ErrorCode.SCENE_NOT_READY)
         elif self._live.is_over(now):
-            self.end(*parts.judge.out_of_steps(self._request.max_steps), now)
+            self.end(*parts.judge.out_of_steps(self._live.loop.info.max_steps), now)
         return not self.result.done()
 
     def _check_ready(self, now: int, cameras: tuple[str, ...]) -> None:

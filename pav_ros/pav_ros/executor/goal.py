@@ -2,7 +2,9 @@
 
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from rclpy.action.server import ServerGoalHandle
@@ -82,6 +84,14 @@ class Goal(ABC):
         """Whether the next tick queries the policy."""
         return False
 
+    @property
+    def next_grip(self) -> int | None:
+        """When `send_grips` is next due, if a target for the hand is waiting."""
+        return None
+
+    def send_grips(self, now: int) -> None:  # noqa: B027 (homing opens the hand at once)
+        """Send the hand's targets that are due."""
+
     def prepare_query(self) -> None:  # noqa: B027 (homing makes no query)
         """Get the newest frames ready for it."""
 
@@ -89,9 +99,13 @@ class Goal(ABC):
         self._supervisor.check_start(now, cameras)
 
     def _is_ready(self, now: int, cameras: tuple[str, ...] = ()) -> bool:
+        self._parts.settings.require_table()
+        return self._passes(partial(self._check_ready, now, cameras))
+
+    def _passes(self, check: Callable[[], object]) -> bool:
         """What is amiss is waited for until the deadline, and then raised."""
         try:
-            self._check_ready(now, cameras)
+            check()
         except PavError:
             if time.monotonic() > self._deadline:
                 raise

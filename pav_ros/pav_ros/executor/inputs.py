@@ -59,8 +59,11 @@ class Inputs:
         return now if self._node.get_clock().ros_time_is_active else now - round(mailbox.waited * 1e9)
 
     def _match_cameras(self) -> None:
-        """Subscribe to each camera once its publisher shows whether it is compressed."""
+        """Subscribe to each camera once its publisher shows whether it is compressed, and count those."""
         for camera, topic in self._topics.items():
+            self.sensors.publishers[camera] = self._node.count_publishers(
+                self._node.resolve_topic_name(topic)
+            )
             if camera not in self._cameras and (publishers := self._node.get_publishers_info_by_topic(topic)):
                 kind = CompressedImage if publishers[0].topic_type.endswith("/CompressedImage") else Image
                 self._cameras[camera] = Mailbox(self._node, kind, topic, _CAMERA_QOS)

@@ -70,7 +70,7 @@ class Executor(Node):
             worker=Worker(on_done=self._wake.trigger),
             arm=ArmTopics(self, safety),
             record=RecordTopics(self),
-            bridge=Bridge(self, max_silence=settings.max_joint_age, needed=settings.needs_bridge),
+            bridge=Bridge(self, settings, needed=settings.needs_bridge),
             recorder=Recorder(self, needed=settings.needs_recorder),
             judge=Judge(self),
             heartbeats=Heartbeats(self),
@@ -85,6 +85,10 @@ class Executor(Node):
         self._ticks.cancel()
         self._preparing = self.create_timer(_PREPARING_PERIOD, self._prepare_query, clock=steady)
         self._preparing.cancel()
+        self._gripping = self.create_timer(1 / settings.control_rate, self._send_grips)
+        self._gripping.cancel()
+        self._told: tuple[str, str] | None = None
+        """The episode and outcome after which the verdict was last logged."""
         self.create_timer(_POLLING_PERIOD, self._poll, clock=steady)
         self.create_timer(_DIAGNOSTICS_PERIOD, self._diagnose, clock=steady)
         self.create_service(EndEpisode, "/pav/end_episode", self._on_end_episode)
@@ -94,8 +98,6 @@ class Executor(Node):
             for action, name, kind in ((ExecuteTask, "execute_task", EpisodeGoal), (Home, "home", HomeGoal))
         ]
         self._claim.set_ready()
-        if warning := settings.table_warning:
-            self.get_logger().warning(str(warning))
         mode = (
             "a dry run, in which nothing moves" if settings.dry_run else f"speed scale {settings.speed_scale}"
         )
@@ -201,6 +203,16 @@ class Executor(Node):
             self._drive(goal.tick)
             if self._goal and goal.asks_next:
                 self._preparing.reset()
+            self._send_grips()
+
+    def _send_grips(self) -> None:
+        """Send the hand's targets that are due, and set the timer for the next."""
+        self._gripping.cancel()
+        if (goal := self._goal) and not goal.handle.is_cancel_requested:
+            goal.send_grips(now := self._now())
+            if (due := goal.next_grip) is not None:
+                self._gripping.timer_period_ns = due - now
+                self._gripping.reset()
 
     def _prepare_query(self) -> None:
         """Shortly before a query, frames are resized as they come, so that it finds them done."""
@@ -240,6 +252,10 @@ class Executor(Node):
             states["goal"] = (ERROR, self._fault)
         elif goal and (waited := goal.waiting_time(now)) > _LONG_WAIT:
             states["goal"] = (WARN, f"Waiting for the policy's reply ({waited:.0f} s); the arm holds.")
+        try:
+            self._parts.settings.require_table()
+        except PavError as lack:
+            states["workspace"] = (WARN, str(lack))
         if time.monotonic() - self._started_at > _DISCOVERY_TIME:
             fault = next(self._parts.sensors.faults(now, self._parts.deployment.cameras), None)
             states["inputs"] = (WARN, str(fault)) if fault else (OK, "All fresh")
@@ -249,6 +265,14 @@ class Executor(Node):
             except PavError as rival:
                 states["command"] = (WARN, str(rival))
         self._diagnostics.publish(states)
+        self._tell_verdict()
+
+    def _tell_verdict(self) -> None:
+        """Between goals, log what `learn` concludes whenever an episode has been saved or labelled."""
+        parts = self._parts
+        if not self._goal and (saved := parts.recorder.last_saved) not in (None, self._told):
+            self._told = saved
+            parts.worker.submit(partial(parts.deployment.tell_verdict, self.get_logger().info), quietly=True)
 
     def _now(self) -> int:
         return int(self.get_clock().now().nanoseconds)

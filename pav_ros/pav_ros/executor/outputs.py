@@ -50,11 +50,6 @@ class ArmTopics:
         self._targets = node.create_publisher(JointTrajectory, TARGET_TOPIC, 10)
         self._gripper = node.create_publisher(Float64, "/pav/gripper_target", 10)
 
-    @property
-    def at_rest(self) -> int:
-        """ns: when the last trajectory ends."""
-        return self.last_sent.end if self.last_sent else 0
-
     def move(self, stamped: Stamped) -> None:
         if not self._safety.dry_run:
             self._targets.publish(trajectory_message(stamped, self._safety.robot.joint_names))
@@ -91,9 +86,7 @@ class RecordTopics:
 
     @property
     def all_heard(self) -> bool:
-        """A recorder of the first format hears only that format's topics."""
-        heard = {topic for topic, publisher in self._publishers.items() if publisher.get_subscription_count()}
-        return heard in ({*messages.LIVE_TOPICS}, {*messages.FORMAT_1_TOPICS})
+        return all(publisher.get_subscription_count() for publisher in self._publishers.values())
 
     def start(self, info: EpisodeInfo) -> None:
         self._narrator = messages.Narrator(info)

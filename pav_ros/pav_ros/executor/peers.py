@@ -8,6 +8,7 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from pav_core.arm.live import peers
+from pav_core.arm.robot.sensors import AgeLimits
 from pav_core.records.errors import PavError
 from pav_core.rollouts.messages import STATUS_TOPIC
 from pav_msgs.msg import Heartbeat, RecorderStatus, RobotStatus, Verdict
@@ -15,7 +16,6 @@ from pav_msgs.srv import ResetScene
 from pav_ros.common.mailbox import Mailbox
 from pav_ros.common.presence import HEARTBEAT_TOPIC
 
-RECORDER_SILENCE, JUDGE_SILENCE = peers.RECORDER_SILENCE, peers.JUDGE_SILENCE
 BRIDGE_TOPIC = "/pav/robot_status"
 _READING_PERIOD = 0.25
 """s."""
@@ -77,8 +77,8 @@ class Heartbeats(_Latest):
 
 
 class Bridge(peers.Bridge):
-    def __init__(self, node: Node, max_silence: float, *, needed: bool = False) -> None:
-        super().__init__(_Latest(node, RobotStatus, BRIDGE_TOPIC, needed=needed).kept_up(), max_silence)
+    def __init__(self, node: Node, limits: AgeLimits, *, needed: bool = False) -> None:
+        super().__init__(_Latest(node, RobotStatus, BRIDGE_TOPIC, needed=needed).kept_up(), limits)
 
 
 class Recorder(peers.Recorder):

@@ -14,8 +14,7 @@ from pav_core.arm.robot.sensors import AgeLimits
 from pav_core.control.prefetch import SYNCHRONOUS, Prefetch
 from pav_core.policies.profile import SHIPPED_PROFILES
 from pav_core.records.episode import CONTROL_RATE
-from pav_core.records.errors import PavError
-from pav_ros.common.profiles import JointPrefix, check_prefix
+from pav_ros.common.profiles import GripperWidth, JointPrefix, check_prefix, with_stroke
 
 
 def _camera(name: str) -> str:
@@ -29,6 +28,7 @@ def _camera(name: str) -> str:
 class ExecutorSettings(AgeLimits):
     robot: Literal["panda", "fr3"] = Field("panda", description="Sets the joints' names and limits")
     joint_prefix: JointPrefix = ""
+    gripper_width: GripperWidth = 0.0
     simulated: bool = Field(
         False, description="Set by a simulated launch: also takes the goals that must not reach a real arm"
     )
@@ -39,7 +39,9 @@ class ExecutorSettings(AgeLimits):
         False, description="Set by the launch: no episode starts before the recorder is heard"
     )
     policy: str = Field(
-        "builtin", description="builtin, or a server's address as ws://HOST:PORT; each goal tries to connect"
+        "",
+        description="A server's address as ws://HOST:PORT, which each goal tries, or builtin, the "
+        "simulator's small policy. It has no default, except in a simulated launch",
     )
     policy_profile: str = Field(
         "", description="The policy's keys, action space and deadlines: a shipped profile's name, or a file"
@@ -47,9 +49,12 @@ class ExecutorSettings(AgeLimits):
     verifier: str = Field(
         "", description="A verifier's folder, read at start-up only; the built-in policy has its own"
     )
-    selector: str = Field("pav", min_length=1, description="For goals that name none: pav, random, fixed:N")
+    selector: str = Field(
+        "pav", min_length=1, description="For goals that name none: learn, pav, random or fixed:N"
+    )
     baseline: str = Field(
-        "", description="fixed:N, the horizon that you run today: random and explore stay near it"
+        "",
+        description="fixed:N, the horizon that you run today. learn starts from it, and random stays near it",
     )
     task: str = Field("place_cube", min_length=1, description="For goals that name none")
     instruction: str = Field("", description="The default task's instruction; PAV's own tasks have one")
@@ -63,7 +68,10 @@ class ExecutorSettings(AgeLimits):
         CONTROL_RATE, ge=5, le=100, description="Hz: the rate of the policy's actions"
     )
     speed_scale: float = Field(
-        1.0, ge=0.05, le=1, description="The share of the policy's speed at which the arm takes its path"
+        0.25,
+        ge=0.05,
+        le=1,
+        description="The share of the policy's speed at which the arm moves; 1 in a simulated launch",
     )
     dry_run: bool = Field(
         False, description="Query, score and show everything, and send nothing; you may guide the arm by hand"
@@ -86,16 +94,12 @@ class ExecutorSettings(AgeLimits):
 
     @property
     def arm(self) -> Robot:
-        return ROBOTS[self.robot].named(self.joint_prefix)
+        return with_stroke(ROBOTS[self.robot].named(self.joint_prefix), self.gripper_width)
 
-    @property
-    def table_warning(self) -> PavError | None:
-        if self.simulated or self.safety.workspace.has_table:
-            return None
-        return PavError(
-            "No table_height is set, so nothing keeps the hand out of the table",
-            "Set safety.workspace.table_height to the least height of the fingertips above the base, in m",
-        )
+    def require_table(self) -> None:
+        """Raise unless the table's height is stated, or nothing real can move."""
+        if not (self.simulated or self.dry_run):
+            self.safety.workspace.require_table()
 
     @field_validator("robot", mode="before")
     @classmethod

@@ -21,9 +21,11 @@ class Fingers:
 
     def __init__(self, node: Node, profile: Profile) -> None:
         self._topics = profile.name(profile.gripper, "joint_states"), profile.joint_topic
-        self._own, self._merged = (
-            JointTopic(node, topic, [profile.robot.finger_joint]) for topic in self._topics
-        )
+        self._joint = profile.robot.finger_joint
+        self._own, self._merged = (JointTopic(node, topic, [self._joint]) for topic in self._topics)
+        # franka_ros2 3.4 leaves `arm_prefix` out of the gripper's own names, so they are never merged.
+        plain = self._joint.removeprefix(profile.arm_prefix)
+        self._unprefixed = JointTopic(node, self._topics[0], [plain]) if profile.arm_prefix else None
         self._width = math.nan
         self._agreement = Agreement(_TOLERANCE, _LAG)
 
@@ -33,7 +35,7 @@ class Fingers:
         return self._width
 
     def update(self) -> None:
-        for finger in self._own.take():
+        for finger in self._own.take() + (self._unprefixed.take() if self._unprefixed else []):
             self._width = 2 * float(finger[0])
         merged = [2 * finger for finger in self._merged.take()]
         if math.isfinite(self._width):
@@ -45,6 +47,7 @@ class Fingers:
         (_, own, merged), (own_topic, merged_topic) = difference, self._topics
         return PavError(
             f"The gripper is {own:.3f} m wide, but {merged_topic} says {merged:.3f} m",
-            f"Put {own_topic} into the source_list of the driver's joint_state_publisher",
+            f"Put {own_topic} into the source_list of the driver's joint_state_publisher, "
+            f"and have it name {self._joint}",
             ErrorCode.JOINTS_FALSE,
         )

@@ -1,6 +1,7 @@
 """Whether the merged joint states tell the same as the driver's own measurements."""
 
 from collections.abc import Sequence
+from time import monotonic
 
 import numpy as np
 from rclpy.node import Node
@@ -16,6 +17,8 @@ from pav_ros.common.profiles import Profile
 
 _LAG = 4
 """Updates, at 20 Hz, by which the merged topic may trail."""
+_PATIENCE = 0.5
+"""s for which it may then be false, with the arm braked: it repeats old angles while its source pauses."""
 
 
 class JointTopic:
@@ -42,14 +45,22 @@ class ArmJoints:
         self._names = profile.robot.joint_names
         self._merged = JointTopic(node, profile.joint_topic, self._names)
         self._agreement = Agreement(POSE_TOLERANCE, _LAG)
+        self._true_at = monotonic()
+
+    @property
+    def false_for(self) -> float:
+        """s for which the merged topic has been found false."""
+        return monotonic() - self._true_at if self._agreement.difference else 0.0
 
     def update(self, measured: Sequence[float]) -> None:
         """`measured` is what the driver has reported since the last call, if anything."""
         merged = self._merged.take()
         if len(measured) == len(self._names):
             self._agreement.compare(np.array(measured), merged)
+        if not self._agreement.difference:
+            self._true_at = monotonic()
 
     def fault(self) -> PavError | None:
-        if not (difference := self._agreement.difference):
+        if not (difference := self._agreement.difference) or self.false_for < _PATIENCE:
             return None
         return false_joint(self._names[difference[0]], *difference[1:])

@@ -15,7 +15,7 @@ from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from pav_core.arm.robot.evidence import POSE_TOLERANCE
 from pav_core.records.errors import PavError
-from pav_ros.common.profiles import HARDWARE_COMPONENT, STATE_BROADCASTER, Profile, interface
+from pav_ros.common.profiles import STATE_BROADCASTER, Profile, interface
 from pav_ros.franka_bridge.watch import Watch
 
 _STEP_TIMEOUT = 10.0
@@ -61,7 +61,8 @@ class OfficialRecovery:
         self._node = node
         self._controllers = [profile.controller, "joint_state_broadcaster", STATE_BROADCASTER]
         self._action = interface("franka_msgs/action/ErrorRecovery")
-        self._clear = ActionClient(node, self._action, profile.recovery_names[0])
+        self._component, self._names = profile.hardware_component, profile.recovery_names
+        self._clients = [ActionClient(node, self._action, name) for name in profile.recovery_names]
         self._switch = node.create_client(
             interface("controller_manager_msgs/srv/SwitchController"),
             profile.name("controller_manager/switch_controller"),
@@ -78,8 +79,8 @@ class OfficialRecovery:
         if not await self._clear_error():
             raise PavError("The robot did not clear its error", "Release the user stop, and look at Desk")
         active = State(id=State.PRIMARY_STATE_ACTIVE, label="active")
-        if not (await _call(node, self._hardware, name=HARDWARE_COMPONENT, target_state=active)).ok:
-            raise PavError(f"{HARDWARE_COMPONENT} did not become active", _SEE_LOG)
+        if not (await _call(node, self._hardware, name=self._component, target_state=active)).ok:
+            raise PavError(f"{self._component} did not become active", _SEE_LOG)
         # Jazzy has stopped them already. Humble leaves them active with their old reference, and refuses to
         # stop them while the hardware is down. The driver passes on no command until they are started.
         stopped = await _call(
@@ -94,9 +95,9 @@ class OfficialRecovery:
             raise PavError(f"The driver did not activate {', '.join(self._controllers)}", _SEE_LOG)
 
     async def _clear_error(self) -> bool:
-        if not self._clear.server_is_ready():
-            return False
-        goal = await wait(self._node, _STEP_TIMEOUT, self._clear.send_goal_async(self._action.Goal()))
+        if not (client := next((one for one in self._clients if one.server_is_ready()), None)):
+            raise PavError(f"Nobody offers {' or '.join(self._names)}", _SEE_LOG)
+        goal = await wait(self._node, _STEP_TIMEOUT, client.send_goal_async(self._action.Goal()))
         if goal is None or not goal.accepted:
             return False
         result = await wait(self._node, _STEP_TIMEOUT, goal.get_result_async())

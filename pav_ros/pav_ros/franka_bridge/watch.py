@@ -12,6 +12,8 @@ from pav_ros.common.mailbox import Mailbox
 from pav_ros.common.profiles import SIMULATOR, STATE_BROADCASTER, Mode, Profile
 
 _RECOVER = "call /pav/recover"
+_PAUSE = 0.15
+"""s: three updates without news."""
 _FAULTS = {
     Mode.OTHER: ("The robot is not ready", "Unlock the joints and activate FCI in Desk"),
     Mode.IDLE: ("No controller is driving the arm", f"Activate the trajectory controller, or {_RECOVER}"),
@@ -47,6 +49,10 @@ class Watch:
         return monotonic() - self._advanced_at
 
     @property
+    def has_paused(self) -> bool:
+        return self.age > _PAUSE
+
+    @property
     def joints(self) -> list[float]:
         """rad, as the robot measures them; empty unless the state is fresh."""
         if self.mode is None:
@@ -77,11 +83,14 @@ class Watch:
             )
         mode = self.mode
         if mode is None:
-            return PavError(
-                "The robot's state has stopped, as it does after a reflex stop or when the driver ends",
-                f"Read the driver's log, clear what stopped the arm, then {_RECOVER}",
-            )
+            return self.stopped()
         return None if mode is Mode.MOVE else PavError(*_FAULTS[mode])
+
+    def stopped(self) -> PavError:
+        return PavError(
+            "The robot's state has stopped, as it does after a reflex stop or when the driver ends",
+            f"Read the driver's log, clear what stopped the arm, then {_RECOVER}",
+        )
 
     @property
     def _misread(self) -> bool:

@@ -17,13 +17,15 @@ from rclpy.node import Node
 from trajectory_msgs.msg import JointTrajectory
 
 from pav_core.arm.robot.franka import ARM_JOINTS
-from pav_ros.common.profiles import HARDWARE_COMPONENT, SIMULATOR, STATE_BROADCASTER, Mode, Profile, interface
+from pav_ros.common.profiles import SIMULATOR, STATE_BROADCASTER, Mode, Profile, interface
 from pav_ros.franka_sim.trajectory_controller import RejectedTrajectory, TrajectoryController
 
 if TYPE_CHECKING:
     from pav_core.plugins.franka.simulator.franka import FrankaEnv
 
 _JOINT_BROADCASTER = "joint_state_broadcaster"
+OTHER_CONTROLLER = "gravity_compensation_example_controller"
+"""Loaded and inactive, as a stand-in for any other that claims the arm's joints."""
 _LIMIT_SLACK = 0.01
 """rad by which the simulator's soft joint limits give."""
 
@@ -34,21 +36,22 @@ class Arm:
         self._env = env
         self._profile = profile
         self._controller = TrajectoryController(profile.robot.joint_names, env.joints())
-        self._controllers = {profile.controller, _JOINT_BROADCASTER, STATE_BROADCASTER}
+        self._controllers = {profile.controller, OTHER_CONTROLLER, _JOINT_BROADCASTER, STATE_BROADCASTER}
         self._state = profile.state_type()
         self._state.header.frame_id = SIMULATOR
         self._state_publisher = node.create_publisher(profile.state_type, profile.state_topic, 1)
         self.reset()
+        for kind, name, callback in (
+            ("ListControllers", "list_controllers", self._on_list),
+            ("SwitchController", "switch_controller", self._on_switch),
+            ("SetHardwareComponentState", "set_hardware_component_state", self._on_hardware_state),
+        ):
+            service = interface(f"controller_manager_msgs/srv/{kind}")
+            node.create_service(service, profile.name("controller_manager", name), callback)
         self._reference_publisher = None
         if profile.official:
             self._recovery = interface("franka_msgs/action/ErrorRecovery")
             ActionServer(node, self._recovery, profile.recovery_names[0], self._on_recovery_goal)
-            for kind, name, callback in (
-                ("SwitchController", "switch_controller", self._on_switch),
-                ("SetHardwareComponentState", "set_hardware_component_state", self._on_hardware_state),
-            ):
-                service = interface(f"controller_manager_msgs/srv/{kind}")
-                node.create_service(service, profile.name("controller_manager", name), callback)
         else:
             service = interface("franka_msgs/srv/ErrorRecovery")
             node.create_service(service, profile.recovery_names[0], self._on_recovery_request)
@@ -63,7 +66,7 @@ class Arm:
         """As after a fresh start of the driver."""
         self._error = False
         self._hardware_active = self._is_commanded = True
-        self._active = set(self._controllers)
+        self._active = self._controllers - {OTHER_CONTROLLER}
         self._controller.hold(self._env.joints())
         self.reported_joints = self._env.joints(), self._env.joint_velocities()
 
@@ -97,8 +100,9 @@ class Arm:
         """Publish the robot state, and refresh `reported_joints` where the driver would."""
         if self._hardware_active:
             self._state.time = now
+            is_driven = self.controlled or OTHER_CONTROLLER in self._active
             self._state.robot_mode = int(
-                Mode.REFLEX if self._error else Mode.MOVE if self.controlled else Mode.IDLE
+                Mode.REFLEX if self._error else Mode.MOVE if is_driven else Mode.IDLE
             )
             if _JOINT_BROADCASTER in self._active:
                 self.reported_joints = self._env.joints(), self._env.joint_velocities()
@@ -126,10 +130,25 @@ class Arm:
 
     def _on_hardware_state(self, request: Any, response: Any) -> Any:
         activate = request.target_state.id == State.PRIMARY_STATE_ACTIVE
-        response.ok = request.name == HARDWARE_COMPONENT and not (activate and self._error)
+        response.ok = request.name == self._profile.hardware_component and not (activate and self._error)
         if response.ok:
             self._is_commanded &= activate and self._hardware_active
             self._hardware_active = activate
+        return response
+
+    def _on_list(self, request: Any, response: Any) -> Any:
+        for name in sorted(self._controllers):
+            is_active = name in self._active
+            claims = is_active and name in (self._profile.controller, OTHER_CONTROLLER)
+            response.controller.append(
+                interface("controller_manager_msgs/msg/ControllerState")(
+                    name=name,
+                    state="active" if is_active else "inactive",
+                    claimed_interfaces=[
+                        f"{joint}/effort" for joint in self._profile.robot.joint_names if claims
+                    ],
+                )
+            )
         return response
 
     def _on_switch(self, request: Any, response: Any) -> Any:
@@ -137,8 +156,10 @@ class Arm:
         stop = asked[0] & self._active
         start = asked[1] & (self._controllers - (self._active - stop))
         controller = self._profile.controller
-        response.ok = (request.strictness != request.STRICT or (stop, start) == asked) and (
-            self._hardware_active or not (start or controller in stop)
+        response.ok = (
+            (request.strictness != request.STRICT or (stop, start) == asked)
+            and (self._hardware_active or not (start or controller in stop))
+            and not {controller, OTHER_CONTROLLER} <= (self._active - stop) | start
         )
         if response.ok:
             self._active = (self._active - stop) | start

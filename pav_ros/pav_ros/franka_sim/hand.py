@@ -11,7 +11,6 @@ from rclpy.node import Node
 from rclpy.task import Future
 from std_srvs.srv import Trigger
 
-from pav_core.arm.robot.franka import GRIPPER_WIDTH
 from pav_ros.common.profiles import Profile, interface
 
 if TYPE_CHECKING:
@@ -20,6 +19,8 @@ if TYPE_CHECKING:
 _ARRIVED = 0.0005
 """m from the goal's width."""
 _STALL_SECONDS = 0.1
+_NOMINAL_STROKE = 0.08
+"""m. A hand whose own stroke is shorter takes such a goal too, and opens as far as it can."""
 
 
 @dataclass
@@ -55,17 +56,18 @@ class Hand:
             return
         command = self._commands[0]
         request = command.goal.request
-        if not (0 <= request.width <= GRIPPER_WIDTH and request.speed > 0):
+        if not (0 <= request.width <= _NOMINAL_STROKE and request.speed > 0):
             self._finish(False, "libfranka gripper: Command failed!")
             return
         moving_since = command.seconds - self._delay
         command.seconds += seconds
         if moving_since < 0:
             return
-        self._env.move_gripper(request.width, request.speed)
+        width = min(request.width, self._env.robot.gripper_width)
+        self._env.move_gripper(width, request.speed)
         stalled = abs(self._width - before) < 0.1 * request.speed * seconds
         command.stalled_seconds = command.stalled_seconds + seconds if stalled else 0.0
-        excess = self._width - request.width
+        excess = self._width - width
         if command.grasp and command.stalled_seconds > _STALL_SECONDS:
             held = -request.epsilon.inner < excess < request.epsilon.outer
             if not held:

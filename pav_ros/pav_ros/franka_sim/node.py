@@ -31,6 +31,8 @@ _JOINT_RATE = 2 * CONTROL_RATE
 _SERVO_PERIOD = 1 / 60
 _MAX_CATCH_UP = 2.0
 """s of physics after a stall; the rest is skipped."""
+_PAUSE = 0.4
+"""s: the longest pause that was seen in the real FR3 driver's state."""
 _OVERVIEW_SIZE = (640, 480)
 
 
@@ -42,6 +44,13 @@ class SimSettings(DriverSettings):
     judge: bool = Field(True, description="Whether to tell success and failure on /pav/verdict")
     gripper_delay: float = Field(
         0.0, ge=0, le=10, description="s: how long the hand takes to start on a goal"
+    )
+    pause_every: float = Field(
+        20.0,
+        ge=0,
+        le=3600,
+        description="s: the driver's messages pause for 0.4 s this often, as a real one's do when another "
+        "ROS process starts; 0 never. It applies when a real driver is played, not with robot:=sim",
     )
 
 
@@ -59,6 +68,7 @@ class FrankaSim(Node):
         profile = find_profile(settings)
         self._executors, self._command_topic = Executors(self), profile.trajectory_topic
         self._env = open_env(settings.task, profile.robot)
+        self._env.use_driver_gains()
         self._env.render()  # Slow the first time, and it may fail.
         self._keep_off_other_arms()
         self._arm = Arm(self, self._env, profile)
@@ -77,8 +87,14 @@ class FrankaSim(Node):
         self.create_subscription(JointState, "~/guide", self._on_guide, 1)
         self._reset(settings.seed)
         self._ticks = 0
+        self._pause_every, self._started_at = 0 if profile.simulated else settings.pause_every, self._time
         self.create_timer(1 / _JOINT_RATE, self._tick)
         self.get_logger().info(f"Simulating {settings.task} from scene {settings.seed}")
+
+    @property
+    def _is_pausing(self) -> bool:
+        every = self._pause_every
+        return every > 0 and (self._time - self._started_at) % (every + _PAUSE) > every
 
     def _keep_off_other_arms(self) -> None:
         """Their executor would take these joints and pictures for its robot's."""
@@ -120,7 +136,9 @@ class FrankaSim(Node):
     def _tick(self) -> None:
         self._keep_off_other_arms()
         header = Header(stamp=self._catch_up())
-        self._arm.report(header.stamp, self._time)
+        if not self._is_pausing:
+            self._arm.report(header.stamp, self._time)
+        # As with joint_state_publisher, a pause repeats the last angles under new stamps.
         positions, velocities = self._arm.reported_joints
         fingers = [self._env.gripper_width() / 2] * 2
         self._joints.publish(

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
+from pav_core.arm.motion.workspace import Workspace
 from pav_core.records.errors import PavError
 from pav_core.records.given import Given, flattened, key
 from pav_core.records.observation import CAMERAS
@@ -25,12 +26,13 @@ ROUTES = {
         "max_steps",
         "dry_run",
         "speed_scale",
+        "safety.workspace.table_height",
         *(f"{name}_camera" for name in CAMERAS),
     },
     "recorder": {"rollouts"},
     "franka_sim": {"seed", "judge"},
 }
-"""By node, the arguments that set its parameter of the same name."""
+"""By node, the parameters that an argument sets. The argument has the last part of the name."""
 _SIMULATED_ONLY = ("seed", "judge")
 _REAL_ONLY = ("driver_namespace", "controller", "gripper", "joint_prefix")
 Parameters = dict[str, Any]
@@ -58,19 +60,27 @@ class LaunchArguments(DriverSettings):
         None, description="Any name, under which episodes are recorded; one of your own needs an instruction"
     )
     instruction: str | None = Field(None, description="What the policy is told, in goals that give none")
-    policy: str | None = Field(None, description="builtin, or a server's address as ws://HOST:PORT")
+    policy: str | None = Field(
+        None, description="A server's address as ws://HOST:PORT, or builtin. Only the simulator has a default"
+    )
     policy_profile: str | None = Field(None, description="A shipped policy profile's name, or a file")
     verifier: str | None = Field(None, description="A verifier's folder")
     selector: str | None = Field(
-        None, description="For goals that name none: pav, random, fixed:N or a rival"
+        None, description="For goals that name none: learn, pav, random, fixed:N or a rival"
     )
     baseline: str | None = Field(
-        None, description="fixed:N, the horizon that you run today: recording explores around it"
+        None, description="fixed:N, the horizon that you run today. learn starts from it"
     )
     max_steps: int | None = Field(None, description="steps: the limit for goals that give none")
     dry_run: bool | None = Field(None, description="Query, score and show everything, and move nothing")
     speed_scale: float | None = Field(
-        None, description="The share of the policy's speed at which the arm moves"
+        None,
+        description="The share of the policy's speed at which the arm moves; by default 0.25 on a real arm",
+    )
+    table_height: float | str | None = Field(
+        None,
+        description="m above the arm's base: the least height of the fingertips, or none. "
+        "A real arm does not move without it",
     )
     front_camera: str | None = Field(None, description="The front camera's topic")
     wrist_camera: str | None = Field(None, description="The wrist camera's topic")
@@ -84,6 +94,16 @@ class LaunchArguments(DriverSettings):
         None, ge=0, lt=2**31 - 100_000, description="The first simulated scene; each episode takes the next"
     )
     judge: bool | None = Field(None, description="Whether the simulator labels the episodes")
+
+    def parameters_for(self, node: str) -> Parameters:
+        """Those that the given arguments set."""
+        values = {name: getattr(self, _short_name(name)) for name in sorted(ROUTES.get(node, ()))}
+        return {name: value for name, value in values.items() if value is not None}
+
+    @field_validator("table_height", mode="before")
+    @classmethod
+    def _as_the_executor_reads_it(cls, given: object) -> object:
+        return parse_settings(Workspace, {"table_height": given}, "Launch argument").table_height
 
     @model_validator(mode="after")
     def _suit_the_robot(self) -> "LaunchArguments":
@@ -119,7 +139,8 @@ def _full_name(argument: str) -> str:
             f"{argument!r:.80} is no launch argument (nearest: {hint!r})",
             "Correct the name. Indent a node's parameter under the node's name, in the parameter file",
         )
-    return next((f"{node}.{argument}" for node, names in ROUTES.items() if argument in names), argument)
+    routes = (f"{node}.{name}" for node, names in ROUTES.items() for name in names)
+    return next((route for route in routes if _short_name(route) == argument), argument)
 
 
 def _short_name(name: str) -> str:

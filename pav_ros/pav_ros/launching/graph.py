@@ -10,12 +10,14 @@ from pav_core.records.errors import PavError
 from pav_core.records.observation import CAMERAS
 from pav_core.records.tasks import known_tasks
 from pav_ros.common.profiles import DriverSettings, find_profile
-from pav_ros.launching.arguments import ROUTES, LaunchArguments, Parameters
+from pav_ros.launching.arguments import LaunchArguments, Parameters
 from pav_ros.launching.layout import layout_for
 
 PREFIX = ["setpriv", "--pdeathsig", "TERM", "env", "--ignore-signal=INT"]
 """Goes before each program. It ends with its launcher, and Ctrl-C cannot break into its imports."""
 _NEEDS_ALL_NODES = {"needs_bridge": True, "needs_recorder": True}
+_SIMULATED = {"simulated": True, "policy": "builtin", "speed_scale": 1.0}
+"""The executor's own defaults are those for a real arm. These replace them where nothing real can move."""
 _log = logging.getLogger(__name__)
 
 
@@ -34,25 +36,23 @@ def describe(task: str, arguments: LaunchArguments, sections: dict[str, Paramete
     robot, driver = profile.robot.name, arguments.model_dump(include=set(DriverSettings.model_fields))
 
     def parameters(node: str, defaults: Parameters) -> Parameters:
-        routed = arguments.model_dump(include=ROUTES.get(node, set()), exclude_none=True)
-        return defaults | sections.get(node, {}) | routed
+        return defaults | sections.get(node, {}) | arguments.parameters_for(node)
 
     arm = {"robot": robot} | arguments.model_dump(include={"joint_prefix"}, exclude_defaults=True)
-    simulated = {"simulated": True} if profile.simulated else {}
-    executor = parameters("executor", {"task": task} | arm | simulated | _NEEDS_ALL_NODES)
+    stroke = arguments.model_dump(include={"gripper_width"}, exclude_defaults=True)
+    simulated = _SIMULATED if profile.simulated else {}
+    executor = parameters("executor", {"task": task} | arm | stroke | simulated | _NEEDS_ALL_NODES)
     _check_task(executor, task)
     cameras = {f"/camera/{name}/image_raw": executor.get(f"{name}_camera") for name in CAMERAS}
     cameras = {standard: topic or standard for standard, topic in cameras.items()}
-    # A simulator that the computer is too busy for is no fault of the robot.
-    patience = {"max_state_age": 1.0} if profile.simulated else {}
     nodes = {
-        "franka_bridge": parameters("franka_bridge", driver | patience),
+        "franka_bridge": parameters("franka_bridge", driver),
         "executor": executor,
         "recorder": parameters("recorder", {"camera_topics": list(cameras.values())}),
         "monitor": parameters("monitor", arm),
     }
     if profile.simulated:
-        nodes["franka_sim"] = parameters("franka_sim", _scene(str(executor["task"]), task))
+        nodes["franka_sim"] = parameters("franka_sim", _scene(str(executor["task"]), task) | stroke)
     for node in sorted(sections.keys() - nodes.keys()):
         _log.warning(
             "The parameters under %s are not used: it does not run on robot:=%s", node, arguments.robot

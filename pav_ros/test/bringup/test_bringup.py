@@ -4,7 +4,7 @@ import os
 import re
 import signal
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -82,23 +82,21 @@ def test_nothing_moves_without_a_goal(lab: Lab) -> None:
 
 def test_the_reference_lists_what_the_nodes_offer(lab: Lab) -> None:
     node = lab.ros.node
-    wait_for(lambda: node.count_publishers("/pav/markers"), "the monitor, which nothing else waits for")
-    lab.pass_time(0.5)
-    offered = node.get_topic_names_and_types() + node.get_service_names_and_types()
-    offered += get_action_names_and_types(node)
-    ours = {
-        (re.sub(r"^/pav/view/\w+", "/pav/view/CAMERA", name), kinds[0])
-        for name, kinds in offered
-        if name.startswith("/pav/") and "/_action/" not in name
-    }
     listed = {(one.name, one.kind) for one in ENDPOINTS if one.name.startswith("/pav/")}
-    assert ours <= listed
-    assert {name for name, _ in listed - ours} <= {
-        "/pav/blind",
-        "/pav/joint_targets",
-        "/pav/simulated/execute_task",
-        "/pav/simulated/home",
-    }
+    absent = {"/pav/blind", "/pav/joint_targets", "/pav/simulated/execute_task", "/pav/simulated/home"}
+
+    def offered() -> set[tuple[str, str]]:
+        found = node.get_topic_names_and_types() + node.get_service_names_and_types()
+        return {
+            (re.sub(r"^/pav/view/\w+", "/pav/view/CAMERA", name), kinds[0])
+            for name, kinds in found + get_action_names_and_types(node)
+            if name.startswith("/pav/") and "/_action/" not in name
+        }
+
+    with suppress(TimeoutError):  # The assertion shows what is missing.
+        wait_for(lambda: {name for name, _ in listed - offered()} <= absent)
+    assert {name for name, _ in listed - offered()} <= absent
+    assert offered() <= listed
 
 
 def test_doctor_repeats_the_executors_refusal_and_takes_another_limit(
@@ -111,7 +109,7 @@ def test_doctor_repeats_the_executors_refusal_and_takes_another_limit(
     lab.ros.node.destroy_publisher(rival)
     assert re.search("FAIL +executor +It would refuse a goal: .*pav_test", doctor.output)
     assert re.search("FAIL +policy .*at most 0.001", doctor.output)
-    assert re.search("warn +workspace +No table_height", doctor.output)
+    assert re.search("ok +workspace +there is no table", doctor.output)
 
 
 def test_a_simulated_launchs_series_sends_the_real_rig_no_goal(lab: Lab, processes: Processes) -> None:

@@ -13,11 +13,9 @@ from pav_core.records.errors import PavError
 from pav_msgs.msg import ExecutorStatus, RecorderStatus, RobotStatus
 from pav_ros.common import dds
 from pav_ros.common.presence import EXECUTOR_TOPIC, LATCHED
-from pav_ros.doctor.program import DoctorSettings, with_changes
+from pav_ros.doctor.program import DoctorSettings, joint_topics, with_changes
 from pav_ros.doctor.system_checks import check_dds, check_disk
 from pav_ros.executor.settings import ExecutorSettings
-
-PATIENT = ["max_camera_age:=10", "max_joint_age:=10", "max_gripper_age:=10"]
 
 
 def examine(processes, folder, *words):
@@ -51,7 +49,7 @@ def test_each_fault_is_named_with_its_remedy(ros, processes, tmp_path):
         found = examine(processes, tmp_path, "robot:=fr3", f"policy:={server.url}")
     expected = {
         "executor": "FAIL: No executor is running.*Start the launch file",
-        "workspace": "warn: No table_height",
+        "workspace": "FAIL: table_height is not set",
         "front camera": "FAIL: .*clocks differ.*use_sim_time",
         "wrist camera": "FAIL: .*16UC1",
         "side camera": "FAIL: Nobody publishes.*set side_camera.* /camera/side/color/image_raw",
@@ -78,7 +76,7 @@ def test_each_fault_is_named_with_its_remedy(ros, processes, tmp_path):
 def test_it_queries_the_policy_and_opens_the_verifier(ros, processes, tmp_path):
     robot = PlainRobot(ros, rate=5)
     with FakePolicyServer(lambda request: {"actions": 57.3 * ramp(request)}) as server:
-        found = examine(processes, tmp_path, f"policy:={server.url}", "verifier:=/no/verifier", *PATIENT)
+        found = examine(processes, tmp_path, f"policy:={server.url}", "verifier:=/no/verifier")
     assert re.search(
         "64x48 rgb8 at . Hz, reliable.*\nwarn: .*slower.*\nwarn: .*one colour", found["side camera"]
     )
@@ -95,6 +93,10 @@ def test_it_repeats_that_the_executor_is_loading(ros, processes, tmp_path):
     doctor.wait_for_output("The executor (process 7 on lab) is loading the policy ...")
     assert doctor.stop() == 130
     assert "No executor" not in doctor.output
+
+
+def test_an_executor_that_ros_does_not_list_yet_gives_no_traceback(ros):
+    assert joint_topics(ros.node) == []
 
 
 def test_a_limit_given_to_doctor_leaves_the_executors_others():

@@ -10,9 +10,9 @@ import pytest
 from action_msgs.msg import GoalStatus
 from diagnostic_msgs.msg import DiagnosticArray
 from harness import DEADLINE, Process, Processes, Ros, answer, wait_for
-from plain_robot import PATIENT, PlainRobot, Run, picture
+from plain_robot import STATED, PlainRobot, Run, picture
 from rclpy.qos import qos_profile_sensor_data
-from sensor_msgs.msg import CompressedImage
+from sensor_msgs.msg import CompressedImage, Image
 
 from pav_core.arm.robot.franka import HOME, PANDA
 from pav_core.policies.fake_server import Crash, FakePolicyServer, ramp
@@ -46,10 +46,15 @@ def running(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Rig]:
         heard["diagnostics"] = ros.listen(DiagnosticArray, "/diagnostics")
         remapping = ("-r", "/camera/wrist/image_raw:=/usb/image_raw")
         executor = processes.node(
-            "executor", *remapping, policy=server.url, side_camera="/zed/compressed", **PATIENT
+            "executor",
+            *remapping,
+            policy=server.url,
+            side_camera="/zed/compressed",
+            start_timeout=1,
+            **STATED,
         )
         executor.wait_for_output("Ready for goals")
-        wait_for(lambda: heard["diagnostics"], "diagnostics")
+        wait_for(lambda: any("All fresh" in str(array) for array in heard["diagnostics"]), "the inputs")
         yield Rig(ros, robot, server, executor, heard)
         assert executor.stop() == 0
         assert "Traceback" not in executor.output
@@ -188,6 +193,23 @@ def test_a_bad_goal_is_aborted_with_its_reason(rig: Rig, goal: dict, words: str)
     assert (result.outcome, result.error_code) == ("aborted", result.INVALID_GOAL)
     assert words in result.reason
     assert not rig.server.requests
+
+
+def test_two_cameras_on_one_topic_end_a_goal_and_bar_the_next(rig: Rig) -> None:
+    run = Run(rig.ros, selector="fixed:50", max_steps=2000).reach(1)
+    second = rig.ros.ask(rig.ros.node.create_publisher, Image, "/usb/image_raw", 1)
+    try:
+        ended, refused = run.result, Run(rig.ros, selector="fixed:5").result
+    finally:
+        rig.ros.ask(rig.ros.node.destroy_publisher, second)
+    assert (ended.error_code, refused.error_code, refused.steps) == (ended.BAD_IMAGE, ended.BAD_IMAGE, 0)
+    assert "The wrist camera's topic has 2 publishers" in refused.reason
+
+
+def test_learn_says_that_it_needs_a_recorder(rig: Rig) -> None:
+    result = Run(rig.ros, selector="learn").result
+    assert (result.error_code, result.steps) == (result.RECORDER_FAILED, 0)
+    assert "learn needs a recorder" in result.reason
 
 
 def test_homing_brings_the_arm_back(rig: Rig) -> None:

@@ -1,4 +1,4 @@
-"""False data and second masters, with the bridge, on an FR3 whose driver calls its joints fr3v2."""
+"""False data and second masters, with the bridge, on an FR3 with arm_prefix:=left and finger pads."""
 
 import signal
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import pytest
 from controller_manager_msgs.srv import SwitchController
 from harness import DEADLINE, Process, Processes, Ros, answer, wait_for
 from light_rig import LightDriver, default_angles, repeating, start_tool, wait_until_ready
-from plain_robot import PATIENT, Run
+from plain_robot import Run
 from rclpy.action import get_action_server_names_and_types_by_node
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
@@ -19,6 +19,7 @@ from pav_core.policies.fake_server import FakePolicyServer, ramp
 from pav_msgs.action import ExecuteTask, Home
 from pav_msgs.msg import Episode, ExecutorStatus, RobotStatus
 from pav_ros.common.presence import EXECUTOR_TOPIC, LATCHED
+from pav_ros.franka_sim.arm import OTHER_CONTROLLER
 
 CODES = ExecuteTask.Result
 
@@ -40,14 +41,13 @@ class Rig:
 def running(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Rig]:
     server = FakePolicyServer(lambda request: {"actions": ramp(request, 0.004)})
     with Ros() as ros, server, Processes(tmp_path_factory.mktemp("logs")) as processes:
-        driver = LightDriver(ros, joint_prefix="fr3v2")
+        driver = LightDriver(ros, joint_prefix="left_fr3v2", gripper_width=0.072)
         statuses, lives = (
             ros.listen(RobotStatus, "/pav/robot_status"),
             ros.listen(ExecutorStatus, EXECUTOR_TOPIC, LATCHED),
         )
-        driver.start_bridge(processes, max_state_age=2)
-        patient = PATIENT | {"start_timeout": 1, "max_joint_age": 4}
-        executor = driver.start_executor(processes, policy=server.url, selector="fixed:20", **patient)
+        driver.start_bridge(processes)
+        executor = driver.start_executor(processes, policy=server.url, selector="fixed:20", start_timeout=1)
         executor.wait_for_output("Ready for goals")
         wait_for(lambda: Run(ros, max_steps=1).result.outcome == "unlabelled", "everybody to be heard")
         yield Rig(ros, driver, executor, server, statuses, lives)
@@ -62,11 +62,10 @@ def rig(running: Rig) -> Rig:
     return running
 
 
-def test_the_executor_tells_where_it_stands_and_warns_of_the_table(rig: Rig) -> None:
+def test_the_executor_tells_where_it_stands(rig: Rig) -> None:
     status = wait_for(lambda: [one for one in rig.lives if one.state == one.READY])[0]
     assert (status.process.split()[1], status.simulated) == (str(rig.executor.pid), False)
     assert status.command_topic == "/pav_test/joint_trajectory"
-    assert "No table_height is set" in rig.executor.output
 
 
 def test_no_goal_starts_from_default_angles_and_the_first_command_is_at_the_true_pose(rig: Rig) -> None:
@@ -74,7 +73,7 @@ def test_no_goal_starts_from_default_angles_and_the_first_command_is_at_the_true
     rig.driver.pass_time(0.1)
     refusal = rig.home()
     assert (refusal.success, refusal.error_code) == (False, CODES.JOINTS_FALSE)
-    assert "The driver measures fr3v2_joint" in refusal.reason
+    assert "The driver measures left_fr3v2_joint" in refusal.reason
     wait_for(lambda: rig.statuses[-1].error_code == CODES.JOINTS_FALSE, "the bridge to say so too")
     assert not rig.driver.commands
 
@@ -129,11 +128,41 @@ def test_the_arm_stops_when_the_tool_that_sent_the_goal_is_killed(rig: Rig, proc
     assert end.reason.startswith("one_goal, which sent the goal, has been silent")
 
 
+@pytest.mark.parametrize("sources", [["state"], ["state", "joints", "front"]], ids=["state", "everything"])
+def test_the_arm_brakes_for_a_pause_of_the_driver_and_goes_on(rig: Rig, sources: list[str]) -> None:
+    run = Run(rig.ros, max_steps=20).reach(3)
+    rig.driver.tamper |= dict.fromkeys(sources, lambda message: None)
+    rig.driver.pass_time(0.7)
+    rig.driver.tamper.clear()
+    assert (run.result.outcome, run.result.steps) == ("unlabelled", 20), run.result.reason
+    assert np.diff([sent for sent, _, _ in rig.driver.commands]).max() > 0.3
+
+
+def test_an_inactive_controller_is_named_with_the_one_that_has_the_arm(rig: Rig) -> None:
+    def switch(stop: str, start: str) -> None:
+        names = {"deactivate_controllers": [stop], "activate_controllers": [start]}
+        assert rig.ros.call(SwitchController, "/controller_manager/switch_controller", **names).ok
+
+    switch("pav_test", OTHER_CONTROLLER)
+    try:
+        wait_for(lambda: not rig.statuses[-1].controller_found, "the bridge to notice")
+        refused, recovery = Run(rig.ros).result, rig.ros.call(Trigger, "/pav/recover")
+    finally:
+        switch(OTHER_CONTROLLER, "pav_test")
+    assert refused.error_code == CODES.OTHER_MASTER
+    assert refused.reason.startswith(f"The controller pav_test is inactive, and {OTHER_CONTROLLER} commands")
+    assert (recovery.success, recovery.message) == (False, refused.reason)
+    assert not rig.driver.commands
+
+
 def test_the_first_recovery_works_though_nothing_can_be_switched_before_it(rig: Rig) -> None:
     rig.driver.arm.reflex("asked for")
-    wait_for(lambda: not rig.statuses[-1].ready, "the bridge to notice")
+    wait_for(lambda: rig.statuses[-1].state_age > 0.3, "a pause, which is not yet a fault")
     stop = {"deactivate_controllers": ["pav_test"], "strictness": SwitchController.Request.BEST_EFFORT}
     assert not rig.ros.call(SwitchController, "/controller_manager/switch_controller", **stop).ok
     reply = rig.ros.call(Trigger, "/pav/recover")
     assert reply.success, reply.message
     assert rig.driver.arm.controlled
+    profile = rig.driver.profile
+    assert profile.hardware_component == "left_FrankaHardwareInterface"
+    assert profile.recovery_names[0] == "/left/action_server/error_recovery"

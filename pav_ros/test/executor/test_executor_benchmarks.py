@@ -8,7 +8,7 @@ BENCHMARKS = Path(__file__).parents[3] / "benchmarks" / "system"
 
 def test_the_simulated_arm_stops_and_stays_after_each_kind_of_fault() -> None:
     stopping = runpy.run_path(str(BENCHMARKS / "stopping.py"))
-    results = stopping["measure"](5, seed=0, max_camera_age=3, max_joint_age=10, max_gripper_age=10)
+    results = stopping["measure"](5, seed=0)
     assert results.keys() == stopping["REASONS"].keys()
     assert max(speed for trials in results.values() for _, speed in trials) > 0.5
 

@@ -23,7 +23,11 @@ FR3_LOWER = np.array([-2.7501, -1.7918, -2.9065, -3.0481, -2.8101, 0.54092, -3.0
 class Unchecked(Safety):
     """The limits must hold even for chunks that the checks would refuse."""
 
-    def check_chunk(self, actions, state): ...
+    def check_chunk(self, actions, state, block):
+        return len(actions)
+
+    def least_seconds(self, path):
+        return np.zeros(len(path) - 1)
 
     def check_tracking(self, measured, commanded): ...
 

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import pytest
 from harness import Processes, Ros, wait_for
-from plain_robot import PATIENT, PlainRobot, Run
+from plain_robot import STATED, PlainRobot, Run
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from pav_core.policies.fake_server import FakePolicyServer
+from pav_core.rollouts import messages
 from pav_msgs import msg
 from pav_msgs.srv import ResetScene
 
@@ -26,8 +27,8 @@ class Peers:
         }
         ros.node.create_timer(0.05, self._publish)
         self.episodes = ros.listen(msg.Episode, "/pav/episode")
-        for kind, topic in ((msg.Decision, "decision"), (msg.Step, "step"), (msg.Boundary, "boundary")):
-            ros.listen(kind, f"/pav/{topic}")
+        for topic in messages.LIVE_TOPICS:
+            ros.listen(getattr(msg, messages.TOPIC_TYPES[topic].rpartition("/")[2]), topic)
 
     def reset(self) -> None:
         self.bridge = msg.RobotStatus(ready=True)
@@ -50,7 +51,7 @@ def running(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Peers]:
     with Ros() as ros, FakePolicyServer() as server, Processes(tmp_path_factory.mktemp("logs")) as processes:
         PlainRobot(ros)
         peers = Peers(ros)
-        parameters = PATIENT | {"start_timeout": 1.5, "max_joint_age": 2}
+        parameters = STATED | {"start_timeout": 1.5}
         processes.node("executor", policy=server.url, selector="fixed:50", max_steps=2000, **parameters)
         wait_for(lambda: Run(ros, max_steps=1).result.outcome == "failure", "everybody to be heard")
         yield peers

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from builtin_interfaces.msg import Time
 from harness import DEADLINE, Process, Processes, Ros, answer, wait_for
-from plain_robot import PATIENT, PlainRobot, Run, picture
+from plain_robot import STATED, PlainRobot, Run, picture
 from rosgraph_msgs.msg import Clock
 
 from pav_core.policies.fake_server import FakePolicyServer, ramp
@@ -30,7 +30,7 @@ def server() -> Iterator[FakePolicyServer]:
 
 def start(processes: Processes, server: FakePolicyServer, **parameters: object) -> Process:
     executor = processes.node(
-        "executor", **{"policy": server.url, "selector": "fixed:50"} | PATIENT | parameters
+        "executor", **{"policy": server.url, "selector": "fixed:50"} | STATED | parameters
     )
     executor.wait_for_output("Ready for goals")
     return executor
@@ -42,6 +42,8 @@ def start(processes: Processes, server: FakePolicyServer, **parameters: object) 
         ({"safety.max_traking_error": 0.1}, "nearest is 'safety.max_tracking_error'"),
         ({"speed_scale": 2}, "speed_scale: Input should be less than or equal to 1"),
         ({"verifier": 2025, "selector": "random"}, "2025"),
+        ({"policy": ""}, "No policy is named, and a real arm has no default"),
+        ({"selector": "learn"}, "learn needs a baseline"),
         ({"use_sim_time": 1}, "use_sim_time"),
         ({"front_camera": "/cam 1", "selector": "random"}, "'/cam 1'"),
     ],
@@ -49,7 +51,7 @@ def start(processes: Processes, server: FakePolicyServer, **parameters: object) 
 def test_a_bad_setting_stops_start_up_with_one_line(
     processes: Processes, server: FakePolicyServer, parameters: dict, words: str
 ) -> None:
-    executor = processes.node("executor", policy=server.url, **parameters)
+    executor = processes.node("executor", **{"policy": server.url} | parameters)
     assert executor.wait(DEADLINE) == 1
     (line,) = (line for line in executor.output.splitlines() if not line.startswith("[INFO]"))
     assert words in line
@@ -98,7 +100,7 @@ def test_a_missing_or_quiet_camera_is_named_and_the_server_may_come_late(
     robot = PlainRobot(ros)
     robot.silent.add("/camera/side/image_raw")
     server.stop()
-    executor = start(processes, server, max_camera_age=1.5, start_timeout=1)
+    executor = start(processes, server, start_timeout=1)
     assert "cannot be reached" in Run(ros).result.reason
     server.start()
     executor.wait_for_output("No frame has come from the side camera")
@@ -115,11 +117,24 @@ def test_a_dry_run_shows_its_decisions_and_sends_the_arm_nothing(
     ros: Ros, processes: Processes, server: FakePolicyServer
 ) -> None:
     robot, decisions = PlainRobot(ros), ros.listen(msg.Decision, "/pav/decision")
-    start(processes, server, dry_run=True)
+    start(processes, server, dry_run=True, **{"safety.workspace.table_height": "unset"})
     result = Run(ros, selector="fixed:3", max_steps=9).result
     assert (result.outcome, result.steps, result.reason[:7]) == ("unlabelled", 9, "dry run")
     wait_for(lambda: decisions and decisions[-1].step == 6)
     assert "dry run" in answer(ros.send_goal(Home, "/pav/home").get_result_async()).result.reason
+    assert not robot.targets
+    assert not robot.gripper
+
+
+def test_by_default_no_goal_moves_a_real_arm_for_lack_of_a_table(
+    ros: Ros, processes: Processes, server: FakePolicyServer
+) -> None:
+    robot = PlainRobot(ros)
+    executor = processes.node("executor", policy=server.url, selector="fixed:5")
+    executor.wait_for_output("speed scale 0.25")
+    for result in (Run(ros).result, answer(ros.send_goal(Home, "/pav/home").get_result_async()).result):
+        assert result.error_code == ErrorCode.INVALID_GOAL
+        assert result.reason.startswith("table_height is not set")
     assert not robot.targets
     assert not robot.gripper
 

@@ -42,10 +42,23 @@ def test_a_prefix_renames_the_joints_and_cannot_lend_them_another_model_s_limits
         parse(joint_prefix="fr3v2")
 
 
-def test_only_a_real_arm_without_a_table_is_warned_of() -> None:
-    assert "table_height" in str(parse().table_warning)
-    assert (
-        parse(simulated=True).table_warning
-        is parse(**{"safety.workspace.table_height": 0}).table_warning
-        is None
-    )
+def test_the_defaults_are_safe_for_a_real_arm() -> None:
+    settings = parse(robot="fr3")
+    assert (settings.policy, settings.speed_scale) == ("", 0.25)
+    with pytest.raises(PavError, match="table_height is not set"):
+        settings.require_table()
+    parse(simulated=True).require_table()
+    parse(dry_run=True).require_table()
+
+
+@pytest.mark.parametrize(("typed", "height"), [(0, 0), ("-0.1", -0.1), ("none", "none"), (" None", "none")])
+def test_a_table_is_stated_as_a_height_or_as_none(typed: object, height: object) -> None:
+    settings = parse(**{"safety.workspace.table_height": typed})
+    settings.require_table()
+    assert settings.safety.workspace.table_height == height
+
+
+@pytest.mark.parametrize("typed", [False, True, "no", "0,05", "nan", 20])
+def test_anything_else_is_no_table_height(typed: object) -> None:
+    with pytest.raises(PavError, match="write a height from -2 to 2 m, or none"):
+        parse(**{"safety.workspace.table_height": typed})

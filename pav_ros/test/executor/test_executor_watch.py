@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from harness import Processes, Ros, wait_for
-from plain_robot import PATIENT, PlainRobot, Run
+from plain_robot import STATED, PlainRobot, Run
 from sensor_msgs.msg import Image
 from watched_world import BASELINE, BLUE, PAV, RED, train, view
 
@@ -28,7 +28,7 @@ def test_a_pushed_cube_cuts_the_prefix_and_a_lost_episode_is_stopped(
     checks, choices = ros.listen(msg.Check, "/pav/check"), ros.listen(msg.Choice, "/pav/choice")
     with FakePolicyServer() as server:
         server.script = lambda request: {"actions": ramp(request, 0)[:BASELINE]}
-        executor = processes.node("executor", policy=server.url, verifier=train(tmp_path), **PATIENT)
+        executor = processes.node("executor", policy=server.url, verifier=train(tmp_path), **STATED)
         executor.wait_for_output("Ready for goals")
         run = Run(ros, selector=PAV, instruction="go", max_steps=2000)
         wait_for(lambda: any(not check.skipped for check in checks), "a check")

@@ -36,7 +36,7 @@ class Driver:
         self.profile = find_profile(DriverSettings(robot=robot))
         self.names = self.profile.robot.joint_names
         self.sim: Process = processes.node("franka_sim", robot=robot)
-        self.bridge: Process = processes.node("franka_bridge", robot=robot, max_state_age=1.0)
+        self.bridge: Process = processes.node("franka_bridge", robot=robot)
         self.states = ros.listen(JointState, "/joint_states")
         self.statuses = ros.listen(RobotStatus, "/pav/robot_status")
         self._trajectories = ros.node.create_publisher(

@@ -2,6 +2,8 @@
 
 import pytest
 from action_msgs.msg import GoalStatus, GoalStatusArray
+from controller_manager_msgs.msg import ControllerState
+from controller_manager_msgs.srv import ListControllers
 from franka_msgs.action import Grasp, Move
 from harness import Processes, Ros, wait_for
 from light_rig import LightDriver, wait_until_ready
@@ -18,7 +20,7 @@ from pav_ros.common.profiles import SIMULATOR, DriverSettings, Mode, find_profil
 
 def test_each_fault_of_the_driver_is_named(ros: Ros, processes: Processes) -> None:
     names = {"robot": "fr3", "driver_namespace": "left", "controller": ros.node.get_name()}
-    processes.node("franka_bridge", max_state_age=1.0, **names)
+    processes.node("franka_bridge", **names)
     statuses = ros.listen(RobotStatus, "/pav/robot_status")
 
     def expect(cause: str) -> RobotStatus:
@@ -41,6 +43,17 @@ def test_each_fault_of_the_driver_is_named(ros: Ros, processes: Processes) -> No
     if hasattr(state, "STAND_IN"):
         expect("cannot read a real robot's state")
     state.header.frame_id = SIMULATOR
+    expect("/left/controller_manager/list_controllers has not answered")
+    listed = [ControllerState(name="joint_state_broadcaster", state="active")]
+    ros.node.create_service(
+        ListControllers,
+        "/left/controller_manager/list_controllers",
+        lambda *_: ListControllers.Response(controller=listed),
+    )
+    expect("pav_test is not loaded; the driver has joint_state_broadcaster")
+    listed.append(ControllerState(name="pav_test", state="inactive"))
+    assert "--activate pav_test" in expect("pav_test is inactive").remedy
+    listed[-1].state = "active"
     expect("No controller listens on /left/pav_test/joint_trajectory")
     ros.listen(JointTrajectory, profile.trajectory_topic)
     assert expect("Nobody offers /left/franka_gripper/grasp").controller_found
@@ -74,7 +87,7 @@ def test_a_panda_is_not_recovered_until_its_controller_confirms_the_hold_point(
     ros: Ros, processes: Processes
 ) -> None:
     driver, statuses = LightDriver(ros, robot="panda"), ros.listen(RobotStatus, "/pav/robot_status")
-    driver.start_bridge(processes, max_state_age=10)
+    driver.start_bridge(processes)
     wait_until_ready(statuses)
     driver.arm.reflex("asked for")
     driver.env.displace(guided := driver.env.joints() + 0.2)

@@ -11,7 +11,13 @@ from pav_ros.launching.arguments import read_arguments
 from pav_ros.launching.graph import describe
 
 EXAMPLE = Path(__file__).parents[2] / "config" / "fr3.yaml"
-SIMULATED = {"simulated": True, "needs_bridge": True, "needs_recorder": True}
+SIMULATED = {
+    "simulated": True,
+    "policy": "builtin",
+    "speed_scale": 1,
+    "needs_bridge": True,
+    "needs_recorder": True,
+}
 
 
 def graph(*words: str, task: str = "place_cube") -> dict[str, dict[str, object]]:
@@ -49,7 +55,21 @@ def test_a_real_run_sends_targets_to_the_controller_and_no_goal(words: list[str]
     nodes = graph(*words)
     assert set(nodes) == {"franka_bridge", "executor", "recorder", "monitor"}
     assert nodes["executor"]["/pav/joint_targets"] == topic
-    assert "simulated" not in nodes["executor"]
+    assert not {"simulated", "policy", "speed_scale"} & nodes["executor"].keys()
+
+
+def test_the_table_and_the_hands_stroke_are_launch_arguments(tmp_path: Path) -> None:
+    nodes = graph("robot:=fr3", "table_height:=0.02", "gripper_width:=0.072")
+    assert nodes["executor"]["safety.workspace.table_height"] == 0.02
+    assert nodes["executor"]["gripper_width"] == nodes["franka_bridge"]["gripper_width"] == 0.072
+    assert from_file(tmp_path, "table_height: None")["executor"]["safety.workspace.table_height"] == "none"
+    assert "safety.workspace.table_height" not in graph(f"params:={EXAMPLE}")["executor"]
+
+
+def test_a_file_of_the_first_release_keeps_its_table(tmp_path: Path) -> None:
+    text = "robot: fr3\nexecutor:\n  safety:\n    workspace:\n      table_height: 0.0\n"
+    assert from_file(tmp_path, text)["executor"]["safety.workspace.table_height"] == 0
+    assert from_file(tmp_path, text, "table_height:=0.1")["executor"]["safety.workspace.table_height"] == 0.1
 
 
 def test_every_node_that_reads_joints_gets_their_prefix() -> None:
@@ -97,6 +117,7 @@ def test_whole_numbers_among_fractions_are_given_as_ros_needs_them(tmp_path: Pat
         ("rviz: false", "dry_run=true", "Write name:=value"),
         ("rviz: false", "dry_run:=maybe", "dry_run"),
         ("rviz: false", "robot:=ur5", "'sim', 'panda' or 'fr3'"),
+        ("table_height: false", "", "write a height"),
         ("rviz: false", "episodes:=-1", "episodes"),
         ("rviz: false", "controller:=arm", "does not apply to robot:=sim"),
         ("robot: fr3", "episodes:=1", "never moves without a goal"),

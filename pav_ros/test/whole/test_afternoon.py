@@ -9,7 +9,6 @@ import shlex
 from pathlib import Path
 
 import cv2
-from plain_robot import PATIENT
 from terminal import terminal
 
 from pav_core.cli.main import main as pav
@@ -45,10 +44,7 @@ def commands():
 
 def write_rig():
     rig = read_mapping(ROOT / "pav_ros" / "config" / "fr3.yaml") | {"policy": "builtin", "speed_scale": 1}
-    rig["executor"] |= PATIENT
-    # On a loaded computer a target can come too late for the controller, and the arm then stays behind.
-    rig["executor"]["safety"] |= {"max_unanswered_motion": 1, "max_tracking_error": 1}
-    rig["franka_bridge"]["max_state_age"] = 10
+    rig["table_height"] = 0.0
     Path("rig.yaml").write_text(json.dumps(rig | {"recorder": {"min_free_gb": 0.1}}))
 
 

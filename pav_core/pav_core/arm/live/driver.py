@@ -7,13 +7,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from pav_core.arm.episode import ArmActuator, check_action_rate
+from pav_core.arm.actuator import ArmActuator, check_action_rate
 from pav_core.arm.motion.safety import Safety
 from pav_core.arm.motion.stream import LEAD, Arm, TargetStream
 from pav_core.arm.robot.sensors import Sensors
 from pav_core.control.asking import Asker
-from pav_core.control.loop import Due, EpisodeLoop
-from pav_core.control.loop import Event as Event
+from pav_core.control.loop import Due, EpisodeLoop, Event
 from pav_core.control.prefetch import SYNCHRONOUS, Prefetch
 from pav_core.control.selectors.base import Selector
 from pav_core.policies.base import Policy
@@ -27,7 +26,7 @@ _LATE_PICTURE = 2
 """Control periods, after which a picture no longer shows what a block led to."""
 
 
-class LiveEpisode:
+class LiveDriver:
     def __init__(
         self,
         info: EpisodeInfo,
@@ -44,11 +43,9 @@ class LiveEpisode:
     ) -> None:
         """`submit` runs calls in turn on one other thread. Whatever raises leaves the arm coming to rest."""
         check_action_rate(policy.info, info.control_rate)
-        self._actuator = ArmActuator(safety, sensors.state(now), info.control_rate)
-        self.episode = EpisodeLoop(
-            info, selector, self._actuator, SYNCHRONOUS if safety.dry_run else prefetch
-        )
-        self._asker = Asker(self.episode, policy)
+        self._actuator = ArmActuator(safety, sensors.state(now), info.control_rate, info.stride)
+        self.loop = EpisodeLoop(info, selector, self._actuator, SYNCHRONOUS if safety.dry_run else prefetch)
+        self._asker = Asker(self.loop, policy)
         self.asked_at: int | None = None
         """When the query that is still unanswered was made."""
         self.cameras = policy.info.cameras
@@ -63,20 +60,36 @@ class LiveEpisode:
         self._check: Future[Check] | None = None
         self._earlier: deque[Observation] = deque(maxlen=policy.info.history)
         self._at_rest = now
+        self._grips: deque[tuple[int, float]] = deque()
+        """The hand's targets, each with the time at which its tick's motion begins."""
 
     @property
     def horizon(self) -> int:
         """That of the latest prefix; 0 before the first."""
-        return self.episode.running.choice.horizon if self.episode.running else 0
+        return self.loop.running.choice.horizon if self.loop.running else 0
 
     @property
     def asks_next(self) -> bool:
         """Whether the next tick makes a query."""
-        return self.episode.query_is_due
+        return self.loop.query_is_due
+
+    @property
+    def next_grip(self) -> int | None:
+        """When `send_grips` is next due, if a target is waiting."""
+        return self._grips[0][0] if self._grips else None
+
+    def send_grips(self, now: int) -> None:
+        """Send the hand's targets that are due.
+
+        The arm's trajectories are stamped ahead, and a hand acts on arrival. Its targets are therefore held
+        back, so that it acts at the same point of the path as in a lock-step simulation.
+        """
+        while self._grips and self._grips[0][0] <= now:
+            self._arm.grip(self._grips.popleft()[1])
 
     def is_over(self, now: int) -> bool:
         """Whether the steps are used up and the arm has come to rest."""
-        return self.episode.out_of_steps and now >= self._at_rest
+        return self.loop.out_of_steps and now >= self._at_rest
 
     def prepare(self) -> None:
         """From any thread: get the newest frames ready for the query."""
@@ -86,14 +99,15 @@ class LiveEpisode:
         """Notice a fault or a reply between ticks."""
         self._stream.check_clock(now)
         self._sensors.state(now, self.cameras)
+        self.send_grips(now)
         with coded(ErrorCode.POLICY_FAILED):
             if self._check and self._check.done():
                 check, self._check = self._check.result(), None
-                self.episode.heed(check)
+                self.loop.heed(check)
             if self._query and self._query.done():
                 self._receive(self._query.result(), now)
         self._report_events()
-        if self.episode.running and not self._query and not self.episode.out_of_steps:
+        if self.loop.running and not self._query and not self.loop.out_of_steps:
             with coded(ErrorCode.POLICY_LOST):
                 self._policy.check_link()
 
@@ -105,8 +119,8 @@ class LiveEpisode:
             self._actuator.hold()
         if wait or not passed:
             return
-        step, due = self.episode.step, set(self.episode.due())
-        if not self.episode.out_of_steps:
+        step, due = self.loop.step, set(self.loop.due())
+        if not self.loop.out_of_steps:
             self._command(now)
         self._answer(step, due, now)  # After the command, so that decoding the frames cannot delay it.
         self._report_events()
@@ -114,7 +128,7 @@ class LiveEpisode:
     def keep_last_look(self, now: int) -> None:
         """Report the scene at the end of the episode."""
         observation = self._observe(now)
-        self.episode.keep(Boundary(self.episode.step, observation.state, observation.images))
+        self.loop.keep(Boundary(self.loop.step, observation.state, observation.images))
         self.flush()
 
     def flush(self) -> None:
@@ -123,7 +137,7 @@ class LiveEpisode:
 
     def _answer(self, step: int, due: set[Due], now: int) -> None:
         """Do what the loop asked for at `step`. Checks and queries go to the other thread."""
-        loop, late = self.episode, _LATE_PICTURE / self.episode.info.control_rate
+        loop, late = self.loop, _LATE_PICTURE / self.loop.info.control_rate
         if Due.CHECK in due and (self._check or self._sensors.silence(now, self.cameras) > late):
             loop.heed(loop.check(step, None))
             due = due - {Due.CHECK}
@@ -151,24 +165,22 @@ class LiveEpisode:
                 ErrorCode.POLICY_SLOW,
             )
         if self._old_replies:
-            self.episode.forget_query()
+            self.loop.forget_query()
         else:
-            self.episode.receive(decision)
+            self.loop.receive(decision)
 
     def _command(self, now: int) -> None:
-        command = self.episode.tick(self._sensors.state(now), (now + LEAD - self._sensors.arm_stamp) / 1e9)
-        if self.episode.running:  # The arm hears nothing until a chunk has passed the checks.
+        command = self.loop.tick(self._sensors.state(now), (now + LEAD - self._sensors.arm_stamp) / 1e9)
+        if self.loop.running:  # The arm hears nothing until a chunk has passed the checks.
             stamped = self._stream.stamp(command.trajectory)
             self._arm.move(stamped)
             self._at_rest = stamped.end
-        if self.episode.step:
-            self._arm.grip(command.gripper)
+        if self.loop.step:
+            self._grips.append((self._stream.motion_start, command.gripper))
 
     def _observe(self, now: int) -> Observation:
-        return self._sensors.observe(
-            now, self.episode.info.instruction, self.cameras, self._policy.info.framing
-        )
+        return self._sensors.observe(now, self.loop.info.instruction, self.cameras, self._policy.info.framing)
 
     def _report_events(self, *, at_end: bool = False) -> None:
-        for event in self.episode.take_events(at_end=at_end):
+        for event in self.loop.take_events(at_end=at_end):
             self._report(event)

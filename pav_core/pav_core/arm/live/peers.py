@@ -5,12 +5,13 @@ silence is a fault.
 """
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
 from pav_core.arm.robot.evidence import POSE_TOLERANCE
-from pav_core.arm.robot.sensors import OVERDUE_SHARE
+from pav_core.arm.robot.sensors import OVERDUE_SHARE, AgeLimits
 from pav_core.records.arrays import Floats
 from pav_core.records.episode import LABELLED, Outcome
 from pav_core.records.errors import ErrorCode, PavError, coded
@@ -37,20 +38,27 @@ class Latest(Protocol):
 
 
 class Bridge:
-    def __init__(self, status: Latest, max_silence: float) -> None:
+    def __init__(self, status: Latest, limits: AgeLimits) -> None:
         self._status = status
-        self._max_silence = max_silence
+        self._overdue_after = OVERDUE_SHARE * limits.max_joint_age
+        self._max_silence = max(limits.max_joint_age, limits.max_pause)
 
     @property
     def is_overdue(self) -> bool:
         if not (status := self._status.message):
             return False
-        return bool(self._status.silence + status.state_age > OVERDUE_SHARE * self._max_silence)
+        return bool(self._status.silence + status.state_age > self._overdue_after)
 
     def check_ready(self) -> None:
         with coded(ErrorCode.BRIDGE_LOST):
             self._status.expect("bridge")
         self.check()
+        if self.is_overdue:
+            raise PavError(
+                "The robot's state has paused",
+                "Read the logs of the driver and franka_bridge",
+                ErrorCode.ROBOT_NOT_READY,
+            )
 
     def confirm(self, joints: Floats, names: Sequence[str]) -> None:
         """Refuse to start from `joints`, (J,) rad, unless the driver measures the same."""
@@ -101,6 +109,25 @@ class Recorder:
         self._check_alive()
         if status.episode_id == episode_id and status.state == status.FAILED:
             raise _relayed(status.fault)
+
+    @coded(ErrorCode.RECORDER_FAILED)
+    def settled_folder(self) -> Path:
+        """Where the bags go. Raises without a recorder, and while it is still writing an episode."""
+        if not (status := self._status.message):
+            raise PavError(
+                "The selector learn needs a recorder, because the bags are its memory",
+                "Start PAV with a launch file, which runs one",
+            )
+        self._check_alive()
+        if status.state == status.RECORDING:
+            raise PavError(f"The recorder is still writing episode {status.episode_id}", "See its log")
+        return Path(status.folder)
+
+    @property
+    def last_saved(self) -> tuple[str, str] | None:
+        """The id and present outcome of the newest episode, once its bag is closed."""
+        status = self._status.message
+        return (status.episode_id, status.outcome) if status and status.state == status.SAVED else None
 
     def _check_alive(self) -> None:
         if (silence := self._status.silence) > RECORDER_SILENCE:

@@ -2,19 +2,20 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from pav_core.arm.episode import check_action_rate
+from pav_core.arm.actuator import check_action_rate
 from pav_core.arm.live.request import Request
 from pav_core.arm.motion.safety import Safety
 from pav_core.control.selectors.base import Selector
-from pav_core.control.selectors.registry import make_selector, open_verifier, parse_spec, verdict_line
+from pav_core.control.selectors.registry import make_selector, open_verifier, parse_spec
+from pav_core.control.selectors.spec import Spec
 from pav_core.policies.base import Policy
 from pav_core.policies.contexts import source_for, with_context
-from pav_core.records.episode import EpisodeInfo
+from pav_core.records.episode import STRIDE, EpisodeInfo
 from pav_core.records.errors import PavError
 from pav_core.records.findings import Finding, passed, warning
 from pav_core.records.observation import Observation
@@ -44,44 +45,56 @@ class Rehearsal:
         asked = time.perf_counter()
         actions = self.policy.propose(observation, needs=needs).actions
         seconds = time.perf_counter() - asked
-        safety.check_chunk(actions, observation.state)
+        safe_steps = safety.check_chunk(actions, observation.state, STRIDE)
         if seconds > max_age:
             raise PavError(
                 f"A reply takes {seconds:.1f} s, and one older than {max_age:g} s is not executed",
                 "Use a faster server or link, or raise max_observation_age",
             )
         self.observation = observation
-        yield passed(f"{len(actions)} actions in {seconds * 1e3:.0f} ms, within the safety limits")
+        yield passed(
+            f"{len(actions)} actions in {seconds * 1e3:.0f} ms, {safe_steps} within the safety limits"
+        )
+        if safe_steps < len(actions):
+            yield warning(
+                f"Action {safe_steps + 1} passes a joint limit or the workspace, so no prefix reaches it",
+                "Check the start pose and table_height",
+            )
 
-    def check_verifier(self, folder: Path | None) -> Iterator[Finding]:
+    def check_verifier(
+        self, folder: Path | None, *, robot: str, control_rate: float, baseline: int
+    ) -> Iterator[Finding]:
         """The one that the request's selector names, else that in `folder`, else the shipped one."""
-        spec = parse_spec(self.request.selector)
-        spec = spec if spec.name == "pav" else parse_spec("pav")
-        try:
-            verifier, point = open_verifier(spec, self.policy.info, folder)
-        except PavError:
-            if folder or "verifier" in spec.values:
-                raise
-            yield warning("There is none for this policy yet", "Record with `trials`, then train one")
+        request, asked = self.request, parse_spec(self.request.selector)
+        named = {key: value for key, value in asked.values.items() if key == "verifier"}
+        spec = asked if asked.name == "pav" else Spec("pav", named)
+        if not folder and asked.name != "pav" and not named:
+            yield passed(f"none is named, and the selector {asked.name} needs none")
             return
-        selector = make_selector(str(spec), self.policy.info, folder)
-        recipe = f"recipe {verifier.card.recipe}, {verifier.recipe.operating_point_name} {point:g}"
-        yield passed(f"fits the policy; {recipe}{self._choice(selector)}")
-        verdict = verdict_line(selector) or ""
+        try:
+            verifier = open_verifier(spec, self.policy.info, folder)[0]
+        except PavError:
+            if folder or named:
+                raise
+            yield warning("There is none for this policy yet", "Launch with selector:=learn")
+            return
+        opened = make_selector(str(spec), self.policy.info, folder, baseline=baseline or None)
+        info = EpisodeInfo("", request.task, request.instruction, "pav", request.max_steps, 0, "", "")
+        selector, info = opened.assign(replace(info, robot=robot, control_rate=control_rate))
+        yield passed(f"fits the policy; recipe {verifier.card.recipe}{self._choice(selector, info)}")
+        verdict = opened.verdict(request.task) or ""
         if verifier.card.verdict == "deploy":
             yield passed(verdict)
         else:
-            yield warning(verdict, "Rely on it only once `trials selectors:=pav,fixed:N` says deploy")
+            yield warning(verdict, "Launch with selector:=learn, which measures it against the baseline")
 
-    def _choice(self, selector: Selector) -> str:
-        request, observation = self.request, self.observation
+    def _choice(self, selector: Selector, info: EpisodeInfo) -> str:
         selector.reset(np.random.default_rng(0))
-        selector.start(
-            EpisodeInfo("", request.task, request.instruction, "pav", request.max_steps, 0, "", "")
-        )
-        if observation is None:
+        selector.start(info)
+        if (observation := self.observation) is None:
             return ""
         policy = with_context(self.policy, source_for(self.policy.info, selector.needs))
+        selector.notice(0, observation)
         proposal = selector.consult(lambda needs: policy.propose(observation, needs=needs))
         horizon = selector.select(proposal, observation.state).horizon
         return f"; would now execute {horizon} of {len(proposal.actions)} actions"

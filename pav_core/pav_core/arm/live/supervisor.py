@@ -47,7 +47,9 @@ class Supervisor:
                 "Start the simulator, or unset it",
                 ErrorCode.CLOCK_FAULT,
             )
-        joints = self._sensors.state(now, cameras)[:-1]
+        for fault in self._sensors.faults(now, cameras, allow_pause=False):
+            raise fault
+        joints = self._sensors.state(now)[:-1]
         if not self._safety.dry_run:
             self._check_master()
             self._bridge.check_ready()
@@ -69,7 +71,11 @@ class Supervisor:
             return
         self._check_master()
         self._bridge.check()
-        if asked := self._response.unanswered(self._sensors.state(now)[:-1], self._sensors.arm_stamp):
+        if (
+            self._bridge.is_overdue
+        ):  # While a driver pauses, its last angles may be repeated under new stamps.
+            self._response = Response(self._safety.limits.max_unanswered_motion)
+        elif asked := self._response.unanswered(self._sensors.state(now)[:-1], self._sensors.arm_stamp):
             raise UnsafeMotion(
                 f"A motion of {asked:.3f} rad was commanded and none was measured",
                 "After a reflex stop, call /pav/recover; otherwise check that the controller is active, that "

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pav_core.arm.motion.prefix import Prefix
 from pav_core.arm.motion.safety import Safety
 from pav_core.arm.motion.spline import Motion
 from pav_core.arm.motion.stream import Arm, TargetStream
@@ -18,7 +19,7 @@ _RELEASE_TIME = 1.0
 """s that a closed gripper gets at the least to let go, so that nothing is dragged along."""
 RELEASE_DEADLINE = 5.0
 """s for the hand to be measured open."""
-_OPEN = 0.05
+OPEN_HAND = 0.05
 """Above this gripper state, the hand may hold something."""
 _SETTLING_TIME = 0.6
 
@@ -35,10 +36,20 @@ class Homing:
         # Half a cosine starts and ends gently; its top speed is pi / 2 times its mean.
         seconds = np.pi / 2 * self.distance / (HOMING_SPEED * safety.speed_scale)
         phases = np.linspace(0, np.pi, int(seconds * rate) + 2)
-        waits = round(_RELEASE_TIME * rate) if state[-1] > _OPEN else 0, round(_SETTLING_TIME * rate)
-        shares = np.pad((1 - np.cos(phases)) / 2, waits, mode="edge")
-        self._path = start + shares[:, None] * (home - start)
-        safety.check_workspace(self._path, start)
+        waits = round(_RELEASE_TIME * rate) if state[-1] > OPEN_HAND else 0, round(_SETTLING_TIME * rate)
+        line = start + (1 - np.cos(phases))[:, None] / 2 * (home - start)
+        safety.check_workspace(line, start)
+        self._motion = Motion(safety.robot, start, 1 / rate, safety.speed_scale)
+        with_open_hand = np.pad(line, ((0, 0), (0, 1)))
+        paced = Prefix(
+            with_open_hand,
+            start,
+            1,
+            self._motion.pace,
+            (0, 0),
+            lambda path: safety.least_seconds(path) * rate,
+        )
+        self._path = np.pad(paced.targets, (waits, (0, 0)), mode="edge")
         self._home = home
         self._release_ticks = waits[0]
         self._is_under_way = False
@@ -46,7 +57,6 @@ class Homing:
         self._safety = safety
         self._sensors = sensors
         self._arm = arm
-        self._motion = Motion(safety.robot, start, 1 / rate, safety.speed_scale)
         self._stream = TargetStream(1 / rate, now)
         arm.grip(0.0)
 
@@ -82,15 +92,21 @@ class Homing:
             )
 
     def _has_let_go(self, closure: float, now: int) -> bool:
-        if closure > _OPEN and (self._is_under_way or now > self._deadline):
-            width = (1 - closure) * self._safety.robot.gripper_width
-            what = (
-                "closed on the way home" if self._is_under_way else f"did not open in {RELEASE_DEADLINE:g} s"
-            )
+        if closure > OPEN_HAND and (self._is_under_way or now > self._deadline):
+            stroke = self._safety.robot.gripper_width
+            width = (1 - closure) * stroke
+            if self._is_under_way:
+                raise UnsafeMotion(
+                    f"The hand closed on the way home: it is {width:.3f} m wide, and may hold something",
+                    "Free the fingers, and see that nothing else commands the hand",
+                    ErrorCode.HAND_STUCK,
+                )
             raise UnsafeMotion(
-                f"The hand {what}: it is {width:.3f} m wide, and may hold something",
-                "Free the fingers, home the gripper, and see franka_bridge's log",
+                f"The hand did not open in {RELEASE_DEADLINE:g} s: it is {width:.3f} m wide, "
+                f"and gripper_width is {stroke:g} m",
+                f"If that is fully open, as with finger pads, launch with gripper_width:={width:.3f}. "
+                "Otherwise free the fingers and home the gripper",
                 ErrorCode.HAND_STUCK,
             )
-        self._is_under_way = closure <= _OPEN
+        self._is_under_way = closure <= OPEN_HAND
         return self._is_under_way

@@ -1,9 +1,11 @@
-"""Checks that refuse a chunk, or stop an episode, before harm is done."""
+"""Checks that shorten or refuse a chunk, or stop an episode, before harm is done."""
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from pav_core.arm.motion import margins
+from pav_core.arm.motion.prefix import CELLS, in_cells
 from pav_core.arm.motion.workspace import Workspace
 from pav_core.arm.robot.description import Robot
 from pav_core.records.arrays import Floats
@@ -13,6 +15,8 @@ from pav_core.records.settings import Settings
 
 GRIPPER_RANGE = (-0.5, 1.5)
 """Wide enough for a sampler's noise around 0 and 1; too narrow for -1 to 1, per cent or millimetres."""
+_MEASURED_SLACK = 0.002
+"""m by which the measured fingertips may lie outside the workspace, for noise and friction."""
 _SCALING = "Check the policy's scaling, units and action space"
 
 
@@ -30,7 +34,7 @@ class SafetyLimits(Settings):
         default=0.05,
         ge=0,
         le=0.2,
-        description="rad: a target this far past a joint limit is held at the limit",
+        description="rad: a target up to this far past a joint limit is held just inside it",
     )
     max_tracking_error: float = Field(
         default=0.35, gt=0, le=1, description="rad: how far the measured pose may lie from the commanded one"
@@ -59,8 +63,12 @@ class Safety:
         self.speed_scale = speed_scale
         self.dry_run = dry_run
 
-    def check_chunk(self, actions: Floats, state: Floats) -> None:
-        """Refuse a chunk, (H, J + 1), that is plainly wrong for the measured `state`, (J + 1,)."""
+    def check_chunk(self, actions: Floats, state: Floats, block: int = MAX_CHUNK_LENGTH) -> int:
+        """How many first actions of a chunk, (H, J + 1), are safe from the measured `state`, (J + 1,).
+
+        An action is unsafe if it passes a joint limit or leaves the workspace. Raises if one of the first
+        `block` does, or if the chunk is plainly wrong anywhere: its shape, a NaN, a leap, a gripper value.
+        """
         joints = self.robot.joints
         if actions.shape[1:] != (joints + 1,) or not 0 < len(actions) <= MAX_CHUNK_LENGTH:
             raise UnsafeMotion(
@@ -71,12 +79,30 @@ class Safety:
             raise UnsafeMotion(
                 self._name(actions, place), "Check the policy's weights and normalisation statistics"
             )
-        self._check_range(actions)
+        safe_steps = self._steps_in_range(actions, block)
         self._check_steps(actions[:, :-1], state[:-1])
-        self.check_workspace(actions[:, :-1], state[:-1])
+        # A straight line between two targets is an arc for the fingertips, which can dip below both.
+        path = in_cells(np.vstack([state[:-1], self.inside_limits(actions[:safe_steps, :-1])]))
+        if leaving := self._first_exit(path[1:], state[:-1], margins.box_margin(self.robot)):
+            safe_steps = leaving[0] // CELLS
+            if safe_steps < block:
+                raise leaving[1]
+        return safe_steps
 
     def check_workspace(self, path: Floats, start: Floats) -> None:
-        self.limits.workspace.check(path, start, self.robot.chain)
+        """Refuse commands, (n, J) rad, that leave the box. From a `start` outside it, (J,), no further."""
+        if leaving := self._first_exit(path, start, 0):
+            raise leaving[1]
+
+    def check_measured_workspace(self, measured: Floats, start: Floats) -> None:
+        """Stop when the arm itself, (J,) rad, has left the box although its command has not."""
+        if not self.dry_run and self._first_exit(measured[None], start, -_MEASURED_SLACK):
+            where = ", ".join(f"{value:.3f}" for value in self.robot.chain.position(measured))
+            raise UnsafeMotion(
+                f"The fingertips are measured outside the workspace, at ({where}) m, though commanded inside",
+                "Check that nothing pushes the arm, and that the robot knows the load in its hand",
+                ErrorCode.OUTSIDE_WORKSPACE,
+            )
 
     def check_tracking(self, measured: Floats, commanded: Floats) -> None:
         """Stop when the arm, (J,) rad, does not follow."""
@@ -92,16 +118,32 @@ class Safety:
 
     def inside_limits(self, targets: Floats) -> Floats:
         """(n, J) rad, with the slight excess that `check_chunk` lets through removed."""
-        return np.clip(targets, self.robot.lower, self.robot.upper)
+        margin = margins.joint_margin(self.robot)
+        return np.clip(targets, self.robot.lower + margin, self.robot.upper - margin)
 
-    def _check_range(self, actions: Floats) -> None:
+    def least_seconds(self, path: Floats) -> Floats:
+        """(n,) s that each piece of `path`, (n + 1, J) rad, must take, this near to the limits."""
+        workspace = self.limits.workspace
+        return margins.least_seconds(self.robot, path, workspace.corners if workspace.is_bounded else None)
+
+    def _first_exit(self, path: Floats, start: Floats, margin: float) -> tuple[int, UnsafeMotion] | None:
+        if not self.limits.workspace.is_bounded:
+            return None
+        tips = self.robot.chain.position(np.vstack([start, path]))
+        return self.limits.workspace.first_exit(tips[1:], tips[0], margin)
+
+    def _steps_in_range(self, actions: Floats, block: int) -> int:
         lower = np.append(self.robot.lower, GRIPPER_RANGE[0])
         upper = np.append(self.robot.upper, GRIPPER_RANGE[1])
         excess = np.append(np.full(self.robot.joints, self.limits.max_limit_excess), 0)
-        if place := _first((actions < lower - excess) | (actions > upper + excess)):
+        outside = (actions < lower - excess) | (actions > upper + excess)
+        is_fatal = outside.copy()
+        is_fatal[block:, :-1] = False
+        if place := _first(is_fatal):
             column = place[1]
             allowed = f"{lower[column]} to {upper[column]} rad" if column < self.robot.joints else "0 to 1"
             raise UnsafeMotion(f"{self._name(actions, place)}, outside the range {allowed}", _SCALING)
+        return place[0] if (place := _first(outside)) else len(actions)
 
     def _check_steps(self, targets: Floats, measured: Floats) -> None:
         steps = np.abs(np.diff(targets, axis=0, prepend=measured[None]))

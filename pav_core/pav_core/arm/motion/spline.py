@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pav_core.arm.motion.margins import LIMIT_SHARE, speed_share
 from pav_core.arm.robot.description import Robot, SpeedTaper
 from pav_core.records.arrays import Floats
 
-LIMIT_SHARE = 0.95
-"""Of each velocity, acceleration and jerk limit; the rest is left to the controller's corrections."""
 BRAKING_TIME = 0.2
 """s: speed is capped so that this much braking sheds it. The spline is at rest two ticks later."""
 _MEMORY = 11.0
@@ -50,7 +49,7 @@ class Motion:
         acceleration = np.minimum(robot.acceleration, robot.jerk * period / 2)
         self._max_change = LIMIT_SHARE * acceleration * period**2
         self._max_stride = speed_scale * np.minimum(
-            LIMIT_SHARE * robot.velocity * period, self._braking_ticks * self._max_change
+            speed_share(robot) * robot.velocity * period, self._braking_ticks * self._max_change
         )
         self._points = np.tile(np.asarray(start, dtype=np.float64), (3, 1))
         self._knots = deque([self.target], maxlen=round(_MEMORY / period))

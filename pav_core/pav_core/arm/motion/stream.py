@@ -42,6 +42,11 @@ class TargetStream:
         self._tick = -1
         self._last: tuple[int, Trajectory] | None = None
 
+    @property
+    def motion_start(self) -> int:
+        """When the motion begins that the present tick decides."""
+        return self._origin + LEAD + self._tick * self._period
+
     def check_clock(self, now: int) -> None:
         if now < self._now - _PAST:
             raise PavError(

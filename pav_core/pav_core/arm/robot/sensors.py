@@ -20,19 +20,29 @@ from pav_core.records.observation import CAMERAS, Observation
 from pav_core.records.settings import Settings
 
 OVERDUE_SHARE = 0.3
-"""Of its age limit: after so long a silence of an input the arm brakes, and goes on if it returns."""
+"""The share of its age limit for which an input may be silent before the arm brakes."""
+MAX_PAUSE = 2.0
+"""s. A driver's messages can pause for 0.4 s whenever another ROS process starts or ends beside it."""
 _NAMES_SHOWN = 12
 
 
 def _age_limit(default: float, what: str, share: float = OVERDUE_SHARE) -> float:
-    description = f"s: an older {what} aborts; after {share:g} of this without one, the arm brakes"
+    description = (
+        f"s: the arm brakes while the newest {what} is older, or none has come for {share:g} of this"
+    )
     return Field(default, gt=0, le=10, description=description)
 
 
 class AgeLimits(Settings):
     max_camera_age: float = _age_limit(0.5, "frame")
-    max_joint_age: float = _age_limit(0.5, "joint position, or status from the bridge,")
+    max_joint_age: float = _age_limit(0.5, "joint position or robot status")
     max_gripper_age: float = _age_limit(1.0, "finger position", OVERDUE_SHARE / 2)
+    max_pause: float = Field(
+        MAX_PAUSE,
+        ge=0,
+        le=10,
+        description="s: an input that is older than both this and its own age limit aborts the goal",
+    )
     max_observation_age: float = Field(
         5.0,
         gt=0,
@@ -46,6 +56,8 @@ class _Reading(NamedTuple):
     stamp: int
     first_seen: int
     """When a message with this stamp first came."""
+    last_timely: int | None
+    """The stamp of the newest message, this one or an earlier one, that came within its age limit."""
 
 
 class _Frame:
@@ -72,6 +84,10 @@ class Sensors:
         self._readings: dict[str, _Reading] = {}
         self._liveliness: dict[str, Liveliness] = defaultdict(Liveliness)
         self._other_joints: dict[str, None] = {}
+        self._unpaired = ""
+        """What is wrong with the newest joint state, if its names and positions differ in number."""
+        self.publishers: dict[str, int] = {}
+        """By camera, how many nodes publish on its topic. Whoever subscribes keeps this up to date."""
 
     def see(self, camera: str, message: Any, stamp: int, now: int) -> None:
         """Keep an image message that came at `now`; it is decoded only if it comes to be used."""
@@ -83,22 +99,28 @@ class Sensors:
 
     def measure(self, names: Sequence[str], positions: Sequence[float], stamp: int, now: int) -> None:
         """Merge a joint state message by name."""
-        if len(names) != len(positions):
+        if len(names) != len(positions):  # Nothing says which joints were left out.
+            self._unpaired = f"The joint states have {len(names)} names and {len(positions)} positions"
             return
+        if self._joints[0] in names:
+            self._unpaired = ""
         for name, position in zip(names, positions, strict=True):
             if name in self._joints:
                 self._keep(name, position, stamp, now)
             elif len(self._other_joints) < 10 * _NAMES_SHOWN:
                 self._other_joints[name[:60]] = None
 
-    def faults(self, now: int, cameras: Sequence[str] = CAMERAS) -> Iterator[PavError]:
-        """What is missing, stale or frozen, joints first."""
+    def faults(
+        self, now: int, cameras: Sequence[str] = CAMERAS, *, allow_pause: bool = True
+    ) -> Iterator[PavError]:
+        """What is missing, false or stale, joints first. With `allow_pause`, stale means past `max_pause`."""
+        pause = self.limits.max_pause if allow_pause else 0
         if missing := [name for name in self._joints if name not in self._readings]:
-            yield self._lack(missing)
+            yield self._unpaired_fault() or self._lack(missing)
         for name in self._joints:
             if name not in missing:
-                limit = "max_gripper_age" if name == self._robot.finger_joint else "max_joint_age"
-                yield from self._staleness(name, f"position of {name}", limit, now, ErrorCode.JOINTS_LOST)
+                for fault in self._staleness(name, f"position of {name}", now, pause, ErrorCode.JOINTS_LOST):
+                    yield self._unpaired_fault() or fault
                 if not math.isfinite(position := self._readings[name].value):
                     yield PavError(
                         f"The position of {name} is {position}",
@@ -106,16 +128,21 @@ class Sensors:
                         ErrorCode.JOINTS_FALSE,
                     )
         for camera in cameras:
-            yield from self._camera_faults(camera, now)
+            yield from self._camera_faults(camera, now, pause)
 
     def is_overdue(self, now: int, cameras: Sequence[str] = ()) -> bool:
-        """Whether an input has been silent for so long that the arm should wait for it."""
-        limits = self.limits
-        waits = dict.fromkeys(self._joints, limits.max_joint_age) | dict.fromkeys(
-            cameras, limits.max_camera_age
-        )
-        waits[self._robot.finger_joint] = limits.max_gripper_age / 2
-        return any(self.silence(now, [name]) > OVERDUE_SHARE * wait for name, wait in waits.items())
+        """Whether an input is so old, or has been silent for so long, that the arm must wait for it."""
+        for name in (*self._joints, *cameras):
+            if name not in self._readings:
+                return True
+            limit = self._age_limit(name)[1]
+            share = OVERDUE_SHARE / 2 if name == self._robot.finger_joint else OVERDUE_SHARE
+            if (
+                self.silence(now, [name]) > share * limit
+                or abs(now - self._readings[name].stamp) > limit * 1e9
+            ):
+                return True
+        return False
 
     def silence(self, now: int, names: Sequence[str]) -> float:
         """s since the last of these cameras or joints to fall silent was heard."""
@@ -151,7 +178,7 @@ class Sensors:
                 raise PavError(
                     f"The {camera} camera: {error.cause}", error.remedy, ErrorCode.BAD_IMAGE
                 ) from None
-        return Observation(images, state, instruction)
+        return Observation(images, state, instruction, arm=self._robot)
 
     def prepare(self, cameras: Sequence[str], framing: Framing) -> None:
         """From any thread: decode the newest frames now, so that `observe` need not. It tells any fault."""
@@ -162,9 +189,17 @@ class Sensors:
     def _keep(self, name: str, value: Any, stamp: int, now: int) -> None:
         stamp = stamp or now  # A publisher that stamps nothing is judged by when its messages come.
         last = self._readings.get(name)
-        self._readings[name] = _Reading(
-            value, stamp, last.first_seen if last and last.stamp == stamp else now
+        first_seen = last.first_seen if last and last.stamp == stamp else now
+        is_timely = abs(first_seen - stamp) <= self._age_limit(name)[1] * 1e9
+        last_timely = stamp if is_timely else last.last_timely if last else None
+        self._readings[name] = _Reading(value, stamp, first_seen, last_timely)
+
+    def _age_limit(self, name: str) -> tuple[str, float]:
+        """The setting that applies to a camera or joint, and its value in s."""
+        kind = (
+            "gripper" if name == self._robot.finger_joint else "joint" if name in self._joints else "camera"
         )
+        return f"max_{kind}_age", getattr(self.limits, f"max_{kind}_age")
 
     def _lack(self, missing: list[str]) -> PavError:
         cause = f"No position has come for {', '.join(missing)}"
@@ -181,7 +216,22 @@ class Sensors:
             remedy = f"If that is this arm, set {' '.join(words)}"
         return PavError(cause, remedy, ErrorCode.JOINTS_LOST)
 
-    def _camera_faults(self, camera: str, now: int) -> Iterator[PavError]:
+    def _unpaired_fault(self) -> PavError | None:
+        if not self._unpaired:
+            return None
+        return PavError(
+            f"{self._unpaired}, so they cannot be read",
+            "A Franka that was launched without its hand does this: start the driver with load_gripper:=true",
+            ErrorCode.JOINTS_LOST,
+        )
+
+    def _camera_faults(self, camera: str, now: int, pause: float) -> Iterator[PavError]:
+        if (publishers := self.publishers.get(camera, 0)) > 1:
+            yield PavError(
+                f"The {camera} camera's topic has {publishers} publishers, whose pictures would be mixed",
+                "Give each camera a topic of its own. ROS forgets a driver that was killed within 20 s",
+                ErrorCode.BAD_IMAGE,
+            )
         if camera not in self._readings:
             yield PavError(
                 f"No frame has come from the {camera} camera",
@@ -190,7 +240,7 @@ class Sensors:
             )
             return
         what = f"frame of the {camera} camera"
-        yield from self._staleness(camera, what, "max_camera_age", now, ErrorCode.CAMERA_LOST)
+        yield from self._staleness(camera, what, now, pause, ErrorCode.CAMERA_LOST)
         if seconds := self._liveliness[camera].frozen_for:
             yield PavError(
                 f"The {camera} camera has repeated one frame for {seconds:.1f} s while the arm moved",
@@ -198,11 +248,13 @@ class Sensors:
                 ErrorCode.CAMERA_FROZEN,
             )
 
-    def _staleness(self, name: str, what: str, setting: str, now: int, code: ErrorCode) -> Iterator[PavError]:
-        reading, limit = self._readings[name], getattr(self.limits, setting)
-        age = (now - reading.stamp) / 1e9
-        if abs(age) <= limit:
+    def _staleness(self, name: str, what: str, now: int, pause: float, code: ErrorCode) -> Iterator[PavError]:
+        reading = self._readings[name]
+        setting, limit = self._age_limit(name)
+        patience = max(limit, pause)
+        if reading.last_timely is not None and abs(now - reading.last_timely) <= patience * 1e9:
             return
+        age = (now - reading.stamp) / 1e9
         delay = (reading.first_seen - reading.stamp) / 1e9
         if abs(delay) > limit:
             yield PavError(
@@ -212,8 +264,9 @@ class Sensors:
                 ErrorCode.CLOCK_FAULT,
             )
         else:
+            setting = "max_pause" if pause > limit else setting
             yield PavError(
-                f"The newest {what} is {age:.2f} s old ({setting} is {limit} s)",
+                f"The newest {what} is {age:.2f} s old ({setting} is {patience:g} s)",
                 "Check its driver and its connection",
                 code,
             )

@@ -5,13 +5,15 @@ from itertools import pairwise
 import numpy as np
 
 from pav_core.arm.robot.description import Robot
-from pav_core.arm.robot.franka import GRIPPER_WIDTH
 from pav_core.arm.robot.kinematics import DH_PARAMETERS, FINGERTIP_OFFSET, FLANGE_OFFSET
 
 STIFFNESS = (1500, 1500, 1500, 1500, 600, 400, 200)
 """N m / rad."""
 DAMPING_TIME = 0.06
 """s: each servo's damping over its stiffness."""
+DRIVER_STIFFNESS = (600, 600, 600, 600, 250, 150, 50)
+DRIVER_DAMPING = (30, 30, 30, 30, 10, 10, 5)
+"""N m / rad and N m s / rad: the trajectory controller's gains in the configuration of all three drivers."""
 _TORQUE_LIMITS = (87, 87, 87, 87, 12, 12, 12)
 _GRIP_FORCE = 30
 
@@ -29,7 +31,7 @@ _LINKS = (
 
 def arm_body(robot: Robot, on_hand: str) -> str:
     """The arm, standing at the origin. `on_hand` is MJCF to mount in the hand's frame."""
-    body = _hand(on_hand)
+    body = _hand(on_hand, robot.gripper_width)
     for index in reversed(range(len(_LINKS))):
         a, d, alpha = DH_PARAMETERS[index]
         mass, radius, points = _LINKS[index]
@@ -60,11 +62,11 @@ def arm_drives() -> str:
     <equality><joint joint1="left" joint2="right" solref="0.01 1"/></equality>"""
 
 
-def _hand(on_hand: str) -> str:
+def _hand(on_hand: str, stroke: float) -> str:
     fingers = "".join(
         f"""
         <body euler="0 0 {turn}" gravcomp="1">
-          <joint name="{side}" type="slide" axis="0 1 0" range="0 {GRIPPER_WIDTH / 2}" armature="0.5"/>
+          <joint name="{side}" type="slide" axis="0 1 0" range="0 {stroke / 2}" armature="0.5"/>
           <geom class="hand" size="0.009 0.005 0.027" pos="0 0.005 0.0854" mass="0.015" rgba=".15 .15 .17 1"/>
         </body>"""
         for side, turn in (("left", 0), ("right", np.pi))

@@ -7,8 +7,14 @@ import numpy as np
 
 from pav_core.arm.motion.spline import Trajectory
 from pav_core.arm.robot.description import Robot
-from pav_core.arm.robot.franka import ARM_JOINTS, GRIPPER_WIDTH, HOME, PANDA
-from pav_core.plugins.franka.simulator.arm import DAMPING_TIME, arm_body, arm_drives
+from pav_core.arm.robot.franka import ARM_JOINTS, HOME, PANDA
+from pav_core.plugins.franka.simulator.arm import (
+    DAMPING_TIME,
+    DRIVER_DAMPING,
+    DRIVER_STIFFNESS,
+    arm_body,
+    arm_drives,
+)
 from pav_core.plugins.franka.simulator.cameras import FIXED_CAMERAS, WRIST_CAMERA, Renderer, miscalibrate
 from pav_core.plugins.franka.simulator.disturbances import draw_disturbance
 from pav_core.plugins.franka.simulator.scenes import SCENES, Verdict
@@ -66,7 +72,15 @@ class FrankaEnv:
         self._data = mujoco.MjData(self._model)
         self.scene = scene(self._model, self._data)
         self._renderers: dict[tuple[int, int] | None, Renderer] = {}
+        self._damping_time: float | Floats = DAMPING_TIME
         self.reset(0)
+
+    def use_driver_gains(self) -> None:
+        """Replace the stiff servos by the torque law of the real drivers, which lets the arm swing."""
+        stiffness, damping = np.array([DRIVER_STIFFNESS, DRIVER_DAMPING], dtype=float)
+        self._model.actuator_gainprm[_ARM, 0] = stiffness
+        self._model.actuator_biasprm[_ARM, 1:3] = -np.column_stack([stiffness, damping])
+        self._damping_time = damping / stiffness
 
     def reset(self, seed: int) -> None:
         """The scene of `seed`, with the arm at home and the gripper open."""
@@ -75,8 +89,8 @@ class FrankaEnv:
         self.scene.arrange(rng)
         miscalibrate(self._model, self._nominal, rng)
         self.disturbance = draw_disturbance(self._task, self._data, rng)
-        self._data.qpos[_FINGERS] = self._data.ctrl[_FINGERS] = GRIPPER_WIDTH / 2
-        self._wanted_width, self._gripper_speed = GRIPPER_WIDTH, GRIPPER_SPEED
+        self._data.qpos[_FINGERS] = self._data.ctrl[_FINGERS] = self.robot.gripper_width / 2
+        self._wanted_width, self._gripper_speed = self.robot.gripper_width, GRIPPER_SPEED
         self._unspent_seconds = 0.0
         self._verdict: Verdict | None = None
         self.displace(HOME)
@@ -90,10 +104,10 @@ class FrankaEnv:
         return np.array(self._data.qvel[_ARM])
 
     def gripper_width(self) -> float:
-        return min(max(float(self._data.qpos[_FINGERS].sum()), 0.0), GRIPPER_WIDTH)
+        return min(max(float(self._data.qpos[_FINGERS].sum()), 0.0), self.robot.gripper_width)
 
     def state(self) -> Floats:
-        return np.append(self._data.qpos[_ARM], 1 - self.gripper_width() / GRIPPER_WIDTH)
+        return np.append(self._data.qpos[_ARM], 1 - self.gripper_width() / self.robot.gripper_width)
 
     def displace(self, joints: Floats) -> None:
         """Put the arm at rest at `joints`, (7,) rad, as a hand that guides it would."""
@@ -114,7 +128,7 @@ class FrankaEnv:
         if steps < 1:
             return
         controls = self._data.ctrl
-        controls[_ARM] = position + DAMPING_TIME * velocity
+        controls[_ARM] = position + self._damping_time * velocity
         reach = self._gripper_speed * steps * _TIMESTEP / 2
         controls[_FINGERS] += min(max(self._wanted_width / 2 - controls[ARM_JOINTS], -reach), reach)
         if self.disturbance:
@@ -124,7 +138,7 @@ class FrankaEnv:
             self._verdict = "failure", "the hand collided"
 
     def follow(self, trajectory: Trajectory, gripper: float) -> None:
-        self.move_gripper(GRIPPER_WIDTH * (1 - gripper))
+        self.move_gripper(self.robot.gripper_width * (1 - gripper))
         period, position, velocity = trajectory.period, trajectory.positions[0], trajectory.velocities[0]
         acceleration = trajectory.accelerations[0]
         jerk = (trajectory.accelerations[1] - acceleration) / period

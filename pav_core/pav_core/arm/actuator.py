@@ -42,9 +42,10 @@ def check_action_rate(policy: PolicyInfo, control_rate: float) -> None:
 class ArmActuator(Actuator[Command]):
     """Keeps the arm within its limits, and at rest whenever there is no action."""
 
-    def __init__(self, safety: Safety, state: Floats, control_rate: float) -> None:
-        """Start at rest at the measured `state`."""
+    def __init__(self, safety: Safety, state: Floats, control_rate: float, stride: int) -> None:
+        """Start at rest at the measured `state`. A chunk with under `stride` safe actions is refused."""
         self._safety = safety
+        self._stride = stride
         self._period = 1 / control_rate
         self._prefix: Prefix | None = None
         self._motion = self._motion_from(state)
@@ -64,8 +65,7 @@ class ArmActuator(Actuator[Command]):
         return self._slowed_ticks > 0
 
     def safe_steps(self, actions: Floats, state: Floats) -> int:
-        self._safety.check_chunk(actions, state)
-        return len(actions)
+        return self._safety.check_chunk(actions, state, self._stride)
 
     def start(self, decision: Decision, first: int, end: int, lingering: tuple[int, int]) -> None:
         self._slowed_ticks = 0
@@ -82,8 +82,14 @@ class ArmActuator(Actuator[Command]):
         else:
             joints = without_backtrack(actions[:, :-1], decision.state[:-1], commanded)
         chunk = np.column_stack([self._safety.inside_limits(joints), actions[:, -1]])
-        speed_scale, pace = self._safety.speed_scale, self._motion.pace
-        self._prefix = Prefix(chunk[: end - first], commanded, speed_scale, pace, lingering)
+        self._prefix = Prefix(
+            chunk[: end - first],
+            commanded,
+            self._safety.speed_scale,
+            self._motion.pace,
+            lingering,
+            lambda path: self._safety.least_seconds(path) / self._period,
+        )
 
     def stop(self) -> None:
         self._prefix = None
@@ -91,6 +97,7 @@ class ArmActuator(Actuator[Command]):
     def tick(self, step: int, state: Floats, age: float) -> tuple[Command, ExecutedStep | None]:
         """No action is completed while the arm waits for a chunk, or is slowed and between two actions."""
         self._safety.check_tracking(state[:-1], self._motion.position(age))
+        self._safety.check_measured_workspace(state[:-1], self._start)
         if not (prefix := self._prefix):
             return self.hold(), None
         # Where the hand is to act, the arm first comes to that very place.
@@ -123,7 +130,7 @@ class ArmActuator(Actuator[Command]):
     def _has_arrived(self, place: Floats) -> bool:
         now, before = self._motion.position(), self._motion.position(self._period)
         tips = self._safety.robot.chain.position(np.stack([now, before, place]))
-        # The hand's command goes out ahead of the tick. Only a steady approach may still be further off then.
+        # The hand starts to act as the tick begins. Only a steady approach may still be further off then.
         allowed = PLACE_TOLERANCE * np.array([1, 1 if self._slowed_ticks else 2])
         is_near = (np.linalg.norm(tips[:2] - tips[2], axis=1) <= allowed).all()
         # Close to a limit, where an FR3 may hardly move, the reference stops a little short.
