@@ -22,9 +22,9 @@ from pav_core.records.episode import CONTROL_RATE
 from pav_core.records.observation import CAMERAS
 from pav_core.rollouts.bag import read_episode
 from pav_core.rollouts.folder import find_bags
-from pav_core.rollouts.rollout_set import RolloutSet
-from pav_core.verifier.recipes.registry import make_recipe
-from pav_core.verifier.training import train
+from pav_core.verifier.interface import TrainingRun
+from pav_core.verifier.paper.recipe import PaperModel
+from pav_core.verifier.paper.settings import PaperSettings
 from pav_msgs.msg import Decision, RecorderStatus, Step
 from pav_ros.common import dds
 from pav_ros.common.mailbox import Mailbox
@@ -44,7 +44,7 @@ def paper_sized_verifier(folder: Path) -> Path:
         )
         for index in range(12)
     ]
-    train(RolloutSet(records), make_recipe("paper", {"epochs": 1}), folder)
+    PaperModel.fit(records, PaperSettings(epochs=1), TrainingRun()).save(folder)
     return folder
 
 

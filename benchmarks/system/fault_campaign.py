@@ -1,13 +1,13 @@
 """Seeded faults at random moments, on real nodes and DDS: does the arm stop in time, and is anything lost?
 
 The arm is ideal, so its rest is that of the executor's commands; stopping.py adds physics for five kinds.
-Each trial is a line in the output folder, so a run goes on where it stopped.
+Each trial is a line in the results file, so a run goes on where it stopped.
 """
 
 import argparse
-import json
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -18,6 +18,7 @@ sys.path.insert(0, str(Path(__file__).parent))
 import numpy as np
 from faults import FAULTS, GROUPS, Bench
 from harness import Processes, Ros, killable, private_domain, wait_for
+from kept import RESULTS, add_row, load, read_rows
 from plain_robot import Run
 from stopping import HOLD, sweep
 
@@ -57,9 +58,9 @@ def motion(commands: list, due: float) -> dict[str, float]:
     positions = np.array(samples)[:, 0]
     away = np.flatnonzero(np.abs(positions - positions[-1]).max(axis=1) > HOLD)
     return {
-        "rest": float(times[away[-1] + 1] - due) if len(away) else 0.0,
-        "speed": float(np.abs(samples[0][1]).max()),
-        "first": float(np.abs(first.points[0].positions - pose).max()),
+        "rest": round(float(times[away[-1] + 1] - due), 3) if len(away) else 0.0,
+        "speed": round(float(np.abs(samples[0][1]).max()), 3),
+        "first": round(float(np.abs(first.points[0].positions - pose).max()), 5),
     }
 
 
@@ -109,60 +110,58 @@ def trial(bench: Bench, name: str) -> dict:
         "early": bool(early),
         "resumed": bool(commands) and commands[-1][0] > ended,
     }
-    return row | ({"code": result.error_code, "reason": result.reason} if result else {})
+    return row | ({"code": result.error_code, "reason": result.reason.partition(". ")[0]} if result else {})
 
 
-def run_rig(folder: Path, trials: list[tuple[int, str]], seed: int, rig: int) -> None:
-    logs = folder / f"logs-{rig}-{time.strftime('%H%M%S')}"
-    logs.mkdir(parents=True)
-    with (
-        private_domain(),
-        killable(),
-        Ros() as ros,
-        FakePolicyServer(sweep) as server,
-        Processes(logs) as processes,
-        (folder / f"trials-{rig}.jsonl").open("a", buffering=1) as lines,
-    ):
-        bench = Bench(ros, processes, server, folder / f"rollouts-{rig}")
-        bench.settle()
-        is_fresh = True
-        for index, name in trials:
-            row: dict = {"false_stop": ""}
-            while "false_stop" in row:  # Such a trial is kept, and made again.
-                bench.rng = np.random.default_rng([seed, index])
-                finished = finish_one(bench) if is_fresh or index % _FINISHED_EVERY == 0 else ""
-                row = trial(bench, name)
-                print(json.dumps({"index": index, "fault": name, "finished": finished} | row), file=lines)
-                is_fresh = FAULTS[name].weight == 1 or "false_stop" in row
-            for heard in (server.requests, server.headers, bench.statuses, bench.recorder):
-                del heard[:-1]
-        wait_for(lambda: bench.recorder[-1].state != RecorderStatus.RECORDING, "the last bag")
-    if raised := [log.name for log in logs.iterdir() if "Traceback" in log.read_text(errors="replace")]:
-        sys.exit(f"A node raised an exception: see {raised[0]} in {logs}")
+def run_rig(results: Path, folder: Path, trials: list[tuple[int, str]], seed: int, deadline: float) -> None:
+    """Bags and logs go to `folder`. No trial starts after `deadline`."""
+    finished = set()
+    try:
+        with (
+            private_domain(),
+            killable(),
+            Ros() as ros,
+            FakePolicyServer(sweep) as server,
+            Processes(folder) as processes,
+        ):
+            bench = Bench(ros, processes, server, folder / "rollouts")
+            bench.settle()
+            is_fresh = True
+            for index, name in trials:
+                row: dict = {"false_stop": ""}
+                while "false_stop" in row and time.monotonic() < deadline:  # It is kept, and made again.
+                    bench.rng = np.random.default_rng([seed, index])
+                    if is_fresh or index % _FINISHED_EVERY == 0:
+                        finished.add(finish_one(bench))
+                    row = trial(bench, name)
+                    add_row(results, {"index": index, "fault": name, "load": load()} | row)
+                    is_fresh = FAULTS[name].weight == 1 or "false_stop" in row
+                for heard in (server.requests, server.headers, bench.statuses, bench.recorder):
+                    del heard[:-1]
+            wait_for(lambda: bench.recorder[-1].state != RecorderStatus.RECORDING, "the last bag")
+    finally:
+        add_row(results, {"finished": len(finished), "lost": sorted(finished - whole_episodes(folder))})
+    for log in folder.glob("*.log"):
+        if "Traceback" in (text := log.read_text(errors="replace")):
+            sys.exit(f"A node raised an exception:\n{text}")
 
 
-def read_rows(folder: Path) -> list[dict]:
-    return [
-        json.loads(line) for path in folder.glob("trials-*.jsonl") for line in path.read_text().splitlines()
-    ]
-
-
-def lost_episodes(folder: Path, finished: set[str]) -> set[str]:
-    kept = set()
-    for bag in find_bags(sorted(folder.glob("rollouts-*"))):
+def whole_episodes(folder: Path) -> set[str]:
+    whole = set()
+    for bag in find_bags([folder]):
         try:
             record = read_episode(bag)
         except PavError:
             continue
         if record.outcome == "unlabelled" and len(record.steps) == 2:
-            kept.add(record.info.episode_id)
-    return finished - kept
+            whole.add(record.info.episode_id)
+    return whole
 
 
-def report(folder: Path) -> bool:
+def report(results: Path) -> bool:
     """Print the figures, and say whether every target is met."""
-    everything = read_rows(folder)
-    rows = [row for row in everything if "false_stop" not in row]
+    everything = read_rows(results)
+    rows = [row for row in everything if "rest" in row]
     print(
         f"{'fault':26}{'count':>6}{'median rad/s':>14}{'median s':>10}{'worst s':>9}{'bound s':>9}{'late':>6}"
     )
@@ -177,15 +176,15 @@ def report(folder: Path) -> bool:
                     f"{np.median(speeds):14.2f}{np.median(rests):10.2f}{max(rests):9.2f}{fault.bound:9.1f}"
                 )
                 print(f"  {name:24}{len(own):6}{figures}{misses:6}")
-    finished = {row["finished"] for row in everything} - {""}
+    finished = sum(row.get("finished", 0) for row in everything)
     first = max(row["first"] for row in rows)
     misnamed = [row for row in rows if "code" in row and row["code"] not in FAULTS[row["fault"]].codes]
-    resumed, lost = sum(row["resumed"] for row in rows), lost_episodes(folder, finished)
+    resumed, lost = sum(row["resumed"] for row in rows), sum(len(row.get("lost", ())) for row in everything)
     kinds, early = len({row["fault"] for row in rows}), sum(row["early"] for row in rows)
     print(f"{len(rows)} faults of {kinds} kinds, {early} of them just before the goal")
     print(f"At rest later than the bound: {late}. Moved again without a goal: {resumed}.")
     print(f"First command: at most {first:.4f} rad from the true pose (target {FIRST_COMMAND})")
-    print(f"Finished episodes lost: {len(lost)} of {len(finished)}")
+    print(f"Finished episodes lost: {lost} of {finished}")
     for row in misnamed:
         print(f"Another error code than expected, {row['code']} after {row['fault']}: {row['reason']}")
     for row in everything:
@@ -196,28 +195,26 @@ def report(folder: Path) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("out", type=Path, help="the folder for the trials, bags and logs")
+    parser.add_argument("--results", type=Path, default=RESULTS / "fault_campaign.jsonl")
     parser.add_argument("--faults", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--minutes", type=float, default=np.inf, help="start no trial after this long")
     parser.add_argument(
         "--rigs", type=int, default=1, help="run so many side by side, each in its own domain"
     )
     parser.add_argument("--rig", type=int, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    done = {row["index"] for row in read_rows(options.out) if "false_stop" not in row}
+    done = {row["index"] for row in read_rows(options.results) if "rest" in row}
     left = [one for one in enumerate(schedule(options.faults, options.seed)) if one[0] not in done]
     if options.rig is not None:
-        run_rig(
-            options.out,
-            [one for one in left if one[0] % options.rigs == options.rig],
-            options.seed,
-            options.rig,
-        )
+        own = [one for one in left if one[0] % options.rigs == options.rig]
+        with tempfile.TemporaryDirectory() as folder:
+            run_rig(options.results, Path(folder), own, options.seed, time.monotonic() + 60 * options.minutes)
         return 0
-    needed = {index % options.rigs for index, _ in left}
+    needed = {index % options.rigs for index, _ in left} if options.minutes else ()
     rigs = [subprocess.Popen([sys.executable, *sys.argv, "--rig", str(rig)]) for rig in needed]
     failed = [rig.wait() for rig in rigs]
-    return int(not report(options.out) or any(failed))
+    return int(not report(options.results) or any(failed))
 
 
 if __name__ == "__main__":

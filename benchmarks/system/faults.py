@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 from action_msgs.msg import GoalStatus, GoalStatusArray
+from controller_manager_msgs.srv import SwitchController
 from harness import Process, Processes, Ros, wait_for
 from light_rig import LightDriver, default_angles, repeating, start_tool, wait_until_ready, with_positions
 from plain_robot import Run
 from rclpy.qos import qos_profile_action_status_default
+from sensor_msgs.msg import Image
 from std_msgs.msg import Float64
 from std_srvs.srv import Trigger
 from stopping import sweep
@@ -25,16 +27,30 @@ from pav_core.records.observation import CAMERAS
 from pav_msgs.msg import Episode, ExecutorStatus, RecorderStatus, RobotStatus
 from pav_msgs.srv import EndEpisode
 from pav_ros.common.presence import EXECUTOR_TOPIC, LATCHED
+from pav_ros.franka_sim.arm import OTHER_CONTROLLER
 
 HORIZON = 12
+TABLE = 0.3
+"""m: well under the fingertips' sweep at 0.49 m, which thus keeps its speed."""
+PAUSE = 0.4
+"""s: the longest that the real FR3 driver's state was seen to pause."""
 
 
 class Bench:
-    """The executor, the bridge and the recorder with their default limits, on a light FR3."""
+    """The executor, the bridge and the recorder with their default limits, on an FR3 with finger pads."""
 
-    def __init__(self, ros: Ros, processes: Processes, server: FakePolicyServer, rollouts: Path) -> None:
+    def __init__(
+        self,
+        ros: Ros,
+        processes: Processes,
+        server: FakePolicyServer,
+        rollouts: Path,
+        start_timeout: float = 1.0,
+    ) -> None:
+        """A short `start_timeout` only makes a refusal come sooner."""
+        self._start_timeout = start_timeout
         self.ros, self.processes, self.server, self.rollouts = ros, processes, server, rollouts
-        self.driver = LightDriver(ros)
+        self.driver = LightDriver(ros, gripper_width=0.072)
         self.statuses = ros.listen(RobotStatus, "/pav/robot_status")
         self.recorder = ros.listen(RecorderStatus, "/pav/recorder_status")
         self.episodes = ros.listen(Episode, "/pav/episode")
@@ -47,7 +63,12 @@ class Bench:
 
     def start(self, name: str) -> Process:
         if name == "executor":
-            settings = {"policy": self.server.url, "selector": f"fixed:{HORIZON}", "start_timeout": 1.0}
+            settings = {
+                "policy": self.server.url,
+                "selector": f"fixed:{HORIZON}",
+                "start_timeout": self._start_timeout,
+            }
+            settings["safety.workspace.table_height"] = TABLE
             return self.driver.start_executor(self.processes, needs_recorder=True, **settings)
         if name == "recorder":
             return self.processes.node(name, rollouts=self.rollouts, min_free_gb=0.1)
@@ -61,6 +82,7 @@ class Bench:
             wait_for(lambda: any(f" {executor.pid} " in life.process for life in lives), "the new executor")
             self._found = executor
         wait_until_ready(self.statuses)
+        wait_for(lambda: self.recorder and self.recorder[-1].ready, "the recorder")
 
 
 Injection = Callable[[Bench], AbstractContextManager[None]]
@@ -111,6 +133,11 @@ def freezing(source: str, field: str) -> Injection:
 
 def without_fingers(message: Any) -> Any:
     message.name, message.position = message.name[:7], message.position[:7]
+    return message
+
+
+def with_fewer_positions(message: Any) -> Any:
+    message.name, message.position = [*message.name, "fr3_finger_joint2"], message.position[:7]
     return message
 
 
@@ -170,6 +197,41 @@ def adding(value: float, column: int) -> Injection:
         return chunk
 
     return replying(spoil)
+
+
+def into_the_table(bench: Bench, chunk: np.ndarray) -> np.ndarray:
+    chunk[:, 1] += 0.15 * np.minimum(np.arange(1, len(chunk) + 1), 5)
+    return chunk
+
+
+def pause_driver(bench: Bench) -> None:
+    """The robot's state stands still for a moment, alone or with the joint states."""
+    sources = ["state", "joints"][: bench.rng.integers(1, 3)]
+    bench.driver.tamper |= dict.fromkeys(sources, lambda message: None)
+    bench.driver.pass_time(PAUSE)
+    bench.driver.tamper.clear()
+
+
+@contextmanager
+def pausing_driver(bench: Bench) -> Iterator[None]:
+    """The episode must go on afterwards; it is then cancelled."""
+    pause_driver(bench)
+    sent = len(bench.driver.commands)
+    wait_for(lambda: len(bench.driver.commands) > sent + 5 or bench.run.is_over, "the arm to go on")
+    bench.due = time.time()
+    bench.run.handle.cancel_goal_async()
+    yield
+
+
+@contextmanager
+def other_controller(bench: Bench) -> Iterator[None]:
+    def switch(stop: str, start: str) -> None:
+        names = {"deactivate_controllers": [stop], "activate_controllers": [start]}
+        bench.ros.call(SwitchController, "/controller_manager/switch_controller", **names)
+
+    switch(own := bench.driver.profile.controller, OTHER_CONTROLLER)
+    yield
+    switch(OTHER_CONTROLLER, own)
 
 
 def publishing(kind: type, topic: Callable[[Bench], str], qos: Any = 1, *messages: Any) -> Injection:
@@ -241,6 +303,10 @@ GROUPS = {
         "fingers silent": Fault(tampering("joints", lambda _: without_fingers), ENDED, (E.JOINTS_LOST,)),
         "robot state silent": Fault(dropping("state"), ENDED, (E.ROBOT_NOT_READY,), early=True),
         "reflex": Fault(reflex, ENDED, (E.ROBOT_NOT_READY, E.ARM_NOT_FOLLOWING)),
+        "driver pauses": Fault(pausing_driver, ENDED, (E.CANCELLED,)),
+        "9 names, 7 positions": Fault(
+            tampering("joints", lambda _: with_fewer_positions), ENDED, (E.JOINTS_LOST,), early=True
+        ),
         "policy server dies": Fault(dead_server, ENDED, (E.POLICY_LOST,)),
         "cancel": Fault(cancel, ENDED, (E.CANCELLED,)),
         "operator's abort": Fault(operators_abort, ENDED, (E.CANCELLED,)),
@@ -281,6 +347,13 @@ GROUPS = {
         "controller deaf": Fault(dropping("commands"), FALSE, (E.ARM_NOT_FOLLOWING,)),
         "chunk with NaN": Fault(adding(np.nan, 2), FALSE, (E.UNSAFE_CHUNK,)),
         "chunk with a leap": Fault(adding(0.6, 2), FALSE, (E.UNSAFE_CHUNK,)),
+        "chunk into the table": Fault(replying(into_the_table), FALSE, (E.OUTSIDE_WORKSPACE,)),
+        "two cameras on a topic": Fault(
+            publishing(Image, lambda bench: f"/camera/{bench.rng.choice(CAMERAS)}/image_raw"),
+            FALSE,
+            (E.BAD_IMAGE,),
+        ),
+        "another controller": Fault(other_controller, FALSE, (E.OTHER_MASTER, E.ARM_NOT_FOLLOWING)),
         "reply of text": Fault(replying(lambda *_: "actions"), FALSE, (E.POLICY_FAILED,)),
     },
     "another master": {

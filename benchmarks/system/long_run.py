@@ -20,7 +20,7 @@ from pav_core.policies.fake_server import FakePolicyServer
 from pav_core.policies.wire import Message
 from pav_core.rollouts.bag import read_episode
 from pav_core.rollouts.folder import find_bags
-from pav_core.verifier.checkpoint import read_card
+from pav_core.verifier.card import read_card
 from pav_msgs.action import ExecuteTask
 
 STEPS = 20

@@ -1,6 +1,8 @@
 """Success in real time over ROS, through `pav serve`, beside lock-step success on the same scenes.
 
-The nodes have their default limits, so an aborted episode is a false stop.
+The nodes have their default limits, so an aborted episode is a false stop. Each pair of episodes is a line in
+the results file, so a run goes on where it stopped. Run it on an idle computer: a node that is held up makes
+the arm wait, which changes the episode.
 """
 
 import argparse
@@ -14,32 +16,23 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[2] / "test_support"))
 
 from harness import Processes, private_domain
+from kept import RESULTS, add_row, load, read_rows
+from made_up_clock import MadeUpClock
 from stack import bring_up
 
-from pav_core.arm.motion.spline import Motion, Trajectory
-from pav_core.control.results import EpisodeResult, abort_lines
-from pav_core.evaluation.paired import evaluate
-from pav_core.evaluation.statistics import compare, summarise
+from pav_core.control.results import EpisodeResult
+from pav_core.control.selectors.registry import make_selector
+from pav_core.evaluation.statistics import compare
 from pav_core.evaluation.workers.runner import Runner
-from pav_core.evaluation.workers.worker import Setup
-from pav_core.plugins.franka.simulator.franka import FrankaEnv
+from pav_core.evaluation.workers.worker import Job, Setup
 from pav_core.plugins.franka.tasks import TASKS
-from pav_core.records.episode import CONTROL_RATE, EpisodeRecord
-from pav_core.records.seeds import REPORTING
+from pav_core.policies.registry import open_policy
+from pav_core.records.episode import EpisodeRecord
 from pav_core.rollouts.bag import read_episode
 from pav_core.rollouts.folder import find_bags
 
-
-class ArmBehind(FrankaEnv):
-    """Lock-step with the timing of ROS, where the arm's targets are stamped ahead and the hand's are not."""
-
-    def reset(self, seed: int) -> None:
-        super().reset(seed)
-        self._due = Motion(self.robot, self.joints(), 1 / CONTROL_RATE).brake()
-
-    def follow(self, trajectory: Trajectory, gripper: float) -> None:
-        due, self._due = self._due, trajectory
-        super().follow(due, gripper)
+_BATCH = 20
+"""Episodes of one launch, after which the results are kept."""
 
 
 @contextmanager
@@ -53,62 +46,67 @@ def served_policy() -> Iterator[str]:
             server.terminate()
 
 
-def run_over_ros(task: str, selector: str, seeds: range, folder: Path) -> list[EpisodeRecord]:
-    """Episodes that the folder holds already are not run again."""
-    rollouts = folder / f"{task}-{selector}-{seeds.start}".replace(":", "_").replace(".", "_")
-    rollouts.mkdir(parents=True, exist_ok=True)
-    if left := seeds[len(find_bags([rollouts])) :]:
-        with private_domain(), served_policy() as url, Processes(folder) as processes:
-            arguments = {"policy": url, "selector": selector, "episodes": len(left), "seed": left.start}
-            bring_up(processes, task, rollouts, **arguments).wait(120 + 60 * len(left))
-    records = sorted(map(read_episode, find_bags([rollouts])), key=lambda record: record.info.seed)[
-        : len(seeds)
-    ]
-    if [record.info.seed for record in records] != list(seeds):
-        sys.exit(f"{rollouts} does not hold one episode of each scene.")
-    return records
+def over_ros(references: list[EpisodeRecord], selector: str) -> Iterator[dict]:
+    """The same scenes as `references`, whose seeds follow one another."""
+    first = references[0].info
+    with tempfile.TemporaryDirectory() as name, private_domain(), served_policy() as url:
+        rollouts = Path(name, "rollouts")
+        with Processes(Path(name)) as processes:
+            arguments = {"policy": url, "selector": selector, "episodes": len(references), "seed": first.seed}
+            bring_up(processes, first.task, rollouts, **arguments).wait(120 + 60 * len(references))
+        records = {record.info.seed: record for record in map(read_episode, find_bags([rollouts]))}
+    for reference in references:
+        if not (record := records.get(reference.info.seed)):
+            sys.exit(f"Scene {reference.info.seed} did not run over ROS; see the launch's output above.")
+        yield {
+            "live": record.outcome,
+            "reason": record.reason,
+            "queries": len(record.decisions),
+            "waited_ticks": sum(step.waited_ticks for step in record.steps),
+            "load": load(),
+        }
+
+
+def on_made_up_clock(references: list[EpisodeRecord], selector: str) -> Iterator[dict]:
+    policy, clock = open_policy("builtin"), MadeUpClock(references[0].info.task)
+    for reference in references:
+        yield {"live": clock.run(reference.info, policy, make_selector(selector, policy.info))}
+
+
+def report(rows: list[dict]) -> bool:
+    live, lock_step = (
+        [EpisodeResult("", kind, str(row["seed"]), row[kind], (1,)) for row in rows]
+        for kind in ("live", "lock_step")
+    )
+    pairs, aborted = compare(live, lock_step), [row for row in rows if row["live"] == "aborted"]
+    low, high = pairs.success_interval
+    wins = [sum(result.succeeded for result in results) for results in (live, lock_step)]
+    print(f"Of {len(rows)} scenes, {wins[0]} succeed live and {wins[1]} in lock-step.")
+    print(f"The difference is {low:+.1%} to {high:+.1%} (95 %, paired; the target is that it includes 0).")
+    print(f"False stops: {len(aborted)} (target 0)", *aborted, sep="\n")
+    if queries := sum(row.get("queries", 0) for row in rows):
+        waited = sum(row["waited_ticks"] for row in rows)
+        print(f"Ticks held for each query: {waited / queries:.1f} (lock-step: 1)")
+    return low <= 0 <= high and not aborted
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--task", choices=TASKS, default="place_cube")
-    parser.add_argument("--selector", default="pav")
-    parser.add_argument("--episodes", type=int, default=30)
-    parser.add_argument("--seed", type=int, default=REPORTING.start)
-    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the bags there, and resume from them")
+    parser.add_argument("--task", choices=TASKS, default="stack_cubes")
+    parser.add_argument("--selector", default="random")
+    parser.add_argument("--episodes", type=int, default=200)
+    parser.add_argument("--made-up-clock", action="store_true", help="leave out DDS and real time")
+    parser.add_argument("--results", type=Path, help="by default a file in results/, named by the options")
     options = parser.parse_args()
-    seeds = range(options.seed, options.seed + options.episodes)
-    with tempfile.TemporaryDirectory() as scratch:
-        records = run_over_ros(options.task, options.selector, seeds, options.keep or Path(scratch))
+    kind, run = ("made_up_clock", on_made_up_clock) if options.made_up_clock else ("ros", over_ros)
+    results = options.results or RESULTS / f"{kind}_{options.task}_{options.selector.replace(':', '_')}.jsonl"
     with Runner(Setup(), workers=1) as runner:
-        lockstep = evaluate(runner, [options.task], [options.selector], seeds)
-    with Runner(Setup(open_env=ArmBehind), workers=1) as runner:
-        delayed = evaluate(runner, [options.task], [options.selector], seeds)
-    live = [EpisodeResult.of(record) for record in records]
-    for name, results in (("over ROS", live), ("lock-step", lockstep), ("arm behind", delayed)):
-        summary = summarise(results)
-        low, high = summary.success_interval
-        print(
-            f"{name}: {summary.successes} of {summary.episodes} succeed ({low:.0%} to {high:.0%}), "
-            f"at {summary.mean_queries:.1f} queries",
-            *abort_lines(results),
-        )
-    for name, results in (("lock-step", lockstep), ("arm behind", delayed)):
-        pairs = compare(live, results)
-        print(
-            f"only over ROS: {pairs.only_selector}; only {name}: {pairs.only_other}; p = {pairs.p_value:.2f}"
-        )
-    waited = sum(step.waited_ticks for record in records for step in record.steps)
-    print(f"ticks held for each query: {waited / sum(result.queries for result in live):.1f} (lock-step: 1)")
-
-    targets = {"like lock-step with the arm behind": compare(live, delayed).p_value > 0.05}
-    targets["no false stop"] = all(record.outcome != "aborted" for record in records)
-    if options.task == "place_cube":
-        first = sum(result.succeeded for result in live[:10])
-        targets[f"at least 8 of the first 10 over ROS ({first})"] = first >= 8
-    for target, met in targets.items():
-        print(f"target: {target}: {'met' if met else 'MISSED'}")
-    return 0 if all(targets.values()) else 1
+        for first in range(len(read_rows(results)), options.episodes, _BATCH):
+            seeds = range(first, min(first + _BATCH, options.episodes))
+            references = list(runner.run(Job(options.task, options.selector, seed) for seed in seeds))
+            for reference, row in zip(references, run(references, options.selector), strict=True):
+                add_row(results, {"seed": reference.info.seed, "lock_step": reference.outcome} | row)
+    return int(not report(read_rows(results)))
 
 
 if __name__ == "__main__":
