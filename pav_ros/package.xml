@@ -2,7 +2,7 @@
 <package format="3">
   <name>pav_ros</name>
   <version>0.1.0</version>
-  <description>ROS 2 nodes that run a policy on a Franka arm, with PAV choosing each horizon</description>
+  <description>ROS 2 nodes that run a policy on a ros2_control arm, with PAV choosing each horizon</description>
   <maintainer email="maintainers@example.org">PAV maintainers</maintainer>
   <license>Apache-2.0</license>
 
@@ -14,8 +14,7 @@
   <exec_depend>control_msgs</exec_depend>
   <exec_depend>controller_manager_msgs</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
-  <!-- Comes with the robot's driver: source the driver's workspace before running rosdep. -->
-  <exec_depend>franka_msgs</exec_depend>
+  <!-- A Franka also needs franka_msgs, which comes with its driver. -->
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>

@@ -3,6 +3,7 @@ from glob import glob
 from setuptools import find_packages, setup
 
 PROGRAMS = [
+    "bridge",
     "bringup",
     "demo",
     "doctor",
@@ -13,13 +14,14 @@ PROGRAMS = [
     "recorder",
     "replay",
     "series",
+    "stand_in",
     "trials",
 ]
 
 setup(
     name="pav_ros",
     version="0.1.0",
-    description="ROS 2 nodes that run a policy on a Franka arm, with PAV choosing each horizon",
+    description="ROS 2 nodes that run a policy on a ros2_control arm, with PAV choosing each horizon",
     license="Apache-2.0",
     packages=find_packages(include=["pav_ros*"]),
     package_data={"pav_ros": ["py.typed", "*.xml"]},

@@ -77,7 +77,7 @@ class World:
         self.robot, self.start, self.lag, self.delays = robot, start, lag, list(delays)
         self.sensors = Sensors(robot, AgeLimits())
         self.cameras, self.live = list(CAMERAS), None
-        self.finger, self.hand_obeys = 0.04, True
+        self.finger, self.hand_obeys = robot.hand.open, True
         self.sent, self.grips, self.events, self._replies = [], [], [], []
         self.sense()
 
@@ -87,7 +87,7 @@ class World:
     def grip(self, closed):
         self.grips.append(closed)
         if self.hand_obeys:
-            self.finger = 0.04 * (1 - closed)
+            self.finger = self.robot.hand.position(closed)
 
     def reference(self, time):
         """The controller's position, linear between the knots."""
@@ -107,7 +107,7 @@ class World:
 
     def wait(self, duration=TICK):
         until = self.now + duration
-        while self.live and (due := self.live.next_grip) is not None and due <= until:
+        while self.live and (due := self.live.next_grip(self.now)) is not None and due <= until:
             self.now = max(self.now, due)
             self.live.send_grips(self.now)
         self.now = until

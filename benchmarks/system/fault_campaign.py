@@ -27,7 +27,7 @@ from pav_core.records.errors import PavError
 from pav_core.rollouts.bag import read_episode
 from pav_core.rollouts.folder import find_bags
 from pav_msgs.msg import Episode, RecorderStatus
-from pav_ros.franka_sim.trajectory_controller import TrajectoryController
+from pav_ros.stand_in.trajectory_controller import TrajectoryController
 
 FIRST_COMMAND = 0.02
 """rad from the true pose."""

@@ -71,7 +71,9 @@ class ArmActuator(Actuator[Command]):
         self._slowed_ticks = 0
         if self._safety.dry_run:
             self._motion = self._motion_from(decision.state)
-        actions, commanded = decision.actions, self._motion.target
+        commanded = self._motion.target
+        observed = self._safety.robot.nearest(decision.state[:-1], commanded)
+        actions = self._safety.unwound(decision.actions, observed)
         if first:
             gap = np.abs(commanded - actions[first - 1, :-1]).max()
             if gap > self._safety.limits.max_start_distance:  # The policy has changed its mind: look again.
@@ -80,7 +82,7 @@ class ArmActuator(Actuator[Command]):
             actions = joined(actions, first, commanded, just_gripped)
             joints = actions[:, :-1]
         else:
-            joints = without_backtrack(actions[:, :-1], decision.state[:-1], commanded)
+            joints = without_backtrack(actions[:, :-1], observed, commanded)
         chunk = np.column_stack([self._safety.inside_limits(joints), actions[:, -1]])
         self._prefix = Prefix(
             chunk[: end - first],
@@ -112,7 +114,7 @@ class ArmActuator(Actuator[Command]):
             return Command(trajectory, self._gripper), None
         if ticks == 0:
             self._gripper, self._gripped_at = 1 - self._gripper, step
-        target = np.append(self._motion.target, self._gripper)
+        target = np.append(self._safety.robot.nearest(self._motion.target, state[:-1]), self._gripper)
         executed = ExecutedStep(step, target, state, self._waited_ticks, self._slowed_ticks)
         self._waited_ticks = self._slowed_ticks = 0
         return Command(trajectory, self._gripper), executed

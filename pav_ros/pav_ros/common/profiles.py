@@ -1,47 +1,21 @@
-"""Robot profiles: each arm, and the names under which its driver offers it."""
+"""A robot file, and the names under which its driver offers the arm."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import IntEnum
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, field_validator
 
-from pav_core.arm.robot.description import Robot
-from pav_core.arm.robot.franka import FR3, PANDA
+from pav_core.arm.robot.choice import RobotChoice
+from pav_core.arm.robot.robot_file import ROS_NAME, SHIPPED_ROBOTS, RobotFile, load_robot_file
 from pav_core.records.errors import PavError
-from pav_core.records.settings import Settings
 
 SIMULATOR = "franka_sim"
+STAND_IN = "stand_in"
 STATE_BROADCASTER = "franka_robot_state_broadcaster"
-_NAME = r"^/?([A-Za-z_]\w*(/[A-Za-z_]\w*)*/?)?$"
-JointPrefix = Annotated[
-    str,
-    Field(
-        pattern=r"^([A-Za-z]\w*)?$",
-        description="What the driver's joint names start with, such as fr3v2, or left_fr3 for a driver "
-        "with arm_prefix:=left; empty takes the robot's name",
-    ),
-]
-GripperWidth = Annotated[
-    float,
-    Field(
-        ge=0,
-        le=0.3,
-        description="m: how far the hand opens, if finger pads shorten its stroke; 0 takes the robot's own",
-    ),
-]
-
-
-def with_stroke(robot: Robot, gripper_width: float) -> Robot:
-    return replace(robot, gripper_width=gripper_width) if gripper_width else robot
-
-
-def check_prefix(robot: Robot) -> None:
-    """For a settings model: another model's joints must not get this one's limits."""
-    if (model := robot.model_of(robot.prefix)) != robot.name:
-        raise ValueError(f"joint_prefix {robot.prefix} names a {model}, and robot is {robot.name}")
+GRIPPER_ACTIONS = ("control_msgs/action/ParallelGripperCommand", "control_msgs/action/GripperCommand")
 
 
 class Mode(IntEnum):
@@ -56,34 +30,48 @@ class Mode(IntEnum):
     AUTOMATIC_RECOVERY = 6
 
 
-class DriverSettings(Settings):
-    robot: Annotated[Literal["sim", "panda", "fr3"], BeforeValidator(lambda name: str(name).lower())] = Field(
-        "sim", description="The robot profile: sim, panda or fr3"
+class DriverSettings(RobotChoice):
+    robot: str = Field(
+        "sim", description=f"sim (a simulated Panda), {', '.join(SHIPPED_ROBOTS)}, or a robot file's path"
     )
-    driver_namespace: str = Field("", pattern=_NAME, description="The namespace that the driver runs in")
-    controller: str = Field(
-        "", pattern=_NAME, description="The trajectory controller's name; empty takes the profile's"
-    )
-    gripper: str = Field("", pattern=_NAME, description="The gripper node's name; empty takes the profile's")
-    joint_prefix: JointPrefix = ""
-    gripper_width: GripperWidth = 0.0
+    driver_namespace: str = Field("", pattern=ROS_NAME, description="The namespace that the driver runs in")
 
-    @model_validator(mode="after")
-    def _prefix_suits(self) -> "DriverSettings":
-        if self.robot != "sim":
-            check_prefix(PROFILES[self.robot].robot.named(self.joint_prefix))
-        return self
+    @field_validator("robot", mode="before")
+    @classmethod
+    def _a_name_or_path(cls, given: object) -> str:
+        return "sim" if str(given).strip().lower() == "sim" else RobotChoice._a_name_or_path(given)
+
+    def _file_as_written(self) -> RobotFile:
+        return load_robot_file("panda" if self.robot == "sim" else self.robot)
 
 
 @dataclass(frozen=True)
 class Profile:
-    robot: Robot
-    official: bool
-    """Whether the driver is franka_ros2, rather than one of its forks for the Panda."""
-    controller: str
-    gripper: str
+    file: RobotFile
     namespace: str = ""
     simulated: bool = False
+
+    @property
+    def controller(self) -> str:
+        return self.file.controller
+
+    @property
+    def gripper(self) -> str:
+        return self.file.hand.controller
+
+    @property
+    def is_franka(self) -> bool:
+        return self.file.driver != "ros2_control"
+
+    @property
+    def official(self) -> bool:
+        """Whether the driver is franka_ros2, rather than one of its forks for the Panda."""
+        return self.file.driver == "franka_ros2"
+
+    @property
+    def bridge(self) -> str:
+        """The node that serves this driver."""
+        return "franka_bridge" if self.is_franka else "bridge"
 
     def name(self, *parts: str) -> str:
         """The absolute name of something that the driver offers."""
@@ -96,6 +84,33 @@ class Profile:
     @property
     def joint_topic(self) -> str:
         return "/joint_states" if self.simulated else self.name("joint_states")
+
+    @property
+    def urdf_topic(self) -> str:
+        return self.name("robot_description")
+
+    @property
+    def scaling_topic(self) -> str:
+        """Empty unless the driver scales its own speed."""
+        return self.file.speed_scaling and self.name(self.file.speed_scaling)
+
+    @property
+    def hand_command(self) -> str:
+        """The action or topic of a hand of ros2_control."""
+        return self.name(
+            self.gripper, "joint_trajectory" if self.file.hand.kind == "trajectory" else "gripper_cmd"
+        )
+
+    def missing_hand(self) -> PavError:
+        if self.is_franka:
+            return PavError(
+                f"Nobody offers {self.name(self.gripper)}/grasp and /move",
+                "Start the driver with load_gripper:=true, or give its gripper node's name as gripper:=NAME",
+            )
+        return PavError(
+            f"Nobody takes the hand's commands on {self.hand_command}",
+            "Activate its controller, or correct hand.kind and hand.controller in the robot file",
+        )
 
     @property
     def controller_state_topic(self) -> str:
@@ -114,7 +129,7 @@ class Profile:
     @property
     def arm_prefix(self) -> str:
         """franka_ros2's `arm_prefix` with its underscore, as the joints show it: `left_` for `left_fr3`."""
-        before, model, _ = self.robot.prefix.rpartition(f"_{self.robot.name}")
+        before, model, _ = self.file.prefix.rpartition("_fr3" if self.official else "_panda")
         return f"{before}_" if model else ""
 
     @property
@@ -137,27 +152,13 @@ class Profile:
         )
 
 
-PROFILES = {
-    "panda": Profile(PANDA, official=False, controller="panda_arm_controller", gripper="panda_gripper"),
-    "fr3": Profile(FR3, official=True, controller="fr3_arm_controller", gripper="franka_gripper"),
-}
-
-
 def find_profile(settings: DriverSettings) -> Profile:
-    if settings.robot == "sim":
-        # Its own namespace keeps a simulated run from moving a real gripper on the same network. It plays
-        # whichever driver's messages are installed.
-        official = _find_interface("franka_msgs/msg/FrankaState") is None
-        robot = with_stroke(PANDA, settings.gripper_width)
-        return replace(PROFILES["panda"], robot=robot, official=official, namespace=SIMULATOR, simulated=True)
-    profile = PROFILES[settings.robot]
-    return replace(
-        profile,
-        robot=with_stroke(profile.robot.named(settings.joint_prefix), settings.gripper_width),
-        namespace=settings.driver_namespace,
-        controller=settings.controller.strip("/") or profile.controller,
-        gripper=settings.gripper or profile.gripper,
-    )
+    if settings.robot != "sim":
+        return Profile(settings.robot_file(), settings.driver_namespace)
+    # Its own namespace keeps a simulated run from moving a real gripper on the same network. It plays
+    # whichever driver's messages are installed.
+    driver = "panda_ros2" if _find_interface("franka_msgs/msg/FrankaState") else "franka_ros2"
+    return Profile(settings.robot_file().model_copy(update={"driver": driver}), SIMULATOR, simulated=True)
 
 
 def interface(name: str) -> Any:

@@ -7,13 +7,14 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import rclpy
 from builtin_interfaces.msg import Time
 from rclpy.exceptions import InvalidParameterTypeException, NameValidationException
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
+from rclpy.publisher import Publisher
 from rclpy.signals import SignalHandlerOptions
 
 from pav_core.records.errors import PavError
@@ -21,6 +22,8 @@ from pav_ros.common import dds
 
 _SIGNAL_CHECK = 0.1
 """s: the longest that an idle node takes to notice a signal."""
+INTERRUPTED = threading.Event()
+"""Set by SIGINT, SIGTERM or SIGHUP within `ros_session`."""
 
 
 def nanoseconds(stamp: Time) -> int:
@@ -35,12 +38,23 @@ def full_topic_name(node: Node, topic: str) -> str:
         raise PavError(f"{topic!r} is no valid topic name", "Correct that name") from None
 
 
+def other_publishers(node: Node, own: Publisher) -> list[str]:
+    """The names of the nodes that also publish on that topic."""
+    if node.count_publishers(own.topic_name) < 2:
+        return []
+    publishers = node.get_publishers_info_by_topic(own.topic_name)
+    names = [f"{one.node_namespace.rstrip('/')}/{one.node_name}" for one in publishers]
+    with suppress(ValueError):
+        names.remove(node.get_fully_qualified_name())
+    return ["A node" if "_UNKNOWN_" in name else name for name in names]
+
+
 @contextmanager
 def ros_session() -> Iterator[threading.Event]:
     """Start ROS. The event is set by SIGINT, SIGTERM or SIGHUP, and ROS stays usable until the block ends."""
-    interrupted = threading.Event()
+    INTERRUPTED.clear()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: interrupted.set())
+        signal.signal(number, lambda *_: INTERRUPTED.set())
     logging.basicConfig(format="%(levelname)s: %(message)s")
     os.environ.update(dds.environment())  # Without it, pictures push small messages out of shared memory.
     try:
@@ -48,7 +62,7 @@ def ros_session() -> Iterator[threading.Event]:
     except RuntimeError as error:
         raise PavError(f"ROS cannot start: {error}", "Check the arguments after --ros-args") from None
     try:
-        yield interrupted
+        yield INTERRUPTED
     except NameValidationException as error:
         raise PavError(str(error).rstrip("^ \n"), "Correct that name") from None
     except InvalidParameterTypeException as error:  # Only ROS's own parameters have a fixed type.
@@ -78,6 +92,8 @@ def run_node(make_node: Callable[[], Node]) -> int:
     except PavError as error:
         print(f"pav_ros: {error}", file=sys.stderr)
         return 1
+    except KeyboardInterrupt:  # While the node was waiting for its driver.
+        pass
     return 0
 
 

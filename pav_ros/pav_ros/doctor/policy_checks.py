@@ -13,7 +13,6 @@ from pav_core.control.selectors.spec import parse_baseline
 from pav_core.records.errors import PavError
 from pav_core.records.findings import Finding, warning
 from pav_core.records.framing import OPENPI_FRAMING, Framing
-from pav_core.records.observation import CAMERAS
 from pav_ros.common.rig import SILENCE_DEADLINE, Rig
 from pav_ros.doctor.sensor_checks import SensorSurvey
 from pav_ros.executor.settings import ExecutorSettings
@@ -34,7 +33,7 @@ class PolicySurvey:
         return self._rehearsal.policy.info.framing if self._rehearsal else OPENPI_FRAMING
 
     def connect(self) -> tuple[str, ...]:
-        """The cameras that the policy uses; all of them after a fault, which `check_policy` tells."""
+        """The policy's cameras, or its profile's after a fault, which `check_policy` tells."""
         settings = self._settings
         try:
             request = settings.default_request.completed(settings.default_request)
@@ -43,7 +42,7 @@ class PolicySurvey:
             return self._rehearsal.policy.info.cameras
         except PavError as error:
             self._fault = error
-            return CAMERAS
+            return tuple(settings.camera_topics())
 
     def check_policy(self, sensors: SensorSurvey) -> Iterator[Finding]:
         if (rehearsal := self._rehearsal) is None:
@@ -51,7 +50,7 @@ class PolicySurvey:
         settings = self._settings
         look = partial(sensors.observation, rehearsal.request.instruction, rehearsal.policy.info.cameras)
         rehearsal.observation = self._rig.spin_until(look, 2)
-        safety = Safety(settings.arm, settings.safety)
+        safety = Safety(sensors.robot, settings.safety)
         yield from self._each(
             rehearsal.check_policy(safety, settings.control_rate, settings.max_observation_age)
         )

@@ -17,9 +17,12 @@ from pav_core.records.settings import parse_settings
 from pav_msgs.msg import RobotStatus
 from pav_ros.common import dds
 from pav_ros.common.presence import EXECUTOR_TOPIC
+from pav_ros.common.profiles import find_profile
 from pav_ros.common.rig import Rig
+from pav_ros.common.robot_description import find_robot
 from pav_ros.common.tool import run_tool
 from pav_ros.doctor import system_checks
+from pav_ros.doctor.drafting import write_draft
 from pav_ros.doctor.executor_checks import ExecutorSurvey, check_workspace
 from pav_ros.doctor.policy_checks import PolicySurvey
 from pav_ros.doctor.sensor_checks import SensorSurvey
@@ -37,6 +40,9 @@ class DoctorSettings(ExecutorSettings):
     with a remedy, and a `FAIL` makes the exit status 1. A parameter of the executor's changes only that one.
     """
 
+    draft: str = Field(
+        "", description="Check nothing, and write a first robot file here from the running driver"
+    )
     pictures: str = Field("runs/doctor", min_length=1, description="The folder for the policy's pictures")
     listen: float = Field(3, ge=0.5, le=600, description="s: how long the topics' rates are measured")
     patience: float = Field(
@@ -45,6 +51,9 @@ class DoctorSettings(ExecutorSettings):
 
 
 def examine(rig: Rig, given: DoctorSettings) -> int:
+    if given.draft:
+        write_draft(rig, find_profile(given), Path(given.draft).expanduser(), given.patience)
+        return 0
     statuses: list[RobotStatus] = []
     rig.node.create_subscription(RobotStatus, "/pav/robot_status", statuses.append, 1)
     print("Looking at the rig; nothing will move ...", flush=True)
@@ -57,6 +66,7 @@ def examine(rig: Rig, given: DoctorSettings) -> int:
         raise PavError(executor.loading, "Run doctor again once the launch says `Ready for goals`")
     running = rig.has_executor
     settings = with_changes(executor_settings(rig), given) if running else given
+    robot = find_robot(rig.node, settings, given.patience)
     pictures = Path(given.pictures).expanduser()
     pictures.mkdir(parents=True, exist_ok=True)
     levels: Counter[str] = Counter()
@@ -68,7 +78,7 @@ def examine(rig: Rig, given: DoctorSettings) -> int:
 
     with closing(PolicySurvey(rig, settings)) as policy:
         cameras = policy.connect()
-        sensors = SensorSurvey(_like_executor(rig) if running else rig.node, settings, policy.framing)
+        sensors = SensorSurvey(_like_executor(rig) if running else rig.node, settings, robot, policy.framing)
         rig.spin_until(
             lambda: sensors.has_heard(cameras) and statuses and rig.recorder and executor.has_reported,
             given.patience,
@@ -82,7 +92,7 @@ def examine(rig: Rig, given: DoctorSettings) -> int:
         report("joints", sensors.check_joints(now))
         report("clocks", sensors.check_clocks())
         report("controller", system_checks.check_controller(status))
-        report("gripper", system_checks.check_gripper(status))
+        report("gripper", system_checks.check_gripper(status, find_profile(settings)))
         report("robot", system_checks.check_robot(status))
         report("disk", system_checks.check_disk(rig.recorder))
         report("DDS", system_checks.check_dds(_SHELL_PROFILE, sensors.largest_frame))

@@ -12,6 +12,7 @@ from pav_core.records.findings import Finding, passed, warning
 from pav_core.rollouts.room import check_room
 from pav_msgs.msg import RecorderStatus, RobotStatus
 from pav_ros.common import dds
+from pav_ros.common.profiles import Profile
 
 _DEFAULT_SEGMENT = 512 * 1024
 """Bytes of shared memory that a Fast DDS participant has without a profile."""
@@ -30,13 +31,12 @@ def check_controller(status: RobotStatus | None) -> Iterator[Finding]:
     yield passed("listens for the arm's targets")
 
 
-def check_gripper(status: RobotStatus | None) -> Iterator[Finding]:
+def check_gripper(status: RobotStatus | None, profile: Profile) -> Iterator[Finding]:
     if not _heard(status).gripper_found:
-        raise PavError(
-            "Nobody offers the gripper's grasp and move actions",
-            "Start the driver with load_gripper:=true, or give its gripper node's name as gripper:=NAME",
-        )
-    yield passed("offers grasp and move")
+        raise profile.missing_hand()
+    yield passed(
+        "there is none" if profile.file.hand.kind == "none" else f"{profile.gripper} takes its commands"
+    )
 
 
 def check_robot(status: RobotStatus | None) -> Iterator[Finding]:
@@ -84,7 +84,5 @@ def _segment_size(profile: Path, remedy: str) -> int:
 
 def _heard(status: RobotStatus | None) -> RobotStatus:
     if status is None:
-        raise PavError(
-            "Nothing comes on /pav/robot_status", "Start the launch file, which runs franka_bridge"
-        )
+        raise PavError("Nothing comes on /pav/robot_status", "Start the launch file, which runs the bridge")
     return status

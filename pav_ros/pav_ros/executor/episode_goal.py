@@ -11,6 +11,7 @@ from rclpy.action.server import ServerGoalHandle
 from pav_core.arm.live.deployment import learns
 from pav_core.arm.live.driver import LiveDriver
 from pav_core.arm.live.request import MAX_TEXT_LENGTH, Request, check_length, choose_seed
+from pav_core.arm.robot.recorded import describe
 from pav_core.control.selectors.base import Selector
 from pav_core.policies.base import PolicyInfo
 from pav_core.records.episode import EpisodeInfo, Outcome
@@ -55,6 +56,7 @@ class EpisodeGoal(Goal):
             self._assignment = parts.worker.submit(partial(parts.deployment.assign, opened, info))
             return
         selector, info = self._assignment.result()
+        parts.arm.begin()
         self._live = LiveDriver(
             info,
             policy,
@@ -90,9 +92,8 @@ class EpisodeGoal(Goal):
     def asks_next(self) -> bool:
         return self.started and self._live.asks_next
 
-    @property
-    def next_grip(self) -> int | None:
-        return self._live.next_grip if self.started else None
+    def next_grip(self, now: int) -> int | None:
+        return self._live.next_grip(now) if self.started else None
 
     def send_grips(self, now: int) -> None:
         if self.started:
@@ -130,7 +131,7 @@ class EpisodeGoal(Goal):
         return request.completed(self._parts.settings.default_request)
 
     def _describe(self, request: Request, policy: PolicyInfo, selector: Selector) -> EpisodeInfo:
-        parts, settings = self._parts, self._parts.settings
+        parts, settings, box = self._parts, self._parts.settings, self._parts.safety.limits.workspace
         return EpisodeInfo(
             episode_id=self._id,
             task=request.task,
@@ -141,7 +142,8 @@ class EpisodeGoal(Goal):
             initial_state_id=self.handle.request.initial_state_id or parts.judge.initial_state_id or self._id,
             policy_fingerprint=policy.fingerprint,
             action_space=policy.action_space,
-            robot=settings.robot,
+            robot=parts.safety.robot.name,
+            robot_description=describe(parts.safety.robot, box.corners if box.is_bounded else None),
             control_rate=settings.control_rate,
             stride=selector.stride,
             speed_scale=settings.speed_scale,

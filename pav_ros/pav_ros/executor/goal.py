@@ -84,8 +84,7 @@ class Goal(ABC):
         """Whether the next tick queries the policy."""
         return False
 
-    @property
-    def next_grip(self) -> int | None:
+    def next_grip(self, now: int) -> int | None:
         """When `send_grips` is next due, if a target for the hand is waiting."""
         return None
 

@@ -1,7 +1,5 @@
 """One goal of /pav/home."""
 
-import numpy as np
-
 from pav_core.arm.motion.homing import Homing
 from pav_core.records.episode import Outcome
 from pav_core.records.errors import ErrorCode, PavError
@@ -19,7 +17,8 @@ class HomeGoal(Goal):
                 ErrorCode.INVALID_GOAL,
             )
         if self._is_ready(now):
-            home = np.array(settings.home)
+            home = settings.home_of(parts.safety.robot)
+            parts.arm.begin()
             self._homing = Homing(home, parts.safety, parts.sensors, parts.arm, now, settings.control_rate)
             self.started = True
 

@@ -9,10 +9,12 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image, JointState
+from std_msgs.msg import Float64
 
+from pav_core.arm.robot.controller_clock import ControllerClock
 from pav_core.arm.robot.sensors import Sensors
-from pav_core.records.observation import CAMERAS
 from pav_ros.common.mailbox import Mailbox
+from pav_ros.common.profiles import find_profile
 from pav_ros.common.running import full_topic_name, nanoseconds
 from pav_ros.executor.settings import ExecutorSettings
 
@@ -24,14 +26,18 @@ _CAMERA_QOS = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 
 class Inputs:
-    def __init__(self, node: Node, settings: ExecutorSettings, period: float = 0.005) -> None:
-        """`refresh` is called every `period` s."""
-        # The simulator's pictures repeat whenever the arm moves outside their view.
-        self.sensors = Sensors(settings.arm, settings, refuse_frozen=not settings.simulated)
+    def __init__(
+        self, node: Node, settings: ExecutorSettings, sensors: Sensors, period: float = 0.005
+    ) -> None:
+        """Feeds `sensors`. `refresh` is called every `period` s."""
+        self.sensors = sensors
         self._node = node
         self._topics = {
-            camera: full_topic_name(node, getattr(settings, f"{camera}_camera")) for camera in CAMERAS
+            camera: full_topic_name(node, topic) for camera, topic in settings.camera_topics().items()
         }
+        self._scalings = None
+        if not settings.dry_run and (topic := find_profile(settings).scaling_topic):
+            sensors.clock, self._scalings = ControllerClock(topic), Mailbox(node, Float64, topic, _JOINT_QOS)
         self._cameras: dict[str, Mailbox] = {}
         self._frames_read = 0.0
         self._joints = Mailbox(node, JointState, "/joint_states", _JOINT_QOS)
@@ -46,6 +52,9 @@ class Inputs:
         for joints, _ in self._joints.take():
             came = self._arrival(self._joints, now)
             self.sensors.measure(joints.name, joints.position, nanoseconds(joints.header.stamp), came)
+        if self._scalings:
+            for scaling, _ in self._scalings.take():
+                self.sensors.clock.tell(scaling.data, self._arrival(self._scalings, now))
         if time.monotonic() - self._frames_read < spare:
             return
         self._frames_read = time.monotonic()

@@ -18,6 +18,7 @@ from rclpy.node import Node
 
 from pav_core.arm.live.deployment import Deployment
 from pav_core.arm.motion.safety import Safety
+from pav_core.arm.robot.sensors import Sensors
 from pav_core.control.background import Worker
 from pav_core.records.episode import Outcome
 from pav_core.records.errors import ErrorCode, PavError
@@ -25,6 +26,7 @@ from pav_msgs.action import ExecuteTask, Home
 from pav_msgs.srv import EndEpisode
 from pav_ros.common.parameters import read_parameters
 from pav_ros.common.presence import SIMULATED
+from pav_ros.common.robot_description import find_robot
 from pav_ros.common.running import run_node
 from pav_ros.executor.claim import Claim
 from pav_ros.executor.diagnostics import ERROR, OK, WARN, Diagnostics
@@ -53,22 +55,24 @@ class Executor(Node):
         super().__init__("executor")
         settings = read_parameters(self, ExecutorSettings)
         settings.default_request.completed(settings.default_request)
-        self._inputs = Inputs(self, settings, _IDLE_READING_PERIOD)
         self._claim = Claim(self, simulated=settings.simulated, loading="the policy and the verifier")
+        robot = find_robot(self, settings)
+        settings.home_of(robot)
+        # The simulator's pictures repeat whenever the arm moves outside their view.
+        sensors = Sensors(robot, settings, refuse_frozen=not settings.simulated)
+        self._inputs = Inputs(self, settings, sensors, _IDLE_READING_PERIOD)
         deployment = self._deploy(settings)
         self._claim.check()  # Before there is any way for this one to get a goal or to command the arm.
-        safety = Safety(
-            settings.arm, settings.safety, speed_scale=settings.speed_scale, dry_run=settings.dry_run
-        )
+        safety = Safety(robot, settings.safety, speed_scale=settings.speed_scale, dry_run=settings.dry_run)
         self._wake = self.create_guard_condition(partial(self._poll, _POLLING_PERIOD))
         self._parts = Parts(
             settings=settings,
             logger=self.get_logger(),
             safety=safety,
-            sensors=self._inputs.sensors,
+            sensors=sensors,
             deployment=deployment,
             worker=Worker(on_done=self._wake.trigger),
-            arm=ArmTopics(self, safety),
+            arm=ArmTopics(self, safety, sensors),
             record=RecordTopics(self),
             bridge=Bridge(self, settings, needed=settings.needs_bridge),
             recorder=Recorder(self, needed=settings.needs_recorder),
@@ -79,7 +83,7 @@ class Executor(Node):
         self._closing = False
         self._fault = ""
         self._started_at = self._ticked_at = time.monotonic()
-        self._diagnostics = Diagnostics(self, settings.robot)
+        self._diagnostics = Diagnostics(self, robot.name)
         steady = Clock(clock_type=ClockType.STEADY_TIME)
         self._ticks = self.create_timer(1 / settings.control_rate, self._tick)
         self._ticks.cancel()
@@ -101,7 +105,7 @@ class Executor(Node):
         mode = (
             "a dry run, in which nothing moves" if settings.dry_run else f"speed scale {settings.speed_scale}"
         )
-        self.get_logger().info(f"Ready for goals: {settings.robot}, {settings.control_rate:g} Hz, {mode}")
+        self.get_logger().info(f"Ready for goals: {robot.name}, {settings.control_rate:g} Hz, {mode}")
 
     def destroy_node(self) -> None:
         self._closing = True
@@ -210,7 +214,7 @@ class Executor(Node):
         self._gripping.cancel()
         if (goal := self._goal) and not goal.handle.is_cancel_requested:
             goal.send_grips(now := self._now())
-            if (due := goal.next_grip) is not None:
+            if (due := goal.next_grip(now)) is not None:
                 self._gripping.timer_period_ns = due - now
                 self._gripping.reset()
 

@@ -1,20 +1,20 @@
 """What the executor publishes: commands for the arm, and the record of each episode."""
 
-from contextlib import suppress
-
 from builtin_interfaces.msg import Duration, Time
 from rclpy.node import Node
-from rclpy.publisher import Publisher
 from std_msgs.msg import Float64
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from pav_core.arm.live.driver import Event
 from pav_core.arm.live.peers import check_sole_master
+from pav_core.arm.motion.hand_column import HandColumn
 from pav_core.arm.motion.safety import Safety
 from pav_core.arm.motion.stream import Stamped
+from pav_core.arm.robot.sensors import Sensors
 from pav_core.records.episode import EpisodeInfo, Outcome
 from pav_core.rollouts import messages
 from pav_msgs import msg
+from pav_ros.common.running import other_publishers
 from pav_ros.executor.peers import BRIDGE_TOPIC
 
 TARGET_TOPIC = "/pav/joint_targets"
@@ -43,35 +43,44 @@ def trajectory_message(stamped: Stamped, joint_names: list[str]) -> JointTraject
 class ArmTopics:
     """In a dry run the topics exist and stay silent."""
 
-    def __init__(self, node: Node, safety: Safety) -> None:
+    def __init__(self, node: Node, safety: Safety, sensors: Sensors) -> None:
         self.last_sent: Stamped | None = None
         self._node = node
         self._safety = safety
+        self._sensors = sensors
         self._targets = node.create_publisher(JointTrajectory, TARGET_TOPIC, 10)
         self._gripper = node.create_publisher(Float64, "/pav/gripper_target", 10)
+        self._hand = HandColumn(safety.robot.hand) if safety.robot.file.hand_is_in_controller else None
+        self._running: Stamped | None = None
+
+    def begin(self) -> None:
+        """Call when a goal starts, before its first command."""
+        self._running = None
+        if self._hand:
+            self._hand.begin(self._sensors.hand_position)
 
     def move(self, stamped: Stamped) -> None:
-        if not self._safety.dry_run:
-            self._targets.publish(trajectory_message(stamped, self._safety.robot.joint_names))
-            self.last_sent = stamped
+        if self._safety.dry_run:
+            return
+        self.last_sent = self._running = stamped
+        now, clock = self._node.get_clock().now().nanoseconds, self._sensors.clock
+        if self._hand:
+            stamped = self._hand.extend(stamped, self._sensors.hand_position, clock.time(now))
+        # The controller starts each message at the present time, however far its own clock has fallen behind.
+        stamped = stamped._replace(start=stamped.start + clock.lag(now))
+        self._targets.publish(trajectory_message(stamped, self._safety.robot.file.controller_joints))
 
     def grip(self, closed: float) -> None:
-        if not self._safety.dry_run:
-            self._gripper.publish(Float64(data=closed))
+        if self._safety.dry_run:
+            return
+        self._gripper.publish(Float64(data=closed))
+        if self._hand and self._hand.wish(closed) and self._running:
+            self.move(self._running)
 
     def check_master(self) -> None:
         """Raise while anything else could command the arm or the hand."""
-        rivals = {one.topic_name: self._others(one) for one in (self._targets, self._gripper)}
+        rivals = {one.topic_name: other_publishers(self._node, one) for one in (self._targets, self._gripper)}
         check_sole_master(rivals, self._node.count_publishers(BRIDGE_TOPIC))
-
-    def _others(self, own: Publisher) -> list[str]:
-        if self._node.count_publishers(own.topic_name) < 2:
-            return []
-        publishers = self._node.get_publishers_info_by_topic(own.topic_name)
-        names = [f"{one.node_namespace.rstrip('/')}/{one.node_name}" for one in publishers]
-        with suppress(ValueError):
-            names.remove(self._node.get_fully_qualified_name())
-        return ["A node" if "_UNKNOWN_" in name else name for name in names]
 
 
 class RecordTopics:

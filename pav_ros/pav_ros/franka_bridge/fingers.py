@@ -7,8 +7,8 @@ from rclpy.node import Node
 
 from pav_core.arm.robot.evidence import Agreement
 from pav_core.records.errors import ErrorCode, PavError
+from pav_ros.bridge.joints import JointTopic
 from pav_ros.common.profiles import Profile
-from pav_ros.franka_bridge.joints import JointTopic
 
 _TOLERANCE = 0.02
 """m."""
@@ -21,7 +21,7 @@ class Fingers:
 
     def __init__(self, node: Node, profile: Profile) -> None:
         self._topics = profile.name(profile.gripper, "joint_states"), profile.joint_topic
-        self._joint = profile.robot.finger_joint
+        self._joint = profile.file.hand.joint
         self._own, self._merged = (JointTopic(node, topic, [self._joint]) for topic in self._topics)
         # franka_ros2 3.4 leaves `arm_prefix` out of the gripper's own names, so they are never merged.
         plain = self._joint.removeprefix(profile.arm_prefix)

@@ -124,7 +124,7 @@ class ForkRecovery:
 
     async def _hold_here(self) -> None:
         """Send the measured pose until the controller reports it as its reference."""
-        node, profile, names = self._node, self._profile, self._profile.robot.joint_names
+        node, profile, names = self._node, self._profile, self._profile.file.joints
         reference: dict[str, float] = {}
         listener = node.create_subscription(
             interface("control_msgs/msg/JointTrajectoryControllerState"),

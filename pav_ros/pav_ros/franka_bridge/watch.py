@@ -5,9 +5,9 @@ from time import monotonic
 from typing import Any
 
 from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy
 
 from pav_core.records.errors import PavError
+from pav_ros.bridge.watch import NEWEST
 from pav_ros.common.mailbox import Mailbox
 from pav_ros.common.profiles import SIMULATOR, STATE_BROADCASTER, Mode, Profile
 
@@ -28,8 +28,7 @@ class Watch:
     def __init__(self, node: Node, profile: Profile, timeout: float) -> None:
         self._profile = profile
         self._timeout = timeout
-        newest = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
-        self._states = Mailbox(node, profile.state_type, profile.state_topic, newest)
+        self._states = Mailbox(node, profile.state_type, profile.state_topic, NEWEST)
         self._advanced_at = self._updated_at = -math.inf
         self.has_advanced = False
         """Whether the last update brought news."""
@@ -42,6 +41,10 @@ class Watch:
         if self.age > self._timeout or self._misread:
             return None
         return Mode(self.state.robot_mode) if self.state.robot_mode in set(Mode) else Mode.OTHER
+
+    @property
+    def mode_name(self) -> str:
+        return "unknown" if (mode := self.mode) is None else mode.name.lower().replace("_", " ")
 
     @property
     def age(self) -> float:

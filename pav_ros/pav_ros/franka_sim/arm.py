@@ -16,9 +16,8 @@ from rclpy.action.server import ServerGoalHandle
 from rclpy.node import Node
 from trajectory_msgs.msg import JointTrajectory
 
-from pav_core.arm.robot.franka import ARM_JOINTS
 from pav_ros.common.profiles import SIMULATOR, STATE_BROADCASTER, Mode, Profile, interface
-from pav_ros.franka_sim.trajectory_controller import RejectedTrajectory, TrajectoryController
+from pav_ros.stand_in.trajectory_controller import RejectedTrajectory, TrajectoryController
 
 if TYPE_CHECKING:
     from pav_core.plugins.franka.simulator.franka import FrankaEnv
@@ -35,7 +34,7 @@ class Arm:
         self._log = node.get_logger()
         self._env = env
         self._profile = profile
-        self._controller = TrajectoryController(profile.robot.joint_names, env.joints())
+        self._controller = TrajectoryController(profile.file.joints, env.joints())
         self._controllers = {profile.controller, OTHER_CONTROLLER, _JOINT_BROADCASTER, STATE_BROADCASTER}
         self._state = profile.state_type()
         self._state.header.frame_id = SIMULATOR
@@ -81,9 +80,9 @@ class Arm:
         if self.controlled and not np.isfinite([position, velocity]).all():
             self.reflex("a command that is not finite")
         if not self.controlled:
-            position, velocity = self._env.joints(), np.zeros(ARM_JOINTS)
+            position, velocity = self._env.joints(), np.zeros_like(velocity)
         self._env.drive(position, velocity, seconds)
-        robot, joints = self._profile.robot, self._env.joints()
+        robot, joints = self._env.robot, self._env.joints()
         if (np.abs(self._env.joint_velocities()) > robot.velocity).any():
             self.reflex("a joint velocity limit")
         elif ((joints < robot.lower - _LIMIT_SLACK) | (joints > robot.upper + _LIMIT_SLACK)).any():
@@ -111,7 +110,7 @@ class Arm:
             else:
                 self._state.q = self._env.joints()
         if (publisher := self._reference_publisher) and publisher.get_subscription_count():
-            state = publisher.msg_type(joint_names=self._profile.robot.joint_names)
+            state = publisher.msg_type(joint_names=self._profile.file.joints)
             state.header.stamp, state.reference.positions = stamp, self._controller.sample(now)[0].tolist()
             publisher.publish(state)
         if STATE_BROADCASTER in self._active:
@@ -144,9 +143,7 @@ class Arm:
                 interface("controller_manager_msgs/msg/ControllerState")(
                     name=name,
                     state="active" if is_active else "inactive",
-                    claimed_interfaces=[
-                        f"{joint}/effort" for joint in self._profile.robot.joint_names if claims
-                    ],
+                    claimed_interfaces=[f"{joint}/effort" for joint in self._profile.file.joints if claims],
                 )
             )
         return response

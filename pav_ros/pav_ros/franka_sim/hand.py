@@ -63,7 +63,7 @@ class Hand:
         command.seconds += seconds
         if moving_since < 0:
             return
-        width = min(request.width, self._env.robot.gripper_width)
+        width = min(request.width, 2 * self._env.robot.hand.open)
         self._env.move_gripper(width, request.speed)
         stalled = abs(self._width - before) < 0.1 * request.speed * seconds
         command.stalled_seconds = command.stalled_seconds + seconds if stalled else 0.0

@@ -66,15 +66,19 @@ class FrankaSim(Node):
             raise PavError("franka_sim runs on the system's clock", "Leave use_sim_time off")
         settings = read_parameters(self, SimSettings)
         profile = find_profile(settings)
+        if not (profile.is_franka and (robot := settings.load_robot())):
+            raise PavError(
+                "franka_sim plays only a Franka whose URDF is a file", "For another arm, start stand_in"
+            )
         self._executors, self._command_topic = Executors(self), profile.trajectory_topic
-        self._env = open_env(settings.task, profile.robot)
+        self._env = open_env(settings.task, robot)
         self._env.use_driver_gains()
         self._env.render()  # Slow the first time, and it may fail.
         self._keep_off_other_arms()
         self._arm = Arm(self, self._env, profile)
         self._hand = Hand(self, self._env, profile, settings.gripper_delay)
         self._trajectories = Mailbox(self, JointTrajectory, profile.trajectory_topic, 100)
-        self._finger_names = [profile.robot.finger_joint, f"{profile.robot.prefix}_finger_joint2"]
+        self._finger_names = [robot.hand.joint, robot.hand.joint.removesuffix("1") + "2"]
         self._joints = self.create_publisher(JointState, profile.joint_topic, 10)
         self._fingers = self.create_publisher(JointState, profile.name(profile.gripper, "joint_states"), 1)
         self._cameras = {

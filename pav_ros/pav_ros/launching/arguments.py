@@ -11,9 +11,10 @@ from pav_core.records.errors import PavError
 from pav_core.records.given import Given, flattened, key
 from pav_core.records.observation import CAMERAS
 from pav_core.records.settings import nearest, parse_settings, read_mapping
+from pav_ros.common.cameras import CAMERAS_HELP
 from pav_ros.common.profiles import DriverSettings
 
-NODES = ("executor", "recorder", "monitor", "franka_sim", "franka_bridge")
+NODES = ("executor", "recorder", "monitor", "franka_sim", "franka_bridge", "bridge")
 ROUTES = {
     "executor": {
         "task",
@@ -27,6 +28,7 @@ ROUTES = {
         "dry_run",
         "speed_scale",
         "safety.workspace.table_height",
+        "cameras",
         *(f"{name}_camera" for name in CAMERAS),
     },
     "recorder": {"rollouts"},
@@ -34,16 +36,17 @@ ROUTES = {
 }
 """By node, the parameters that an argument sets. The argument has the last part of the name."""
 _SIMULATED_ONLY = ("seed", "judge")
-_REAL_ONLY = ("driver_namespace", "controller", "gripper", "joint_prefix")
+_REAL_ONLY = ("urdf", "driver_namespace", "controller", "gripper", "joint_prefix")
 Parameters = dict[str, Any]
 
 
 class LaunchArguments(DriverSettings):
     """What the launch files and `bringup` take as `name:=value`. An unset one leaves the node's default.
 
-    A launch runs `executor`, `recorder`, `franka_bridge` and `monitor`, and as the arguments ask
-    `franka_sim`, `series` and `rviz2`. The end of any but `monitor` and `rviz2` ends all, as do Ctrl-C and
-    the launcher's death; a running episode is saved as aborted. `bringup --describe` prints the graph.
+    A launch runs `executor`, `recorder`, `monitor` and `bridge` (`franka_bridge` on a Franka), and as the
+    arguments ask `franka_sim`, `series` and `rviz2`. The end of any but `monitor` and `rviz2` ends all, as do
+    Ctrl-C and the launcher's death; a running episode is saved as aborted. `bringup --describe` prints the
+    graph.
 
     The parameter file holds arguments at its top level and each node's parameters under its name, with or
     without `ros__parameters`. Relative paths start at the working directory. An unknown name, a missing
@@ -82,6 +85,7 @@ class LaunchArguments(DriverSettings):
         description="m above the arm's base: the least height of the fingertips, or none. "
         "A real arm does not move without it",
     )
+    cameras: str | None = Field(None, description=CAMERAS_HELP)
     front_camera: str | None = Field(None, description="The front camera's topic")
     wrist_camera: str | None = Field(None, description="The wrist camera's topic")
     side_camera: str | None = Field(None, description="The side camera's topic")
@@ -170,7 +174,10 @@ def _read_file(path: Path, given: Given) -> set[str]:
         if name in seen:
             raise PavError(f"{path} gives {name} twice", "Keep one")
         seen.add(name)
-        if name in NODES and isinstance(value, Mapping | None):
+        if name == "cameras" and isinstance(value, Mapping):
+            pairs = ",".join(f"{camera}={topic or ''}" for camera, topic in value.items())
+            given.add(_full_name(name), pairs, f"at the top of {path}")
+        elif name in NODES and isinstance(value, Mapping | None):
             _read_section(name, value or {}, path, given)
         elif name in NODES or isinstance(value, Mapping):
             raise PavError(

@@ -17,10 +17,10 @@ from launch_ros.actions import Node
 from launch import Action, LaunchContext, LaunchDescription
 
 
-def launch_description(task: str = "") -> LaunchDescription:
-    """For franka_TASK.launch.py, or with no task for franka.launch.py."""
+def launch_description(task: str = "", file_name: str = "franka.launch.py") -> LaunchDescription:
+    """For franka_TASK.launch.py, or with no task for the launch file `file_name`."""
     arguments = _ask("--arguments")["arguments"]
-    file_name = f"franka_{task}.launch.py" if task else "franka.launch.py"
+    file_name = f"franka_{task}.launch.py" if task else file_name
 
     def start(context: LaunchContext) -> list[Action]:
         # `ros2 launch` accepts any argument, and a misspelt dry_run would move the arm. Where another launch

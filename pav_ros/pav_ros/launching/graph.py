@@ -8,7 +8,9 @@ from typing import Any
 
 from pav_core.records.errors import PavError
 from pav_core.records.observation import CAMERAS
+from pav_core.records.settings import parse_settings
 from pav_core.records.tasks import known_tasks
+from pav_ros.common.cameras import CameraSettings
 from pav_ros.common.profiles import DriverSettings, find_profile
 from pav_ros.launching.arguments import LaunchArguments, Parameters
 from pav_ros.launching.layout import layout_for
@@ -33,26 +35,25 @@ class Program:
 def describe(task: str, arguments: LaunchArguments, sections: dict[str, Parameters]) -> list[Program]:
     """`task` is the launch file's own, or empty. The argument of that name outranks it."""
     profile = find_profile(arguments)
-    robot, driver = profile.robot.name, arguments.model_dump(include=set(DriverSettings.model_fields))
+    driver = arguments.model_dump(include=set(DriverSettings.model_fields), exclude_defaults=True)
+    arguments.load_robot()  # A wrong URDF file is told once, and not by each node.
 
     def parameters(node: str, defaults: Parameters) -> Parameters:
         return defaults | sections.get(node, {}) | arguments.parameters_for(node)
 
-    arm = {"robot": robot} | arguments.model_dump(include={"joint_prefix"}, exclude_defaults=True)
-    stroke = arguments.model_dump(include={"gripper_width"}, exclude_defaults=True)
+    arm = driver | {"robot": "panda" if profile.simulated else arguments.robot}
     simulated = _SIMULATED if profile.simulated else {}
-    executor = parameters("executor", {"task": task} | arm | stroke | simulated | _NEEDS_ALL_NODES)
+    executor = parameters("executor", {"task": task} | arm | simulated | _NEEDS_ALL_NODES)
     _check_task(executor, task)
-    cameras = {f"/camera/{name}/image_raw": executor.get(f"{name}_camera") for name in CAMERAS}
-    cameras = {standard: topic or standard for standard, topic in cameras.items()}
+    cameras = _cameras(executor)
     nodes = {
-        "franka_bridge": parameters("franka_bridge", driver),
+        profile.bridge: parameters(profile.bridge, driver | {"robot": arguments.robot}),
         "executor": executor,
         "recorder": parameters("recorder", {"camera_topics": list(cameras.values())}),
         "monitor": parameters("monitor", arm),
     }
     if profile.simulated:
-        nodes["franka_sim"] = parameters("franka_sim", _scene(str(executor["task"]), task) | stroke)
+        nodes["franka_sim"] = parameters("franka_sim", _scene(str(executor["task"]), task) | driver)
     for node in sorted(sections.keys() - nodes.keys()):
         _log.warning(
             "The parameters under %s are not used: it does not run on robot:=%s", node, arguments.robot
@@ -60,11 +61,25 @@ def describe(task: str, arguments: LaunchArguments, sections: dict[str, Paramete
     if arguments.episodes:
         nodes["series"] = {"episodes": arguments.episodes, "seed": nodes["franka_sim"].get("seed", 0)}
     remappings = {"/pav/joint_targets": profile.trajectory_topic, "/joint_states": profile.joint_topic}
+    remappings["/robot_description"] = "/robot_description" if profile.simulated else profile.urdf_topic
     programs = [
         Program(name, _ros_arguments(values, remappings), essential=name != "monitor")
         for name, values in nodes.items()
     ]
-    return [*programs, _rviz(profile.robot.prefix, cameras)] if arguments.rviz else programs
+    return [*programs, _rviz(profile.file.base, cameras)] if arguments.rviz else programs
+
+
+def _cameras(executor: Parameters) -> dict[str, str]:
+    """The topics of the cameras to record and show: the policy's, and the usual three where there is room.
+
+    The first three take the places of front, wrist and side in RViz.
+    """
+    given = {name: value for name, value in executor.items() if name in CameraSettings.model_fields}
+    settings = parse_settings(CameraSettings, given, "Launch argument")
+    used = settings.camera_topics()
+    others = [camera for camera in used if camera not in CAMERAS]
+    names = [camera if camera in used or not others else others.pop(0) for camera in CAMERAS]
+    return {camera: settings.camera_topic(camera) for camera in names + others}
 
 
 def _check_task(executor: Parameters, own_task: str) -> None:
@@ -92,10 +107,10 @@ def _scene(*tasks: str) -> Parameters:
     return {"judge": False}
 
 
-def _rviz(prefix: str, cameras: dict[str, Any]) -> Program:
+def _rviz(frame: str, cameras: dict[str, str]) -> Program:
     if shutil.which("rviz2") is None:
         raise PavError("rviz2 is not installed", "Install ros-$ROS_DISTRO-rviz2, or leave out rviz:=true")
-    words = ["-d", str(layout_for(cameras)), "-f", f"{prefix}_link0"]
+    words = ["-d", str(layout_for(cameras)), "-f", frame]
     return Program("rviz2", words, package="rviz2", essential=False)
 
 

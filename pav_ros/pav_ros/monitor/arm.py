@@ -1,62 +1,46 @@
-"""The arm as markers, from its kinematics alone, so that a bag shows it with no URDF, meshes or TF."""
+"""The arm as markers, from its kinematics alone, so that a bag shows it with no meshes or TF."""
+
+from itertools import pairwise
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 from visualization_msgs.msg import Marker
 
-from pav_core.arm.robot.franka import ARM_JOINTS, GRIPPER_WIDTH
-from pav_core.arm.robot.kinematics import DH_PARAMETERS, FINGERTIP_OFFSET, FLANGE_OFFSET
+from pav_core.arm.robot.description import Robot
 from pav_core.records.arrays import Floats
-from pav_ros.monitor.shapes import GREY, WHITE, beads, solid
+from pav_ros.monitor.shapes import GREY, WHITE, beads, nothing, solid
 
-# Each link's axis, from one point to another in the frame of the joint that moves it, and its diameter (m).
-_LINKS = (
-    (1, (0, 0, -DH_PARAMETERS[0][1]), (0, 0, 0), 0.11),
-    (3, (0, 0, -DH_PARAMETERS[2][1]), (0, 0, -0.08), 0.09),
-    (3, (0, 0, -0.08), (DH_PARAMETERS[3][0], 0, 0), 0.09),
-    (4, (0, 0, 0), (DH_PARAMETERS[4][0], 0.1, 0), 0.08),
-    (5, (0, 0, 0.1 - DH_PARAMETERS[4][1]), (0, 0, 0), 0.08),
-    (6, (0, 0, 0), (DH_PARAMETERS[6][0], 0, 0), 0.07),
-    (7, (0, 0, 0), (0, 0, FLANGE_OFFSET), 0.07),
-)
-_HAND_TURN = Rotation.from_euler("z", -np.pi / 4).as_matrix()
-_FINGER_SIZE = (0.02, 0.012, 0.055)
+_THICKNESS = 0.06
+"""Of the links, as a share of the arm's length. The sizes below are in units of that thickness."""
+_FINGER_SIZE = np.array([0.25, 0.15, 0.7])
+_OPENING = 1.0
 _OPACITY = 0.3
 """The paths start between the fingers, and a short prefix lies wholly inside or behind the hand."""
 
 
-def joint_frames(joints: Floats) -> list[tuple[Floats, Floats]]:
-    """(7,) rad -> origin (3,) and axes (3, 3) of the base and of each joint, in the base frame."""
-    frames: list[tuple[Floats, Floats]] = [(np.zeros(3), np.eye(3))]
-    for angle, (a, d, alpha) in zip(joints, DH_PARAMETERS, strict=True):
-        origin, axes = frames[-1]
-        turn = Rotation.from_euler("XZ", [alpha, angle]).as_matrix()
-        frames.append((origin + axes @ (np.array([a, 0, 0]) + d * turn[:, 2]), axes @ turn))
-    return frames
+def part_count(robot: Robot) -> int:
+    return robot.joints + 4
 
 
-def arm_markers(state: Floats) -> list[Marker]:
-    """Links, joints, hand and the two fingers at `state`, (8,)."""
-    frames = joint_frames(state[:ARM_JOINTS])
-    links, joints = [], []
-    for joint, start, end, diameter in _LINKS:
-        origin, axes = frames[joint]
-        ends = origin + np.array([start, end]) @ axes.T
-        along = ends[1] - ends[0]
-        upright = Rotation.align_vectors([along], [(0, 0, 1)])[0]
-        size = (diameter, diameter, float(np.linalg.norm(along)))
-        links.append(solid(Marker.CYLINDER, ends.mean(axis=0), size, WHITE, upright))
-        joints.append(ends[0])
-    wrist, hand = frames[-1][0], frames[-1][1] @ _HAND_TURN
-    turn = Rotation.from_matrix(hand)
-    palm = solid(Marker.CUBE, wrist + hand @ (0, 0, FLANGE_OFFSET + 0.03), (0.05, 0.19, 0.06), WHITE, turn)
-    spread = (GRIPPER_WIDTH * (1 - np.clip(state[ARM_JOINTS], 0, 1)) + _FINGER_SIZE[1]) / 2
-    reach = FLANGE_OFFSET + FINGERTIP_OFFSET - 0.018
-    fingers = [
-        solid(Marker.CUBE, wrist + hand @ (0, side * spread, reach), _FINGER_SIZE, GREY, turn)
-        for side in (1, -1)
-    ]
-    parts = [*links, beads(joints[1:], 0.105, GREY), palm, *fingers]
+def arm_markers(robot: Robot, state: Floats) -> list[Marker]:
+    """A link up to each joint and to the hand, the joints, and two schematic fingers at `state`, (J + 1,)."""
+    points, tool = robot.chain.points(state[:-1]), robot.chain.pose(state[:-1])[:3, :3]
+    thickness = _THICKNESS * np.linalg.norm(np.diff(points, axis=0), axis=1).sum()
+    fingers, size = [nothing(), nothing()], thickness * _FINGER_SIZE
+    if robot.has_hand:
+        spread = (thickness * _OPENING * (1 - np.clip(state[-1], 0, 1)) + size[1]) / 2
+        centres = [points[-1] + tool @ (0, side * spread, -size[2] / 2) for side in (1, -1)]
+        fingers = [solid(Marker.CUBE, centre, size, GREY, Rotation.from_matrix(tool)) for centre in centres]
+        points[-1] -= tool[:, 2] * size[2]
+    links = [_link(start, end, thickness) for start, end in pairwise(points)]
+    parts = [*links, beads(points[1:-1], 1.2 * thickness, GREY), *fingers]
     for part in parts:
         part.color.a = _OPACITY
     return parts
+
+
+def _link(start: Floats, end: Floats, thickness: float) -> Marker:
+    if (length := float(np.linalg.norm(end - start))) < 1e-6:  # Two joints at one place.
+        return nothing()
+    upright = Rotation.align_vectors([end - start], [(0, 0, 1)])[0]
+    return solid(Marker.CYLINDER, (start + end) / 2, (thickness, thickness, length), WHITE, upright)

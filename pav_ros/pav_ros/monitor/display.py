@@ -1,6 +1,6 @@
 """From the recorded messages to the topics that the RViz layout shows, live and in replays alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from rclpy.node import Node
@@ -8,20 +8,22 @@ from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import Image
 from visualization_msgs.msg import MarkerArray
 
+from pav_core.arm.robot.description import Robot
 from pav_core.records.observation import CAMERAS
 from pav_core.rollouts import messages
 from pav_msgs.msg import Boundary, Check, Choice, Decision, Episode, Reason, Step
+from pav_ros.common.cameras import CAMERA_NAME, view_topic
 from pav_ros.monitor.markers import scene_markers
 from pav_ros.monitor.scene import Scene
 
 MARKERS_TOPIC = "/pav/markers"
-VIEW_TOPICS = {camera: f"/pav/view/{camera}" for camera in CAMERAS}
+_MAX_VIEWS = 16
 
 
 class Display:
-    def __init__(self, node: Node, robot: str) -> None:
-        """`robot` is the prefix of its base frame's name."""
-        self.scene = Scene()
+    def __init__(self, node: Node, robot: Robot, cameras: Iterable[str] = CAMERAS) -> None:
+        """A camera that is not among `cameras` gets its topic with its first picture."""
+        self.scene = Scene(robot)
         self.inputs: dict[str, tuple[type, Callable[[Any], None]]] = {
             messages.EPISODE_TOPIC: (Episode, self._on_episode),
             messages.DECISION_TOPIC: (Decision, self._on_decision),
@@ -32,9 +34,13 @@ class Display:
             messages.BOUNDARY_TOPIC: (Boundary, self._on_boundary),
         }
         """By topic: the type of its messages, and what takes them."""
-        self._robot = robot
+        self._node = node
         self._markers = node.create_publisher(MarkerArray, MARKERS_TOPIC, 2)
-        self._views = {name: node.create_publisher(Image, topic, 1) for name, topic in VIEW_TOPICS.items()}
+        self._views = {
+            name: node.create_publisher(Image, view_topic(name), 1)
+            for name in cameras
+            if CAMERA_NAME.fullmatch(name)
+        }
 
     @property
     def watched(self) -> bool:
@@ -42,7 +48,7 @@ class Display:
 
     def draw(self) -> None:
         if self.watched:  # Drawing for nobody would cost the robot's computer time.
-            self._markers.publish(scene_markers(self.scene, self._robot))
+            self._markers.publish(scene_markers(self.scene))
 
     def play(self, topic: str, data: bytes) -> None:
         """Show one message of a bag."""
@@ -75,5 +81,8 @@ class Display:
 
     def _on_boundary(self, message: Boundary) -> None:
         for image in message.images:
-            if image.header.frame_id in self._views:
-                self._views[image.header.frame_id].publish(image)
+            name = image.header.frame_id
+            if name not in self._views and CAMERA_NAME.fullmatch(name) and len(self._views) < _MAX_VIEWS:
+                self._views[name] = self._node.create_publisher(Image, view_topic(name), 1)
+            if name in self._views:
+                self._views[name].publish(image)

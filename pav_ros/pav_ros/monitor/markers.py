@@ -8,14 +8,12 @@ from numpy.typing import ArrayLike
 from PIL import ImageColor
 from visualization_msgs.msg import Marker, MarkerArray
 
-from pav_core.arm.robot.franka import ARM_JOINTS, HOME
-from pav_core.arm.robot.kinematics import fingertip_position
 from pav_core.evaluation.drawing.chunk import DROPPED, EXECUTED, score_colours, score_span, threshold_of
 from pav_core.evaluation.drawing.shapes import printable
 from pav_core.records.arrays import Floats
 from pav_core.records.episode import Decision
 from pav_core.records.proposal import Choice
-from pav_ros.monitor.arm import arm_markers
+from pav_ros.monitor.arm import arm_markers, part_count
 from pav_ros.monitor.scene import Scene
 from pav_ros.monitor.shapes import GREY, WHITE, beads, label, nothing, path, segments
 
@@ -28,17 +26,16 @@ _ALARM = (1.0, 0.25, 0.25)
 _MIN_BARS = 10
 _LINE_LENGTH, _REASON_LINES = 70, 3
 
-_ARM_PARTS = len(arm_markers(np.append(HOME, 0)))
 
-
-def scene_markers(scene: Scene, robot: str) -> MarkerArray:
-    """In the base frame of `robot`. The stamps are zero, which viewers read as "now"."""
-    decision = scene.decision
+def scene_markers(scene: Scene) -> MarkerArray:
+    """In the robot's base frame. The stamps are zero, which viewers read as "now"."""
+    decision, robot = scene.decision, scene.robot
+    points = robot.chain.position(decision.actions[:, :-1]) if decision else np.zeros((0, 3))
     groups = {
-        "arm": (_ARM_PARTS, [] if scene.state is None else arm_markers(scene.state)),
+        "arm": (part_count(robot), [] if scene.state is None else arm_markers(robot, scene.state)),
         "executed": (1, [path(np.array(scene.trail), 0.004, WHITE)]),
-        "proposed": (3, _proposed(decision, scene.stride) if decision else []),
-        "cut": (2, _cut(decision, scene.surprises) if decision else []),
+        "proposed": (3, _proposed(decision, points, scene.stride) if decision else []),
+        "cut": (2, _cut(decision, points, scene.surprises) if decision else []),
         "scores": (6, _scores(decision.choice) if decision else []),
         "horizons": (4, _horizons(np.array(scene.horizons), len(decision.actions)) if decision else []),
         "status": (1, [label((0.65, 0, 0.95), _status(scene), 0.04, _ALARM if scene.alarm else WHITE)]),
@@ -47,14 +44,13 @@ def scene_markers(scene: Scene, robot: str) -> MarkerArray:
     for namespace, (count, drawn) in groups.items():
         for index in range(count):
             marker = drawn[index] if drawn else nothing()
-            marker.header.frame_id, marker.ns, marker.id = f"{robot}_link0", namespace, index
+            marker.header.frame_id, marker.ns, marker.id = robot.base, namespace, index
             array.markers.append(marker)
     return array
 
 
-def _proposed(decision: Decision, stride: int) -> list[Marker]:
+def _proposed(decision: Decision, points: Floats, stride: int) -> list[Marker]:
     """The fingertips' path: thick up to the cut and thin after it, with a bead for each score."""
-    points = fingertip_position(decision.actions[:, :ARM_JOINTS])
     horizon, scores = decision.choice.horizon, decision.choice.scores
     ends = np.minimum(stride * np.arange(1, len(scores) + 1), len(points)) - 1
     return [
@@ -64,9 +60,9 @@ def _proposed(decision: Decision, stride: int) -> list[Marker]:
     ]
 
 
-def _cut(decision: Decision, surprises: Sequence[Floats]) -> list[Marker]:
+def _cut(decision: Decision, points: Floats, surprises: Sequence[Floats]) -> list[Marker]:
     horizon = decision.choice.horizon
-    point = fingertip_position(decision.actions[horizon - 1, :ARM_JOINTS])
+    point = points[horizon - 1]
     cuts = beads([point, *surprises], 0.028, [WHITE, *[_SURPRISE] * len(surprises)])
     return [cuts, label(point + np.array([0.1, -0.1, 0]), f"h = {horizon}")]
 

@@ -1,7 +1,6 @@
 """Shows the arm, the proposed and executed paths, the scores and the horizons in RViz."""
 
 from time import monotonic
-from typing import Literal
 
 import numpy as np
 from pydantic import Field
@@ -9,21 +8,18 @@ from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import JointState
 
-from pav_core.arm.robot.franka import ARM_JOINTS, GRIPPER_WIDTH, ROBOTS
-from pav_core.records.settings import Settings
 from pav_core.rollouts.messages import BOUNDARY_TOPIC
 from pav_ros.common.parameters import read_parameters
-from pav_ros.common.profiles import JointPrefix
+from pav_ros.common.profiles import DriverSettings
+from pav_ros.common.robot_description import find_robot
 from pav_ros.common.running import run_node
 from pav_ros.monitor.display import Display
 from pav_ros.monitor.scene import BLIND_TOPIC
 
 
-class MonitorSettings(Settings):
+class MonitorSettings(DriverSettings):
     """Draws the running episode on /pav/markers, and the policy's pictures on /pav/view/CAMERA."""
 
-    robot: Literal["panda", "fr3"] = Field("panda", description="Gives the joints' names and the base frame")
-    joint_prefix: JointPrefix = ""
     rate: float = Field(10, ge=1, le=60, description="Hz: how often the markers are sent, at most")
 
 
@@ -31,9 +27,9 @@ class Monitor(Node):
     def __init__(self) -> None:
         super().__init__("monitor")
         settings = read_parameters(self, MonitorSettings)
-        robot = ROBOTS[settings.robot].named(settings.joint_prefix)
-        self._display = Display(self, robot.prefix)
-        self._joints = dict.fromkeys([*robot.joint_names, robot.finger_joint], np.nan)
+        self._robot = robot = find_robot(self, settings)
+        self._display = Display(self, robot)
+        self._joints = dict.fromkeys([*robot.joint_names, robot.hand.joint], np.nan)
         self.create_subscription(JointState, "/joint_states", self._on_joints, qos_profile_sensor_data)
         for topic, (kind, take) in self._display.inputs.items():
             self.create_subscription(kind, topic, take, 2 if topic == BOUNDARY_TOPIC else 100)
@@ -53,7 +49,7 @@ class Monitor(Node):
             if name in self._joints:
                 self._joints[name] = position
         state = np.array(list(self._joints.values()))
-        state[ARM_JOINTS] = np.nan_to_num(1 - 2 * state[ARM_JOINTS] / GRIPPER_WIDTH)
+        state[-1] = self._robot.hand.closure(state[-1]) if np.isfinite(state[-1]) else 0
         self._display.scene.pose(state)
 
 

@@ -4,8 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from pav_core.arm.robot.franka import ARM_JOINTS
-from pav_core.arm.robot.kinematics import fingertip_position
+from pav_core.arm.robot.description import Robot
 from pav_core.records.arrays import Floats
 from pav_core.records.episode import STRIDE, Check, Decision, EpisodeInfo, ExecutedStep, Outcome
 from pav_core.records.limits import MAX_CHUNK_LENGTH
@@ -17,9 +16,10 @@ HISTORY_QUERIES = 40
 
 
 class Scene:
-    def __init__(self) -> None:
+    def __init__(self, robot: Robot) -> None:
+        self.robot = robot
         self.state: Floats | None = None
-        """(8,): the arm's newest pose."""
+        """(J + 1,): the arm's newest pose."""
         self._blind = False
         self._clear("")
 
@@ -80,7 +80,7 @@ class Scene:
 
     def decide(self, episode_id: str, decision: Decision) -> None:
         self._follow(episode_id)
-        self.decision = decision if _drawable(decision) and not self.hidden else None
+        self.decision = decision if _drawable(decision, self.robot) and not self.hidden else None
         if self.decision:
             self.horizons.append(decision.choice.horizon)
 
@@ -97,30 +97,30 @@ class Scene:
     def check(self, episode_id: str, check: Check) -> None:
         self._follow(episode_id)
         if check.cut and self.state is not None:
-            self.surprises.append(fingertip_position(self.state[:ARM_JOINTS]))
+            self.surprises.append(self.robot.chain.position(self.state[:-1]))
 
     def advance(self, episode_id: str, step: ExecutedStep) -> None:
         self._follow(episode_id)
         self.steps = step.step + 1
         if self.pose(step.measured):
-            self.trail.append(fingertip_position(step.measured[:ARM_JOINTS]))
+            self.trail.append(self.robot.chain.position(step.measured[:-1]))
 
     def end(self, episode_id: str, outcome: Outcome) -> None:
         if episode_id == self._episode_id:
             self.outcome = outcome
 
     def pose(self, state: Floats) -> bool:
-        """Take `state` if it is eight finite values, and say whether it was."""
-        valid = state.shape == (ARM_JOINTS + 1,) and bool(np.isfinite(state).all())
+        """Take `state` if it is J + 1 finite values, and say whether it was."""
+        valid = state.shape == (self.robot.joints + 1,) and bool(np.isfinite(state).all())
         if valid:
             self.state = state
         return valid
 
 
-def _drawable(decision: Decision) -> bool:
+def _drawable(decision: Decision, robot: Robot) -> bool:
     actions, choice = decision.actions, decision.choice
     return (
-        actions.shape[1:] == (ARM_JOINTS + 1,)
+        actions.shape[1:] == (robot.joints + 1,)
         and 1 <= choice.horizon <= len(actions) <= MAX_CHUNK_LENGTH
         and len(choice.scores) <= len(actions)
         and bool(np.isfinite(actions).all() and np.isfinite([*choice.scores, choice.threshold]).all())

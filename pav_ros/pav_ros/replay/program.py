@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from pav_core.arm.robot.recorded import recorded_robot
 from pav_core.records.errors import PavError
 from pav_core.records.settings import Settings
 from pav_core.rollouts.bag import episode_messages, read_bag
@@ -29,7 +30,10 @@ def replay(rig: Rig, settings: ReplaySettings) -> int:
     if not settings.bag:
         raise PavError("No bag is named", "Add bag:=FOLDER")
     record = read_bag(Path(settings.bag).expanduser(), images=True).episode(settings.episode or None).record
-    display = Display(rig.node, record.info.robot)
+    if not (robot := recorded_robot(record.info)):
+        raise PavError(f"{settings.bag} holds no arm that PAV can draw", "Look at it with `pav view`")
+    cameras = {name for boundary in record.boundaries.values() for name in boundary.images or ()}
+    display = Display(rig.node, robot, cameras)
     print("Waiting for a viewer ...", flush=True)
     if not rig.spin_until(lambda: display.watched, START_DEADLINE):
         raise PavError(f"Nothing listens to {MARKERS_TOPIC}", "Start RViz with the layout pav.rviz")

@@ -10,7 +10,7 @@ from pav_core.arm.motion.safety import Safety
 from pav_core.arm.motion.stream import DELIVERY, LEAD, Stamped
 from pav_core.arm.robot.franka import FR3, HOME, PANDA
 from pav_ros.executor.outputs import trajectory_message
-from pav_ros.franka_sim.trajectory_controller import TrajectoryController
+from pav_ros.stand_in.trajectory_controller import TrajectoryController
 
 MS = 10**6
 # libfranka's computeUpperLimitsJointVelocity and computeLowerLimitsJointVelocity.

@@ -11,7 +11,7 @@ from rclpy.time import Time
 from scipy.interpolate import BPoly
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
-from pav_ros.franka_sim.trajectory_controller import RejectedTrajectory, TrajectoryController
+from pav_ros.stand_in.trajectory_controller import RejectedTrajectory, TrajectoryController
 
 NOW = 1000.0
 REST = np.zeros(2)

@@ -55,8 +55,7 @@ class Deployment:
         self._selectors: dict[tuple[str, Path | None], Selector] = {}
         self._learning: tuple[Selector, str] | None = None
         """The selector and task of the latest episode, if that ran `learn`."""
-        if profile:
-            load_profile(profile)
+        self._cameras = tuple(load_profile(profile).camera_keys) if profile else CAMERAS
         if self._folder:
             self._verifier = load_verifier(self._folder)
 
@@ -67,7 +66,7 @@ class Deployment:
 
     @property
     def cameras(self) -> tuple[str, ...]:
-        return self._policy.info.cameras if self._policy else CAMERAS
+        return self._policy.info.cameras if self._policy else self._cameras
 
     @coded(ErrorCode.POLICY_FAILED)
     def policy(self) -> Policy:

@@ -54,12 +54,13 @@ class LiveDriver:
         self._arm = arm
         self._report = report
         self._submit = submit
-        self._stream = TargetStream(1 / info.control_rate, now)
+        self._stream = TargetStream(1 / info.control_rate, now, sensors.clock)
         self._query: Future[Decision] | None = None
         self._old_replies = 0
         self._check: Future[Check] | None = None
         self._earlier: deque[Observation] = deque(maxlen=policy.info.history)
-        self._at_rest = now
+        self._clock = sensors.clock
+        self._at_rest = self._clock.time(now)
         self._grips: deque[tuple[int, float]] = deque()
         """The hand's targets, each with the time at which its tick's motion begins."""
 
@@ -73,10 +74,9 @@ class LiveDriver:
         """Whether the next tick makes a query."""
         return self.loop.query_is_due
 
-    @property
-    def next_grip(self) -> int | None:
+    def next_grip(self, now: int) -> int | None:
         """When `send_grips` is next due, if a target is waiting."""
-        return self._grips[0][0] if self._grips else None
+        return self._clock.when(self._grips[0][0], now) if self._grips else None
 
     def send_grips(self, now: int) -> None:
         """Send the hand's targets that are due.
@@ -84,12 +84,12 @@ class LiveDriver:
         The arm's trajectories are stamped ahead, and a hand acts on arrival. Its targets are therefore held
         back, so that it acts at the same point of the path as in a lock-step simulation.
         """
-        while self._grips and self._grips[0][0] <= now:
+        while self._grips and self._grips[0][0] <= self._clock.time(now):
             self._arm.grip(self._grips.popleft()[1])
 
     def is_over(self, now: int) -> bool:
         """Whether the steps are used up and the arm has come to rest."""
-        return self.loop.out_of_steps and now >= self._at_rest
+        return self.loop.out_of_steps and self._clock.time(now) >= self._at_rest
 
     def prepare(self) -> None:
         """From any thread: get the newest frames ready for the query."""
@@ -170,7 +170,8 @@ class LiveDriver:
             self.loop.receive(decision)
 
     def _command(self, now: int) -> None:
-        command = self.loop.tick(self._sensors.state(now), (now + LEAD - self._sensors.arm_stamp) / 1e9)
+        age = (LEAD + self._clock.rate * (now - self._sensors.arm_stamp)) / 1e9
+        command = self.loop.tick(self._sensors.state(now), age)
         if self.loop.running:  # The arm hears nothing until a chunk has passed the checks.
             stamped = self._stream.stamp(command.trajectory)
             self._arm.move(stamped)

@@ -56,7 +56,7 @@ class Bridge:
         if self.is_overdue:
             raise PavError(
                 "The robot's state has paused",
-                "Read the logs of the driver and franka_bridge",
+                "Read the logs of the driver and the bridge",
                 ErrorCode.ROBOT_NOT_READY,
             )
 
@@ -71,7 +71,7 @@ class Bridge:
             return
         if (silence := self._status.silence) > self._max_silence:
             raise PavError(
-                f"franka_bridge has been silent for {silence:.1f} s", "Start it again", ErrorCode.BRIDGE_LOST
+                f"The bridge has been silent for {silence:.1f} s", "Start it again", ErrorCode.BRIDGE_LOST
             )
         if not status.ready:
             code = ErrorCode(status.error_code) if status.error_code in set(ErrorCode) else None

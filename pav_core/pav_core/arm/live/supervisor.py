@@ -30,7 +30,10 @@ class Supervisor:
     ) -> None:
         """`last_sent` gives the arm's newest trajectory, which at first is the last goal's."""
         self._last_sent, self._known = last_sent, last_sent()
-        self.since = min(max(now, self._known.end if self._known else 0), now + _LONGEST_STOP)
+        self._clock, time = sensors.clock, sensors.clock.time(now)
+        self.since = self._clock.when(
+            min(max(time, self._known.end if self._known else 0), time + _LONGEST_STOP), now
+        )
         """Readings from before this time may show the arm still moving, or the last scene."""
         self._safety = safety
         self._sensors = sensors
@@ -38,7 +41,7 @@ class Supervisor:
         self._operator = operator
         self._check_master = check_master
         self._response = Response(safety.limits.max_unanswered_motion)
-        self._now = now
+        self._time = time
 
     def check_start(self, now: int, cameras: Sequence[str]) -> None:
         if now == 0:
@@ -53,6 +56,7 @@ class Supervisor:
         if not self._safety.dry_run:
             self._check_master()
             self._bridge.check_ready()
+            self._clock.check(now, self._sensors.limits.max_joint_age)
             self._bridge.confirm(joints, self._safety.robot.joint_names)
         if not self._sensors.all_since(self.since, cameras):
             raise PavError(
@@ -64,22 +68,24 @@ class Supervisor:
     def check(self, now: int) -> None:
         """Call before each poll and tick of the running goal."""
         if (sent := self._last_sent()) and sent is not self._known:
-            self._response.command(sent.trajectory.positions[-1], self._now)
-        self._known, self._now = sent, now
+            self._response.command(sent.trajectory.positions[-1], self._time)
+        self._known, self._time = sent, self._clock.time(now)
         self._operator.check()
         if self._safety.dry_run:
             return
         self._check_master()
         self._bridge.check()
+        self._clock.check(now, self._sensors.limits.max_pause)
+        measured_at = self._clock.time(self._sensors.arm_stamp)
         if (
             self._bridge.is_overdue
         ):  # While a driver pauses, its last angles may be repeated under new stamps.
             self._response = Response(self._safety.limits.max_unanswered_motion)
-        elif asked := self._response.unanswered(self._sensors.state(now)[:-1], self._sensors.arm_stamp):
+        elif asked := self._response.unanswered(self._sensors.state(now)[:-1], measured_at):
             raise UnsafeMotion(
                 f"A motion of {asked:.3f} rad was commanded and none was measured",
-                "After a reflex stop, call /pav/recover; otherwise check that the controller is active, that "
-                "the joint states come from the arm's driver, and the computer's load",
+                "Clear the robot's stop (on a Franka, with /pav/recover); otherwise check that the "
+                "controller is active, that the joint states come from its driver, and the computer's load",
                 ErrorCode.ARM_NOT_FOLLOWING,
             )
 

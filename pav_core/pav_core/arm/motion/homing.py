@@ -53,11 +53,11 @@ class Homing:
         self._home = home
         self._release_ticks = waits[0]
         self._is_under_way = False
-        self._deadline = now + round(RELEASE_DEADLINE * 1e9)
+        self._deadline = sensors.clock.time(now) + round(RELEASE_DEADLINE * 1e9)
         self._safety = safety
         self._sensors = sensors
         self._arm = arm
-        self._stream = TargetStream(1 / rate, now)
+        self._stream = TargetStream(1 / rate, now, sensors.clock)
         arm.grip(0.0)
 
     @property
@@ -83,7 +83,7 @@ class Homing:
             return
         self._arm.move(self._stream.stamp(self._motion.follow(self._path)))
         self._path = self._path[1:]
-        self.distance = float(np.abs(self._home - measured).max())
+        self.distance = float(np.abs(self._home - self._safety.robot.nearest(measured, self._home)).max())
         if self.is_over and self.distance > HOME_TOLERANCE:
             raise UnsafeMotion(
                 f"The arm stopped {self.distance:.2f} rad short of the home pose",
@@ -92,20 +92,17 @@ class Homing:
             )
 
     def _has_let_go(self, closure: float, now: int) -> bool:
-        if closure > OPEN_HAND and (self._is_under_way or now > self._deadline):
-            stroke = self._safety.robot.gripper_width
-            width = (1 - closure) * stroke
+        if closure > OPEN_HAND and (self._is_under_way or self._sensors.clock.time(now) > self._deadline):
+            hand = self._safety.robot.hand
             if self._is_under_way:
                 raise UnsafeMotion(
-                    f"The hand closed on the way home: it is {width:.3f} m wide, and may hold something",
+                    f"The hand closed on the way home, and may hold something: {hand.describe(closure)}",
                     "Free the fingers, and see that nothing else commands the hand",
                     ErrorCode.HAND_STUCK,
                 )
             raise UnsafeMotion(
-                f"The hand did not open in {RELEASE_DEADLINE:g} s: it is {width:.3f} m wide, "
-                f"and gripper_width is {stroke:g} m",
-                f"If that is fully open, as with finger pads, launch with gripper_width:={width:.3f}. "
-                "Otherwise free the fingers and home the gripper",
+                f"The hand did not open in {RELEASE_DEADLINE:g} s: {hand.describe(closure)}",
+                f"{hand.restated(closure)}. Otherwise free the fingers and home the gripper",
                 ErrorCode.HAND_STUCK,
             )
         self._is_under_way = closure <= OPEN_HAND

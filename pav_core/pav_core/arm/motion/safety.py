@@ -73,12 +73,13 @@ class Safety:
         if actions.shape[1:] != (joints + 1,) or not 0 < len(actions) <= MAX_CHUNK_LENGTH:
             raise UnsafeMotion(
                 f"The policy's chunk has shape {actions.shape}, not (1 to {MAX_CHUNK_LENGTH}, {joints + 1})",
-                f"Use a policy that gives {joints} joints and the gripper, or a profile for its actions",
+                f"Use a policy that gives {', '.join(self.robot.columns)}, or a profile for its actions",
             )
         if place := _first(~np.isfinite(actions)):
             raise UnsafeMotion(
                 self._name(actions, place), "Check the policy's weights and normalisation statistics"
             )
+        actions = self.unwound(actions, state[:-1])
         safe_steps = self._steps_in_range(actions, block)
         self._check_steps(actions[:, :-1], state[:-1])
         # A straight line between two targets is an arc for the fingertips, which can dip below both.
@@ -106,7 +107,7 @@ class Safety:
 
     def check_tracking(self, measured: Floats, commanded: Floats) -> None:
         """Stop when the arm, (J,) rad, does not follow."""
-        error = np.abs(measured - commanded)
+        error = np.abs(self.robot.nearest(measured, commanded) - commanded)
         if not self.dry_run and not (error <= self.limits.max_tracking_error).all():
             joint = int(np.argmax(error))
             raise UnsafeMotion(
@@ -115,6 +116,10 @@ class Safety:
                 "Check that the arm is free to move and its controller is active",
                 ErrorCode.ARM_NOT_FOLLOWING,
             )
+
+    def unwound(self, actions: Floats, start: Floats) -> Floats:
+        """A chunk whose continuous joints go on from `start`, (J,) rad, and never wrap round."""
+        return np.column_stack([self.robot.unwound(actions[:, :-1], start), actions[:, -1]])
 
     def inside_limits(self, targets: Floats) -> Floats:
         """(n, J) rad, with the slight excess that `check_chunk` lets through removed."""

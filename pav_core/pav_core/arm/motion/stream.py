@@ -2,7 +2,8 @@
 
 The knots lie on a fixed grid of times. Each message is sent a little before its new part begins, and repeats
 the knots of the last one up to there. The controller therefore follows one spline, whenever within that
-lead the message arrives. Times are in ns.
+lead the message arrives. Times are in ns. `now` is on the node's clock, and the grid on the controller's,
+which is slower while the driver scales its speed.
 """
 
 from typing import NamedTuple, Protocol
@@ -10,6 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from pav_core.arm.motion.spline import Trajectory
+from pav_core.arm.robot.controller_clock import ControllerClock
 from pav_core.records.errors import ErrorCode, PavError
 
 LEAD = 45_000_000
@@ -34,11 +36,12 @@ class Stamped(NamedTuple):
 
 
 class TargetStream:
-    def __init__(self, period: float, origin: int) -> None:
-        """Tick k is due at `origin` plus k times `period` (s)."""
+    def __init__(self, period: float, now: int, clock: ControllerClock | None = None) -> None:
+        """Tick 0 is due now, and the others `period` (s) apart."""
+        self._clock = clock or ControllerClock()
         self._period = round(period * 1e9)
-        self._origin = origin
-        self._now = origin
+        self._origin = self._time = self._clock.time(now)
+        self._now, self._first_lag = now, self._clock.lag(now)
         self._tick = -1
         self._last: tuple[int, Trajectory] | None = None
 
@@ -64,16 +67,19 @@ class TargetStream:
     def advance(self, now: int) -> int:
         """Move on to the tick that is due. Returns the ticks passed: 0 if early, 1 if none was missed."""
         self.check_clock(now)
-        self._now = now
-        earliest = -((self._origin + LEAD - DELIVERY - now) // self._period)
-        is_due = now >= self._origin + (self._tick + 1) * self._period - self._period // 2
+        self._now, self._time = now, self._clock.time(now)
+        earliest = -((self._origin + LEAD - DELIVERY - self._time) // self._period)
+        # Once the clocks have parted, calls fall anywhere on the grid. The last one before a tick takes it.
+        has_parted = self._clock.lag(now) - self._first_lag > DELIVERY
+        early = round(self._clock.rate * self._period) if has_parted else self._period // 2
+        is_due = self._time >= self._origin + (self._tick + 1) * self._period - early
         passed = max(earliest - self._tick, int(is_due))
         self._tick += passed
         return passed
 
     def stamp(self, trajectory: Trajectory) -> Stamped:
         """The message for the present tick's trajectory."""
-        first = (self._now - _PAST - self._origin - LEAD) // self._period
+        first = (self._time - _PAST - self._origin - LEAD) // self._period
         last_first, last = self._last or (self._tick, trajectory)
         # Before a message's first knot and after its last, the arm is at rest.
         repeated = np.clip(np.arange(first, self._tick) - last_first, 0, len(last.positions) - 1)

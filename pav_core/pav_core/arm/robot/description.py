@@ -1,6 +1,6 @@
 """What PAV knows of an arm: its robot file, completed from its URDF."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -117,38 +117,9 @@ class Robot:
                 "Give angles in rad, within the joints' limits",
             )
 
-    # Until their callers have moved.
-    joint_prefix: str = ""
-    gripper_width: float = 0.08
-
-    def named(self, joint_prefix: str) -> "Robot":
-        if not joint_prefix:
-            return self
-        file = with_prefix(self.file, joint_prefix)
-        return replace(self, file=file, joint_prefix=file.prefix)
-
-    def model_of(self, joint_prefix: str) -> str:
-        return next((model for model in ("panda", "fr3") if model in joint_prefix), self.name)
-
-    @property
-    def prefix(self) -> str:
-        return self.file.prefix
-
     @property
     def finger_joint(self) -> str:
         return self.hand.joint
-
-
-def with_prefix(file: RobotFile, prefix: str) -> RobotFile:
-    """The same robot under a driver's prefix, such as `fr3v2`."""
-    prefix = prefix.rstrip("_")
-
-    def renamed(name: str) -> str:
-        return prefix + name.removeprefix(file.prefix) if name.startswith(file.prefix) else name
-
-    names = {key: renamed(getattr(file, key)) for key in ("base", "fingertips", "flange", "prefix")}
-    hand = file.hand.model_copy(update={"joint": renamed(file.hand.joint)})
-    return file.model_copy(update=names | {"joints": list(map(renamed, file.joints)), "hand": hand})
 
 
 def load_robot(robot: str, urdf: str | Path = "") -> Robot:

@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
 from pav_core.arm.robot.urdf import Vector
 from pav_core.records.errors import PavError
@@ -22,7 +22,12 @@ _text = BeforeValidator(
     lambda name: str(name) if type(name) is int else name
 )  # Some joints are named 1 to 6.
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200), _text]
-RosName = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200, pattern=ROS_NAME)]
+RosName = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, max_length=200, pattern=ROS_NAME),
+    AfterValidator(lambda name: name.strip("/")),
+]
+"""Within the driver's namespace."""
 Number = Annotated[float, BeforeValidator(lambda given: str(given) if isinstance(given, bool) else given)]
 """Never `true`, which would pass for 1."""
 PerJoint = Annotated[
@@ -62,6 +67,22 @@ class Hand(Settings):
     def closure(self, position: float) -> float:
         """The gripper's state at this position of its joint: 0 is open and 1 closed."""
         return min(max(1 - (position - self.closed) / (self.open - self.closed), 0.0), 1.0)
+
+    def describe(self, closure: float) -> str:
+        """The opening, in the terms in which the user has stated it."""
+        position = self.position(closure)
+        if self.kind == "franka":
+            return f"it is {2 * position:.3f} m wide, and gripper_width is {2 * self.open:g} m"
+        return f"{self.joint} is at {position:.3f}, and hand.open is {self.open:g}"
+
+    def restated(self, closure: float) -> str:
+        """What to do if the hand is fully open at this closure."""
+        position = self.position(closure)
+        if self.kind == "franka":
+            return (
+                f"If that is fully open, as with finger pads, launch with gripper_width:={2 * position:.3f}"
+            )
+        return f"If that is fully open, set hand.open to {position:.3f} in the robot file"
 
     def position(self, closure: float) -> float:
         return self.closed + (1 - closure) * (self.open - self.closed)
@@ -111,6 +132,15 @@ class RobotFile(Settings):
     prefix: str = Field("", description="The start of the names that the launch's joint_prefix replaces")
     taper: SpeedTaper | None = Field(None, description="A speed limit that shrinks near the joints' ends")
 
+    @property
+    def hand_is_in_controller(self) -> bool:
+        """Whether the hand is one more joint of the arm's own controller."""
+        return self.hand.controller == self.controller
+
+    @property
+    def controller_joints(self) -> list[str]:
+        return self.joints + [self.hand.joint] * self.hand_is_in_controller
+
     @model_validator(mode="after")
     def _consistent(self) -> "RobotFile":
         count, names = len(self.joints), [*self.joints, self.hand.joint]
@@ -127,7 +157,7 @@ class RobotFile(Settings):
             raise ValueError(
                 "a hand of kind franka goes with the driver franka_ros2 or panda_ros2, and only so"
             )
-        if self.hand.controller == self.controller and self.hand.kind != "trajectory":
+        if self.hand_is_in_controller and self.hand.kind != "trajectory":
             raise ValueError("a hand in the arm's own controller is of kind trajectory")
         return self
 

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import Field
 
+from pav_core.arm.robot.choice import settings_for
+from pav_core.arm.robot.controller_clock import ControllerClock
 from pav_core.arm.robot.description import Robot
 from pav_core.arm.robot.evidence import Liveliness
 from pav_core.records.arrays import Floats, Image
@@ -24,6 +26,8 @@ OVERDUE_SHARE = 0.3
 MAX_PAUSE = 2.0
 """s. A driver's messages can pause for 0.4 s whenever another ROS process starts or ends beside it."""
 _NAMES_SHOWN = 12
+_JOINT = "position of "
+"""Starts the key of a joint's reading, since a camera may have a joint's name."""
 
 
 def _age_limit(default: float, what: str, share: float = OVERDUE_SHARE) -> float:
@@ -49,6 +53,11 @@ class AgeLimits(Settings):
         le=3600,
         description="s: a chunk that comes later after its observation is dropped, and PAV looks again",
     )
+
+
+def camera_setting(camera: str) -> str:
+    """The name of the setting that holds a camera's topic."""
+    return f"{camera}_camera" if camera in CAMERAS else "`cameras`"
 
 
 class _Reading(NamedTuple):
@@ -78,9 +87,14 @@ class _Frame:
 class Sensors:
     def __init__(self, robot: Robot, limits: AgeLimits, *, refuse_frozen: bool = True) -> None:
         self.limits = limits
+        self.clock = ControllerClock()
+        """Whoever subscribes to the driver's speed scaling replaces it, and keeps it up to date."""
         self._refuse_frozen = refuse_frozen
         self._robot = robot
-        self._joints = [*robot.joint_names, robot.finger_joint]
+        names = robot.joint_names + [robot.hand.joint] * robot.has_hand
+        self._keys = {name: _JOINT + name for name in names}
+        self._joints, self._finger = list(self._keys.values()), _JOINT + robot.hand.joint
+        """The joints' keys among the readings."""
         self._readings: dict[str, _Reading] = {}
         self._liveliness: dict[str, Liveliness] = defaultdict(Liveliness)
         self._other_joints: dict[str, None] = {}
@@ -102,11 +116,11 @@ class Sensors:
         if len(names) != len(positions):  # Nothing says which joints were left out.
             self._unpaired = f"The joint states have {len(names)} names and {len(positions)} positions"
             return
-        if self._joints[0] in names:
+        if self._robot.file.joints[0] in names:
             self._unpaired = ""
         for name, position in zip(names, positions, strict=True):
-            if name in self._joints:
-                self._keep(name, position, stamp, now)
+            if key := self._keys.get(name):
+                self._keep(key, position, stamp, now)
             elif len(self._other_joints) < 10 * _NAMES_SHOWN:
                 self._other_joints[name[:60]] = None
 
@@ -119,11 +133,11 @@ class Sensors:
             yield self._unpaired_fault() or self._lack(missing)
         for name in self._joints:
             if name not in missing:
-                for fault in self._staleness(name, f"position of {name}", now, pause, ErrorCode.JOINTS_LOST):
+                for fault in self._staleness(name, name, now, pause, ErrorCode.JOINTS_LOST):
                     yield self._unpaired_fault() or fault
                 if not math.isfinite(position := self._readings[name].value):
                     yield PavError(
-                        f"The position of {name} is {position}",
+                        f"The {name} is {position}",
                         "Check the arm's driver",
                         ErrorCode.JOINTS_FALSE,
                     )
@@ -136,13 +150,13 @@ class Sensors:
             if name not in self._readings:
                 return True
             limit = self._age_limit(name)[1]
-            share = OVERDUE_SHARE / 2 if name == self._robot.finger_joint else OVERDUE_SHARE
+            share = OVERDUE_SHARE / 2 if name == self._finger else OVERDUE_SHARE
             if (
                 self.silence(now, [name]) > share * limit
                 or abs(now - self._readings[name].stamp) > limit * 1e9
             ):
                 return True
-        return False
+        return self.clock.silence(now) > OVERDUE_SHARE * self.limits.max_joint_age
 
     def silence(self, now: int, names: Sequence[str]) -> float:
         """s since the last of these cameras or joints to fall silent was heard."""
@@ -157,14 +171,19 @@ class Sensors:
     @property
     def arm_stamp(self) -> int:
         """When the arm's joints were measured, once they all have been."""
-        return min(self._readings[name].stamp for name in self._joints[:-1])
+        return min(self._readings[name].stamp for name in self._joints[: self._robot.joints])
 
     def state(self, now: int, cameras: Sequence[str] = ()) -> Floats:
         """(J + 1,): joints in rad, then the gripper from 0 to 1. Raises at a fault of these or `cameras`."""
         for fault in self.faults(now, cameras):
             raise fault
-        *arm, finger = (self._readings[name].value for name in self._joints)
-        return np.array([*arm, min(max(1 - 2 * finger / self._robot.gripper_width, 0), 1)])
+        arm = [self._readings[name].value for name in self._joints[: self._robot.joints]]
+        return np.array([*arm, self._robot.hand.closure(self.hand_position) if self._robot.has_hand else 0])
+
+    @property
+    def hand_position(self) -> float:
+        """Of the hand's joint, once it has been measured."""
+        return float(self._readings[self._finger].value)
 
     def observe(
         self, now: int, instruction: str, cameras: Sequence[str] = CAMERAS, framing: Framing = OPENPI_FRAMING
@@ -196,24 +215,16 @@ class Sensors:
 
     def _age_limit(self, name: str) -> tuple[str, float]:
         """The setting that applies to a camera or joint, and its value in s."""
-        kind = (
-            "gripper" if name == self._robot.finger_joint else "joint" if name in self._joints else "camera"
-        )
+        kind = "gripper" if name == self._finger else "joint" if name in self._joints else "camera"
         return f"max_{kind}_age", getattr(self.limits, f"max_{kind}_age")
 
     def _lack(self, missing: list[str]) -> PavError:
-        cause = f"No position has come for {', '.join(missing)}"
+        cause = f"No position has come for {', '.join(key.removeprefix(_JOINT) for key in missing)}"
         remedy = "Start the arm's driver with its gripper, and check the joint state topic"
         if others := list(self._other_joints):
             cause += f"; the joint states name {', '.join(others[:_NAMES_SHOWN])}"
-        robot = self._robot
-        prefixes = [name.removesuffix("_joint1") for name in others if name.endswith("_joint1")]
-        for prefix in [one for one in prefixes if not one.endswith("_finger") and len(missing) > 1][:1]:
-            model = robot.model_of(prefix)
-            words = [f"robot:={model}"] * (model != robot.name) + [f"joint_prefix:={prefix}"] * (
-                prefix != model or bool(robot.joint_prefix)
-            )
-            remedy = f"If that is this arm, set {' '.join(words)}"
+        if words := settings_for(others, self._robot.file):
+            remedy = f"If that is this arm, set {words}"
         return PavError(cause, remedy, ErrorCode.JOINTS_LOST)
 
     def _unpaired_fault(self) -> PavError | None:
@@ -235,7 +246,7 @@ class Sensors:
         if camera not in self._readings:
             yield PavError(
                 f"No frame has come from the {camera} camera",
-                f"Start its driver, and check that {camera}_camera names its topic",
+                f"Start its driver, and check that {camera_setting(camera)} names its topic",
                 ErrorCode.CAMERA_LOST,
             )
             return

@@ -1,7 +1,6 @@
 """Whether the trajectory controller is the active one, as the controller manager says."""
 
 import math
-from collections.abc import Sequence
 from time import monotonic
 from typing import Any
 
@@ -9,7 +8,7 @@ from rclpy.node import Node
 from rclpy.task import Future
 
 from pav_core.records.errors import ErrorCode, PavError
-from pav_ros.common.profiles import interface
+from pav_ros.common.profiles import Profile, interface
 
 _ASKING_PERIOD = 0.25
 _REPLY_TIMEOUT = 2.0
@@ -19,15 +18,20 @@ _REPLY_TIMEOUT = 2.0
 class Controllers:
     """An inactive controller still subscribes to its topic, and drops every trajectory in silence."""
 
-    def __init__(self, node: Node, manager: str, controller: str, joint_names: Sequence[str]) -> None:
-        """`manager` is the controller manager's absolute name."""
-        self._name, self._joints, self._manager = controller, set(joint_names), manager
+    def __init__(self, node: Node, profile: Profile) -> None:
+        self._profile, self._name, self._joints = profile, profile.controller, set(profile.file.joints)
+        self._manager = manager = profile.name("controller_manager")
         self._client = node.create_client(
             interface("controller_manager_msgs/srv/ListControllers"), f"{manager}/list_controllers"
         )
         self._request: Future | None = None
         self._asked_at = -math.inf
         self._listed: list[Any] | None = None
+
+    @property
+    def type(self) -> str:
+        """The trajectory controller's class; empty until it is known."""
+        return next((one.type for one in self._listed or () if one.name == self._name), "")
 
     @property
     def rivals(self) -> list[str]:
@@ -81,8 +85,24 @@ class Controllers:
         )
         return PavError(
             f"The controller {self._name} is {state}" + f", and {others} is active" * bool(others),
-            f"After a reflex, call /pav/recover; otherwise run `{switch}`",
+            f"After a reflex, call /pav/recover; otherwise run `{switch}`"
+            if self._profile.is_franka
+            else f"Clear what stopped the robot, and let its driver run again; otherwise run `{switch}`",
         )
+
+    def hand_fault(self) -> PavError | None:
+        """A hand's controller that the manager does not list belongs to a driver of its own."""
+        name, joint = self._profile.gripper, self._profile.file.hand.joint
+        for one in (one for one in self._listed or () if one.name == name):
+            if one.state != "active":
+                return PavError(f"The hand's controller {name} is {one.state}", "Activate it")
+            joints = sorted({claim.rpartition("/")[0] for claim in one.claimed_interfaces})
+            if joint not in joints or (self._profile.file.hand.kind == "trajectory" and len(joints) > 1):
+                return PavError(
+                    f"The hand's controller {name} has the joints {', '.join(joints)}, and not {joint} alone",
+                    "Correct hand in the robot file",
+                )
+        return None
 
     def _drop_request(self) -> None:
         if self._request:

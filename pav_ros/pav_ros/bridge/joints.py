@@ -42,7 +42,7 @@ class ArmJoints:
     """joint_state_publisher stamps default angles, or the last ones, anew when its source is silent."""
 
     def __init__(self, node: Node, profile: Profile) -> None:
-        self._names = profile.robot.joint_names
+        self._names = profile.file.joints
         self._merged = JointTopic(node, profile.joint_topic, self._names)
         self._agreement = Agreement(POSE_TOLERANCE, _LAG)
         self._true_at = monotonic()

@@ -1,6 +1,6 @@
 """What ros2_controllers' joint_trajectory_controller makes of the messages on its topic.
 
-It follows the controller with the Franka drivers' parameters, and rejects what Humble or Jazzy rejects.
+It follows the controller with its default parameters, and rejects what Humble or Jazzy rejects.
 """
 
 from bisect import bisect_right

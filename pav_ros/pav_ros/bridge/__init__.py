@@ -1,0 +1,1 @@
+"""Between PAV and a ros2_control driver."""

@@ -1,0 +1,1 @@
+"""Plays a ros2_control driver of any arm, for rehearsals and tests."""
