@@ -321,7 +321,7 @@ GROUPS = {
     },
     "data is false": {
         "default angles": Fault(
-            tampering("joints", lambda bench: default_angles(bench.driver.profile.robot)),
+            tampering("joints", lambda bench: default_angles(bench.driver.robot)),
             FALSE,
             _FALSE_JOINTS,
             True,

@@ -71,11 +71,11 @@ class MadeUpClock:
         self._controller.receive(message, self._now / 1e9, env.joints(), env.joint_velocities())
 
     def grip(self, closed: float) -> None:
-        self._env.move_gripper(self._env.robot.gripper_width * (1 - closed))
+        self._env.move_gripper(2 * self._env.robot.hand.position(closed))
 
     def _pass_until(self, end: int) -> None:
         while self._now < end:
-            grip = self._live.next_grip
+            grip = self._live.next_grip(self._now)
             until = min(self._now + _SERVO_PERIOD, end, end if grip is None else grip + _HAND_DELIVERY)
             position, velocity, _ = self._controller.sample((self._now + until) / 2e9)
             self._env.drive(position, velocity, (until - self._now) / 1e9)

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     lines = ["keys of the topic map, with their defaults:"]
     for name, field in TopicMap.model_fields.items():
-        if name not in AgeLimits.model_fields:
+        if name not in (*AgeLimits.model_fields, "controller", "gripper"):
             default = "REQUIRED" if field.is_required() else "" if field.default is None else field.default
             lines += [f"  {name}: {default}", f"      {field.description}"]
     lines += [f"  {name}: {AgeLimits.model_fields[name].default}" for name in AGE_KEYS]

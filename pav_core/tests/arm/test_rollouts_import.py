@@ -10,12 +10,14 @@ import pytest
 from foreign_bags import START, array, build, header, image, joint_state, raw, trajectory, write_foreign_bag
 from mcap.writer import Writer
 from rollout_samples import assert_same, cut, digests
+from small_arms import URDFS, small_robot
 
 from pav_core.arm.bag_import.commands import episode_actions
 from pav_core.arm.bag_import.importing import import_bag, imported_episodes
 from pav_core.arm.bag_import.sources import sources_in
 from pav_core.arm.bag_import.topic_map import TopicMap
 from pav_core.arm.robot.franka import HOME, PANDA
+from pav_core.arm.robot.recorded import recorded_robot
 from pav_core.cli.main import main
 from pav_core.records.errors import PavError
 from pav_core.records.files import claim
@@ -242,7 +244,7 @@ def test_pictures_do_not_pile_up_in_memory(tmp_path, import_bags):
 def first_joint(commands, **settings):
     gripper = ("/pav/gripper_target", START, build("std_msgs/Float64", data=0.0))
     received = [gripper, *(("/pav/joint_targets", START + time, message) for time, message in commands)]
-    (actions,) = episode_actions(received, TopicMap(task="place_cube", **settings))
+    (actions,) = episode_actions(received, TopicMap(task="place_cube", **settings), PANDA)
     return [action.joints[0] for action in actions]
 
 
@@ -269,10 +271,10 @@ def test_commands_give_one_action_a_step_at_any_rate():
 
 def test_the_seventh_joint_is_not_taken_for_the_gripper():
     topics = TopicMap(task="place_cube", joint_commands="/both", gripper_commands="/both")
-    ((action,),) = episode_actions([("/both", START, array(np.append(HOME, 1)))], topics)
+    ((action,),) = episode_actions([("/both", START, array(np.append(HOME, 1)))], topics, PANDA)
     assert action.gripper == 1
     with pytest.raises(PavError, match="none for the gripper"):
-        episode_actions([("/both", START, array(HOME))], topics)
+        episode_actions([("/both", START, array(HOME))], topics, PANDA)
 
 
 def test_a_wrong_rate_or_gripper_scale_or_an_endless_run_is_refused():
@@ -284,3 +286,49 @@ def test_a_wrong_rate_or_gripper_scale_or_an_endless_run_is_refused():
         first_joint(slow, gripper_open=1, gripper_closed=2)
     with pytest.raises(PavError, match="more than 10000 steps"):
         first_joint([(0, trajectory(NAMES, {10**18: pose(0)}))])
+
+
+def test_joint_states_with_more_names_than_positions_are_described(tmp_path, import_bags):
+    state = joint_state(dict(zip(NAMES, HOME, strict=True)))
+    state.name += ["panda_finger_joint1", "panda_finger_joint2"]
+    sent = [
+        raw(each.topic, each.time, state) if each.topic == "/joint_states" else each for each in run_of(5)
+    ]
+    with pytest.raises(PavError, match="9 names and 7 positions"):
+        list(imported_episodes(write_foreign_bag(tmp_path / "day", sent), topic_map(tmp_path)))
+
+
+def test_another_arm_is_imported_with_the_bags_urdf_and_its_own_cameras(tmp_path):
+    robot = small_robot("so101")
+    names, hand = [*robot.joint_names, robot.hand.joint], robot.hand
+    sent = [raw("/arm/robot_description", START, build("std_msgs/String", data=URDFS["so101"].read_text()))]
+    for step in range(12):
+        time, joints = START + step * TICK, [0.01 * step, 0, 0, 0, 0, hand.closed if step > 5 else hand.open]
+        sent += [
+            raw("/arm/joint_states", time, joint_state(dict(zip(names, joints, strict=True)))),
+            raw("/top", time, image([255, 0, 0])),
+            raw("/named", time + 1, joint_state(dict(zip(names, joints, strict=True)))),
+            raw("/bare", time + 1, array(np.array(joints))),
+        ]
+    bag = write_foreign_bag(tmp_path / "day", sent)
+
+    def imported(commands):
+        topics = {
+            "joint_commands": commands,
+            "gripper_commands": commands,
+            "joint_states": "arm/joint_states",
+        }
+        return list(
+            imported_episodes(
+                bag, TopicMap(task="place_cube", robot="SO101", cameras={"top": "top"}, **topics)
+            )
+        )
+
+    [record] = imported("/named")
+    np.testing.assert_allclose(
+        [step.target for step in record.steps], [[n / 100, 0, 0, 0, 0, n > 5] for n in range(12)]
+    )
+    assert (record.info.robot, list(record.boundaries[0].images)) == ("so101", ["top"])
+    assert recorded_robot(record.info).joint_names == robot.joint_names
+    with pytest.raises(PavError, match="do not say which end is open"):
+        imported("/bare")

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from live_world import FRAME
 
+from pav_core.arm.robot.choice import RobotChoice
 from pav_core.arm.robot.franka import FR3, PANDA
 from pav_core.arm.robot.sensors import AgeLimits, Sensors
 from pav_core.records.errors import PavError
@@ -117,7 +118,10 @@ def test_unstamped_messages_age_from_their_arrival(sensors):
 )
 def test_joints_under_another_prefix_are_listed_and_the_prefix_can_be_set(robot, words):
     joints = {name.replace("panda", "fr3v2"): position for name, position in (FINGERS | ARM).items()}
-    sensors, renamed = Sensors(robot, AgeLimits()), Sensors(FR3.named("fr3v2_"), AgeLimits())
+    sensors, renamed = (
+        Sensors(robot, AgeLimits()),
+        Sensors(RobotChoice(robot="fr3", joint_prefix="fr3v2_").load_robot(), AgeLimits()),
+    )
     for one in (sensors, renamed):
         tell(one, joints)
     with pytest.raises(PavError, match=f"name fr3v2_finger_joint1, .*fr3v2_joint7.*{words}"):

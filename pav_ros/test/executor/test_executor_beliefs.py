@@ -69,7 +69,7 @@ def test_the_executor_tells_where_it_stands(rig: Rig) -> None:
 
 
 def test_no_goal_starts_from_default_angles_and_the_first_command_is_at_the_true_pose(rig: Rig) -> None:
-    rig.driver.tamper["joints"] = default_angles(rig.driver.profile.robot)
+    rig.driver.tamper["joints"] = default_angles(rig.driver.robot)
     rig.driver.pass_time(0.1)
     refusal = rig.home()
     assert (refusal.success, refusal.error_code) == (False, CODES.JOINTS_FALSE)

@@ -33,11 +33,11 @@ def test_paths_become_absolute_and_a_shipped_profile_keeps_its_name(
 
 def test_a_home_pose_in_degrees_is_refused() -> None:
     with pytest.raises(PavError, match="home puts panda_joint2 at -45"):
-        parse(home=[0, -45, 0, -135, 0, 90, 45])
+        parse(home=[0, -45, 0, -135, 0, 90, 45]).home_of(parse().load_robot())
 
 
 def test_a_prefix_renames_the_joints_and_cannot_lend_them_another_model_s_limits() -> None:
-    assert parse(robot="fr3", joint_prefix="fr3v2").arm.joint_names[0] == "fr3v2_joint1"
+    assert parse(robot="fr3", joint_prefix="fr3v2").load_robot().joint_names[0] == "fr3v2_joint1"
     with pytest.raises(PavError, match="names a fr3, and robot is panda"):
         parse(joint_prefix="fr3v2")
 

@@ -34,7 +34,7 @@ class Driver:
     def __init__(self, ros: Ros, processes: Processes, robot: str) -> None:
         self.ros = ros
         self.profile = find_profile(DriverSettings(robot=robot))
-        self.names = self.profile.robot.joint_names
+        self.names = self.profile.file.joints
         self.sim: Process = processes.node("franka_sim", robot=robot)
         self.bridge: Process = processes.node("franka_bridge", robot=robot)
         self.states = ros.listen(JointState, "/joint_states")
@@ -114,7 +114,7 @@ def test_a_reset_shows_the_scene_that_lock_step_evaluation_sees(driver: Driver) 
 @on_panda
 def test_the_arm_keeps_to_its_trajectory_when_the_next_is_rejected(driver: Driver) -> None:
     driver.send(HOME + 0.2 * JOINT_1, 0.5)
-    driver.send(HOME - 0.2 * JOINT_1, 0.5, extra_joints=(driver.profile.robot.finger_joint,))
+    driver.send(HOME - 0.2 * JOINT_1, 0.5, extra_joints=(driver.profile.file.hand.joint,))
     driver.sim.wait_for_output("rejects a trajectory: it names 8 joints")
     driver.reach(HOME + 0.2 * JOINT_1)
 

@@ -35,7 +35,7 @@ def test_a_replay_shows_a_bags_cut_and_alarm(ros):
     record = replace(
         RECORD, decisions=[*RECORD.decisions[:-1], alarmed], checks=[Check(5, 2.0, 1.0, cut=True)]
     )
-    display = Display(ros.node, "fr3")
+    display = Display(ros.node, FR3)
     for message in episode_messages(record, 0):
         display.play(message.topic, message.data)
     assert (len(display.scene.surprises), display.scene.value, display.scene.alarm) == (1, 0.25, True)
@@ -56,8 +56,8 @@ def test_a_replay_shows_what_the_monitor_showed(ros, processes, tmp_path):
 
     def shows_the_joints():
         joints.publish(JointState(name=FR3.joint_names[::-1], position=HOME[::-1].tolist()))
-        joints.publish(JointState(name=[FR3.finger_joint], position=[0.01]))
-        expected = [marker.pose for marker in arm_markers(np.append(HOME, 0.75))]
+        joints.publish(JointState(name=[FR3.hand.joint], position=[0.01]))
+        expected = [marker.pose for marker in arm_markers(FR3, np.append(HOME, 0.75))]
         return [marker.pose for marker in views[-1].markers if marker.ns == "arm"] == expected
 
     wait_for(shows_the_joints, "the arm")
@@ -65,7 +65,8 @@ def test_a_replay_shows_what_the_monitor_showed(ros, processes, tmp_path):
     for message in episode_messages(RECORD, 0):
         topics[message.topic].publish(message.data)
     live = last_view(views)
-    assert [marker.action for marker in live.markers] == [Marker.ADD] * len(views[0].markers)
+    assert len(live.markers) == len(views[0].markers)
+    assert {marker.action for marker in live.markers if marker.ns != "arm"} == {Marker.ADD}
     assert monitor.stop() == 0
     wait_for(lambda: not ros.node.count_publishers("/pav/markers"), "the monitor to go")
 

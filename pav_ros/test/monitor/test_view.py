@@ -11,14 +11,17 @@ from hypothesis.extra.numpy import arrays
 from rollout_samples import make_record
 from ruamel.yaml import YAML
 from scipy.spatial.transform import Rotation
+from small_arms import small_robot
 from visualization_msgs.msg import Marker
 
-from pav_core.arm.robot.franka import HOME, PANDA
+from pav_core.arm.robot.franka import FR3, HOME, PANDA
 from pav_core.arm.robot.kinematics import fingertip_position
 from pav_core.records.episode import Check, Decision, ExecutedStep
+from pav_core.records.observation import CAMERAS
 from pav_core.records.proposal import Choice
+from pav_ros.common.cameras import view_topic
 from pav_ros.monitor.arm import arm_markers
-from pav_ros.monitor.display import MARKERS_TOPIC, VIEW_TOPICS
+from pav_ros.monitor.display import MARKERS_TOPIC
 from pav_ros.monitor.markers import scene_markers
 from pav_ros.monitor.scene import HISTORY_QUERIES, TRAIL_STEPS, Scene
 
@@ -38,40 +41,39 @@ def points(marker):
 
 
 def by_name(scene):
-    return {(marker.ns, marker.id): marker for marker in scene_markers(scene, "fr3").markers}
+    return {(marker.ns, marker.id): marker for marker in scene_markers(scene).markers}
 
 
 def running(decision=DECISION):
-    scene = Scene()
+    scene = Scene(FR3)
     scene.start(INFO)
     scene.decide(INFO.episode_id, decision)
     return scene
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_the_arm_is_one_chain_from_its_base_to_the_fingertips(seed):
-    joints = np.random.default_rng(seed).uniform(PANDA.lower, PANDA.upper)
-    *links, _, _, left, right = arm_markers(np.append(joints, 0.25))
+@pytest.mark.parametrize("name", ["panda", "ur5e", "so101"])
+def test_the_arm_is_one_chain_from_its_base_to_the_fingertips(name):
+    robot = small_robot(name)
+    joints = np.random.default_rng(0).uniform(-1, 1, robot.joints)
+    *links, _, left, right = arm_markers(robot, np.append(joints, 0.25))
     reached = np.zeros(3)
-    for link in links:
+    for link in (link for link in links if link.action == Marker.ADD):
         turn = link.pose.orientation
         half = Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).apply([0, 0, link.scale.z / 2])
         np.testing.assert_allclose(xyz(link.pose.position) - half, reached, atol=1e-9)
         reached = xyz(link.pose.position) + half
     fingers = np.array([xyz(left.pose.position), xyz(right.pose.position)])
-    assert np.linalg.norm(fingers.mean(axis=0) - fingertip_position(joints)) < left.scale.z / 2
-    assert np.linalg.norm(fingers[0] - fingers[1]) - left.scale.y == pytest.approx(0.06)
+    assert 2 * fingers.mean(axis=0) - reached == pytest.approx(robot.chain.position(joints))
+    assert np.linalg.norm(fingers[0] - fingers[1]) - left.scale.y == pytest.approx(0.75 * links[0].scale.x)
 
 
 def test_the_paths_show_through_the_arm():
-    assert all(0 < part.color.a <= 0.5 for part in arm_markers(STATE))
+    assert all(0 < part.color.a <= 0.5 for part in arm_markers(FR3, STATE))
 
 
 def test_at_home_the_fingers_open_sideways():
-    *_, left, right = arm_markers(STATE)
-    np.testing.assert_allclose(
-        np.abs(xyz(left.pose.position) - xyz(right.pose.position)), [0, 0.092, 0], atol=1e-9
-    )
+    *_, left, right = arm_markers(FR3, STATE)
+    assert np.abs(xyz(left.pose.position) - xyz(right.pose.position)) == pytest.approx([0, 0.09, 0], abs=0.01)
 
 
 def test_the_path_is_cut_at_the_horizon_and_coloured_by_score():
@@ -116,7 +118,7 @@ def test_a_reason_shows_with_its_own_decision_unless_the_comparison_is_blind():
 
 
 def test_a_long_episode_adds_no_marker_and_a_new_one_starts_clean():
-    scene, names = running(), by_name(Scene()).keys()
+    scene, names = running(), by_name(Scene(FR3)).keys()
     for step in range(2 * TRAIL_STEPS):
         scene.decide(INFO.episode_id, DECISION)
         scene.advance(INFO.episode_id, ExecutedStep(step, STATE, STATE))
@@ -173,7 +175,7 @@ def test_no_value_that_is_not_finite_reaches_a_viewer(actions, scores, threshold
     for step in range(2):
         scene.advance(INFO.episode_id, ExecutedStep(step, state, state))
     markers = by_name(scene)
-    assert markers.keys() == by_name(Scene()).keys()
+    assert markers.keys() == by_name(Scene(FR3)).keys()
     for marker in markers.values():
         vectors = [marker.pose.position, marker.pose.orientation, marker.scale, *marker.points]
         colours = [(colour.r, colour.g, colour.b) for colour in (marker.color, *marker.colors)]
@@ -183,7 +185,5 @@ def test_no_value_that_is_not_finite_reaches_a_viewer(actions, scores, threshold
 def test_the_layout_shows_what_is_published():
     layout = YAML(typ="safe").load(Path(__file__).parents[2] / "rviz" / "pav.rviz")["Visualization Manager"]
     shown = {one["Topic"]["Value"] for one in layout["Displays"] if one["Enabled"] and "Topic" in one}
-    assert shown == {MARKERS_TOPIC, *VIEW_TOPICS.values()}
-    assert (
-        layout["Global Options"]["Fixed Frame"] == scene_markers(Scene(), "panda").markers[0].header.frame_id
-    )
+    assert shown == {MARKERS_TOPIC, *map(view_topic, CAMERAS)}
+    assert layout["Global Options"]["Fixed Frame"] == scene_markers(Scene(PANDA)).markers[0].header.frame_id

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pav_core.arm.bag_import.topic_map import TopicMap
-from pav_core.arm.robot.franka import ARM_JOINTS, ROBOTS
+from pav_core.arm.robot.description import Robot
 from pav_core.records.arrays import Floats
 from pav_core.records.errors import PavError
 from pav_core.rollouts.layout import MAX_EPISODE_STEPS
@@ -25,7 +25,7 @@ class NoCommands(PavError):
 class Action(NamedTuple):
     time: int
     joints: Floats
-    """(7,) rad."""
+    """(J,) rad."""
     gripper: float | None
     """From 0 (open) to 1 (closed); None before the first gripper command."""
 
@@ -35,19 +35,22 @@ class _Command(NamedTuple):
     delays: Floats
     """(N,) ns from the arrival to each point."""
     points: Floats
-    """(N, 7) rad."""
+    """(N, J) rad."""
 
 
-def episode_actions(received: Iterable[tuple[str, int, Any]], topics: TopicMap) -> list[list[Action]]:
+def episode_actions(
+    received: Iterable[tuple[str, int, Any]], topics: TopicMap, robot: Robot
+) -> list[list[Action]]:
     """Each episode's actions, from the topic, time and content of the command messages."""
     arm, gripper = [], []
+    gripper_topic = topics.gripper_commands if robot.has_hand else ""
     for topic, time, message in received:
-        if topic == topics.joint_commands and (command := _arm_command(message, time, topics)):
+        if topic == topics.joint_commands and (command := _arm_command(message, time, topics, robot)):
             arm.append(command)
-        if topic == topics.gripper_commands and (value := _gripper_command(message, topics)) is not None:
+        if topic == gripper_topic and (value := _gripper_command(message, topics, robot)) is not None:
             gripper.append((time, value))
-    for topic, found in ((topics.joint_commands, arm), (topics.gripper_commands, gripper)):
-        if not found:
+    for topic, found in ((topics.joint_commands, arm), (gripper_topic, gripper)):
+        if topic and not found:
             raise NoCommands(f"It has no command on {topic}", _CHECK_MAP)
     gripper.sort(key=lambda command: command[0])
     period = round(1e9 / topics.control_rate)
@@ -90,42 +93,49 @@ def _ticks(commands: list[_Command], period: int) -> Iterator[tuple[int, Floats]
             yield time, np.array([np.interp(delay, command.delays, joint) for joint in command.points.T])
 
 
-def _arm_command(message: Any, time: int, topics: TopicMap) -> _Command | None:
+def _arm_command(message: Any, time: int, topics: TopicMap, robot: Robot) -> _Command | None:
     names, rows = _named_rows(message)
     if names is None:
-        if len(rows[0]) not in (ARM_JOINTS, ARM_JOINTS + 1):
-            raise PavError(f"{topics.joint_commands} has {len(rows[0])} values, not 7 or 8", _CHECK_MAP)
-        columns = list(range(ARM_JOINTS))
-    elif not rows or names == [ROBOTS[topics.robot].finger_joint]:
+        if len(rows[0]) not in (robot.joints, len(robot.columns)):
+            raise PavError(
+                f"{topics.joint_commands} has {len(rows[0])} values, "
+                f"and {robot.name} has {', '.join(robot.columns)}",
+                _CHECK_MAP,
+            )
+        columns = list(range(robot.joints))
+    elif not rows or names == [robot.hand.joint]:
         return None
-    elif missing := [name for name in ROBOTS[topics.robot].joint_names if name not in names]:
+    elif missing := [name for name in robot.joint_names if name not in names]:
         raise PavError(
             f"{topics.joint_commands} does not command {missing[0]}, but {', '.join(names):.200}",
             "Set robot in the topic map, or map the topic that commands all of the arm's joints",
         )
     else:
-        columns = [names.index(name) for name in ROBOTS[topics.robot].joint_names]
+        columns = [names.index(name) for name in robot.joint_names]
     delays = np.zeros(1)
     if hasattr(message, "points"):
         delays = np.array([_nanoseconds(point.time_from_start) for point in message.points], dtype=float)
         if abs(offset := _nanoseconds(message.header.stamp) - time) < _MAX_STAMP_OFFSET:
             delays += offset
-    return _Command(time, delays, np.array(rows, dtype=float)[:, columns])
+    points = np.array(rows, dtype=float)[:, columns]
+    return _Command(time, delays, robot.unwound(points, points[0]))
 
 
-def _gripper_command(message: Any, topics: TopicMap) -> float | None:
+def _gripper_command(message: Any, topics: TopicMap, robot: Robot) -> float | None:
     names, rows = _named_rows(message)
-    finger = ROBOTS[topics.robot].finger_joint
+    finger = robot.hand.joint
     if not rows or not len(rows[-1]) or (names is not None and finger not in names):
         return None
-    if names is None and topics.gripper_commands == topics.joint_commands and len(rows[-1]) == ARM_JOINTS:
-        raise PavError(f"{topics.gripper_commands} has 7 values, and none for the gripper", _CHECK_MAP)
+    if names is None and topics.gripper_commands == topics.joint_commands and len(rows[-1]) == robot.joints:
+        raise PavError(
+            f"{topics.gripper_commands} has {robot.joints} values, and none for the gripper", _CHECK_MAP
+        )
     value = float(rows[-1][-1 if names is None else names.index(finger)])
-    share = (value - topics.gripper_open) / (topics.gripper_closed - topics.gripper_open)
+    opened, closed = topics.gripper_ends(robot.hand, names_joint=names is not None)
+    share = (value - opened) / (closed - opened)
     if not -0.25 <= share <= 1.25:
         raise PavError(
-            f"{topics.gripper_commands} has the value {value:g}, far outside "
-            f"{topics.gripper_open:g} to {topics.gripper_closed:g}",
+            f"{topics.gripper_commands} has the value {value:g}, far outside {opened:g} to {closed:g}",
             "Set gripper_open and gripper_closed in the topic map",
         )
     return min(max(share, 0.0), 1.0)

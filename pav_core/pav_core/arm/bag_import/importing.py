@@ -17,7 +17,7 @@ from pav_core.arm.bag_import.commands import Action, NoCommands, episode_actions
 from pav_core.arm.bag_import.playback import Playback
 from pav_core.arm.bag_import.sources import Source, sources_in
 from pav_core.arm.bag_import.topic_map import AGE_KEYS, TopicMap
-from pav_core.arm.robot.franka import ARM_JOINTS
+from pav_core.arm.robot.recorded import describe
 from pav_core.records.arrays import Image
 from pav_core.records.episode import (
     HINDSIGHT,
@@ -54,7 +54,7 @@ def import_bag(source: Source, topics: TopicMap, out: Path) -> Iterator[Path | N
     with TemporaryFile(dir=out) as spool:
 
         def keep(pictures: Mapping[str, Image]) -> None:
-            for camera in topics.cameras:
+            for camera in topics.camera_topics:
                 np.save(spool, pictures[camera])
 
         for record in _episodes(source, topics, keep):
@@ -63,7 +63,7 @@ def import_bag(source: Source, topics: TopicMap, out: Path) -> Iterator[Path | N
                 yield None
             else:
                 yield write_episode(
-                    out, record, lambda _: {camera: np.load(spool) for camera in topics.cameras}
+                    out, record, lambda _: {camera: np.load(spool) for camera in topics.camera_topics}
                 )
             spool.seek(0)
 
@@ -71,7 +71,7 @@ def import_bag(source: Source, topics: TopicMap, out: Path) -> Iterator[Path | N
 def _episodes(source: Source, topics: TopicMap, keep: _Keep) -> Iterator[EpisodeRecord]:
     bag, playback = source.path, Playback(source.files, topics)
     try:
-        episodes = episode_actions(playback.commands(), topics)
+        episodes = episode_actions(playback.commands(), topics, playback.robot)
     except NoCommands as error:
         advice = playback.advice_on_silence([topics.joint_commands, topics.gripper_commands])
         raise PavError(error.cause, advice or error.remedy) from None
@@ -104,7 +104,8 @@ def _describe(bag: Path, topics: TopicMap, actions: list[Action], playback: Play
         seed=0,
         initial_state_id=episode_id,
         policy_fingerprint="",
-        robot=topics.robot,
+        robot=playback.robot.name,
+        robot_description=describe(playback.robot),
         control_rate=topics.control_rate,
     )
 
@@ -127,22 +128,24 @@ def _executed(
         sensors = playback.at(time)
         try:
             if step % topics.chunk_length % info.stride == 0 or time == end:
-                seen = sensors.observe(time, info.instruction, list(topics.cameras))
+                seen = sensors.observe(time, info.instruction, list(topics.camera_topics))
                 record.boundaries[step] = Boundary(step, seen.state, keep(seen.images))
             state = sensors.state(time)
         except PavError as error:
             raise PavError(f"At step {step}: {error.cause}", _remedy(error, playback, topics)) from None
         if time != end:
             _, joints, gripper = actions[step]
-            gripper = state[ARM_JOINTS] if gripper is None else gripper
-            record.steps.append(ExecutedStep(step, np.append(joints, gripper), state))
+            gripper = state[-1] if gripper is None else gripper
+            record.steps.append(
+                ExecutedStep(step, np.append(playback.robot.nearest(joints, state[:-1]), gripper), state)
+            )
     return record
 
 
 def _remedy(error: PavError, playback: Playback, topics: TopicMap) -> str:
     """For a fault of the sensors, whose own remedy is for a running robot."""
     if advice := playback.advice_on_silence(
-        [topics.joint_states, topics.finger_states, *topics.cameras.values()]
+        [topics.joint_states, topics.finger_states, *topics.camera_topics.values()]
     ):
         return advice
     for limit in AGE_KEYS:
@@ -155,8 +158,8 @@ def _remedy(error: PavError, playback: Playback, topics: TopicMap) -> str:
 
 def _check_motion(record: EpisodeRecord, actions: list[Action], playback: Playback, topics: TopicMap) -> None:
     """Refuse an episode in which the arm did something other than the recorded commands."""
-    targets = np.array([step.target[:ARM_JOINTS] for step in record.steps])
-    measured = np.array([step.measured[:ARM_JOINTS] for step in record.steps])
+    targets = np.array([step.target[:-1] for step in record.steps])
+    measured = np.array([step.measured[:-1] for step in record.steps])
     if not (distance := np.median(np.abs(targets - measured).max(axis=1))) < _MAX_USUAL_DISTANCE:
         raise PavError(
             f"The commands on {topics.joint_commands} lie {distance:.2f} rad from the measured joints",
@@ -164,7 +167,8 @@ def _check_motion(record: EpisodeRecord, actions: list[Action], playback: Playba
         )
     pauses = np.diff([action.time for action in actions]) / 1e9
     low, high = np.minimum(measured, targets)[:-1], np.maximum(measured, targets)[:-1]
-    leaps = np.abs(measured[1:] - np.clip(measured[1:], low, high)).max(axis=1)
+    following = playback.robot.nearest(measured[1:], measured[:-1])
+    leaps = np.abs(following - np.clip(following, low, high)).max(axis=1)
     for step in np.flatnonzero((pauses > 2.5 / topics.control_rate) & (leaps > _MAX_DRIFT)):
         is_hole = _longest_silence(playback, actions[step].time, actions[step + 1].time) > pauses[step] / 2
         what = "The recording has a hole of" if is_hole else "No command was recorded for"

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from pav_core.arm.bag_import.topic_map import TopicMap
-from pav_core.arm.robot.franka import ROBOTS
+from pav_core.arm.robot.description import Robot, build_robot
 from pav_core.arm.robot.sensors import Sensors
+from pav_core.arm.robot.urdf import parse_urdf
 from pav_core.records.errors import PavError
 from pav_core.records.images import UNORDERED
 from pav_core.rollouts.messages import BadMessage, deserialize
@@ -37,10 +38,11 @@ class Playback:
         """Of those messages and times. It tells this recording from any other."""
         self._files = files
         self._topics = topics
-        self._sensors = Sensors(ROBOTS[topics.robot], topics, refuse_frozen=False)
+        self.robot = topics.load_robot() or self._recorded_robot()
+        self._sensors = Sensors(self.robot, topics, refuse_frozen=False)
         self._sensor_types: dict[str, Collection[str]] = {
             **dict.fromkeys(filter(None, [topics.joint_states, topics.finger_states]), _STATE_TYPES),
-            **dict.fromkeys(topics.cameras.values(), _IMAGE_TYPES),
+            **dict.fromkeys(topics.camera_topics.values(), _IMAGE_TYPES),
         }
         self._last_times: dict[str, int] = {}
         self._readings: Iterator[RawMessage] = iter(())
@@ -70,7 +72,7 @@ class Playback:
         self._next = next(self._readings, None)
 
     def ready_at(self, time: int) -> bool:
-        return not any(self.at(time).faults(time, list(self._topics.cameras)))
+        return not any(self.at(time).faults(time, list(self._topics.camera_topics)))
 
     def at(self, time: int) -> Sensors:
         """The sensors as they stood then. Ask for ever later times."""
@@ -78,7 +80,7 @@ class Playback:
             topic, arrival, message = self._next.topic, self._next.time, _content(self._next)
             if hasattr(message, "position"):
                 self._sensors.measure(message.name, message.position, arrival, arrival)
-            for camera, camera_topic in self._topics.cameras.items():
+            for camera, camera_topic in self._topics.camera_topics.items():
                 if topic == camera_topic:
                     self._sensors.see(camera, self._with_colour_order(topic, message), arrival, arrival)
             self._next = next(self._readings, None)
@@ -93,6 +95,13 @@ class Playback:
         return f"The bag has nothing on {silent[0]}: correct the topic map" + (
             listed and f". Its unused topics are {listed:.400}"
         )
+
+    def _recorded_robot(self) -> Robot:
+        """With the URDF that was recorded beside the joint states."""
+        topic = self._topics.joint_states.rpartition("/")[0] + "/robot_description"
+        for raw in self._read({topic: ["std_msgs/msg/String"]}):
+            return build_robot(self._topics.robot_file(), parse_urdf(_content(raw).data, topic))
+        raise PavError(f"It has no URDF on {topic}", "Give a file as `urdf` in the topic map")
 
     def _with_colour_order(self, topic: str, message: Any) -> Any:
         field = "format" if hasattr(message, "format") else "encoding"
