@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>pav_msgs</name>
-  <version>0.1.0</version>
+  <version>0.3.0</version>
   <description>Messages, services and actions of PAV, a verifier that chooses a robot policy's execution horizon</description>
   <maintainer email="pav@example.org">PAV contributors</maintainer>
   <license>Apache-2.0</license>

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>pav_ros</name>
-  <version>0.1.0</version>
+  <version>0.3.0</version>
   <description>ROS 2 nodes that run a policy on a ros2_control arm, with PAV choosing each horizon</description>
   <maintainer email="maintainers@example.org">PAV maintainers</maintainer>
   <license>Apache-2.0</license>

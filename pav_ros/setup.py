@@ -20,7 +20,7 @@ PROGRAMS = [
 
 setup(
     name="pav_ros",
-    version="0.1.0",
+    version="0.3.0",
     description="ROS 2 nodes that run a policy on a ros2_control arm, with PAV choosing each horizon",
     license="Apache-2.0",
     packages=find_packages(include=["pav_ros*"]),
