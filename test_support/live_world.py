@@ -99,7 +99,7 @@ class World:
         return np.array([np.interp(knot, range(len(positions)), joint) for joint in positions.T])
 
     def sense(self):
-        names = [*self.robot.joint_names, self.robot.finger_joint]
+        names = [*self.robot.joint_names, self.robot.hand.joint]
         joints = self.reference(self.now - self.lag * TICK)
         self.sensors.measure(names, [*joints, self.finger], self.now, self.now)
         for camera in self.cameras:

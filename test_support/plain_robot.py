@@ -15,7 +15,6 @@ from pav_msgs.action import ExecuteTask
 
 STATED = {"speed_scale": 1, "safety.workspace.table_height": "none"}
 """What the user of a real arm must state for it to move at full speed. Every limit keeps its default."""
-PATIENT = STATED
 
 
 def picture(colour: tuple[int, ...], encoding: str = "rgb8", width: int = 64, height: int = 48) -> Image:
@@ -54,7 +53,7 @@ class PlainRobot:
             self.joints = np.array(message.points[-1].positions)
 
     def _publish(self) -> None:
-        joints = JointState(name=[*PANDA.joint_names, PANDA.finger_joint], position=[*self.joints, 0.04])
+        joints = JointState(name=[*PANDA.joint_names, PANDA.hand.joint], position=[*self.joints, 0.04])
         joints.header.stamp = stamp = self.stamp()
         self._joints.publish(joints)
         for topic, (message, publisher) in self._cameras.items():

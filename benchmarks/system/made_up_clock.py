@@ -18,7 +18,7 @@ from pav_core.plugins.franka.simulator.franka import FrankaEnv
 from pav_core.policies.base import Policy
 from pav_core.records.episode import CONTROL_RATE, EpisodeInfo
 from pav_ros.executor.outputs import trajectory_message
-from pav_ros.franka_sim.trajectory_controller import TrajectoryController
+from pav_ros.stand_in.trajectory_controller import TrajectoryController
 
 _TICK = round(1e9 / CONTROL_RATE)
 _SERVO_PERIOD = _TICK // 4 + 1
@@ -85,7 +85,7 @@ class MadeUpClock:
     def _measure(self) -> None:
         env, robot = self._env, self._env.robot
         positions = [*env.joints(), env.gripper_width() / 2]
-        self._sensors.measure([*robot.joint_names, robot.finger_joint], positions, self._now, self._now)
+        self._sensors.measure([*robot.joint_names, robot.hand.joint], positions, self._now, self._now)
 
     def _see(self, *, is_used: bool = True) -> None:
         """Only the pictures that the policy will get are rendered anew."""

@@ -12,6 +12,7 @@ from pav_core.arm.live.request import Request
 from pav_core.arm.motion.homing import HOMING_SPEED, Homing
 from pav_core.arm.motion.margins import without_margins
 from pav_core.arm.motion.safety import Safety, SafetyLimits
+from pav_core.arm.robot.choice import RobotChoice
 from pav_core.arm.robot.franka import HOME, PANDA
 from pav_core.evaluation.lockstep import run_episode
 from pav_core.plugins.franka.tasks import TASKS
@@ -307,7 +308,7 @@ def test_a_hand_with_finger_pads_homes_once_its_stroke_is_set():
 
     with pytest.raises(UnsafeMotion, match=r"launch with gripper_width:=0\.072"):
         home(padded(PANDA))
-    robot = replace(PANDA, gripper_width=0.072)
+    robot = RobotChoice(gripper_width=0.072).load_robot()
     home(world := padded(robot), Safety(robot))
     assert world.reference(world.now) == pytest.approx(HOME)
 

@@ -98,7 +98,7 @@ def test_a_reflex_aborts_and_goals_are_refused_until_it_is_cleared(peers: Peers)
 def test_a_bridge_that_falls_silent_aborts(peers: Peers) -> None:
     run = Run(peers.ros).reach(2)
     peers.bridge = None
-    assert "franka_bridge has been silent" in run.result.reason
+    assert "The bridge has been silent" in run.result.reason
 
 
 def test_a_write_fault_aborts_and_a_full_disk_refuses_the_next_goal(peers: Peers) -> None:

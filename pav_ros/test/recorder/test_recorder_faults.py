@@ -4,7 +4,7 @@ import os
 import resource
 
 from harness import wait_for
-from plain_robot import PATIENT, PlainRobot, Run
+from plain_robot import STATED, PlainRobot, Run
 from recorder_rig import (
     CAMERA_TOPICS,
     Performer,
@@ -48,7 +48,7 @@ def test_a_full_disk_refuses_an_episode_and_a_failed_write_stops_the_arm(ros, pr
             policy=server.url,
             selector="fixed:10",
             needs_recorder=True,
-            **PATIENT | {"start_timeout": 3},
+            **STATED | {"start_timeout": 3},
         )
         executor.wait_for_output("Ready for goals")
         wait_for(lambda: statuses, "the recorder")

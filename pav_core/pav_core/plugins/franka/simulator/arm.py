@@ -31,7 +31,7 @@ _LINKS = (
 
 def arm_body(robot: Robot, on_hand: str) -> str:
     """The arm, standing at the origin. `on_hand` is MJCF to mount in the hand's frame."""
-    body = _hand(on_hand, robot.gripper_width)
+    body = _hand(on_hand, 2 * robot.hand.open)
     for index in reversed(range(len(_LINKS))):
         a, d, alpha = DH_PARAMETERS[index]
         mass, radius, points = _LINKS[index]

@@ -67,6 +67,7 @@ class FrankaEnv:
         self._task = find_task(task).name
         scene = SCENES[self._task]
         self.robot = robot
+        self._stroke = 2 * robot.hand.open
         self._nominal = mujoco.MjModel.from_xml_string(_world(robot, scene.bodies))
         self._model = copy(self._nominal)
         self._data = mujoco.MjData(self._model)
@@ -89,8 +90,8 @@ class FrankaEnv:
         self.scene.arrange(rng)
         miscalibrate(self._model, self._nominal, rng)
         self.disturbance = draw_disturbance(self._task, self._data, rng)
-        self._data.qpos[_FINGERS] = self._data.ctrl[_FINGERS] = self.robot.gripper_width / 2
-        self._wanted_width, self._gripper_speed = self.robot.gripper_width, GRIPPER_SPEED
+        self._data.qpos[_FINGERS] = self._data.ctrl[_FINGERS] = self._stroke / 2
+        self._wanted_width, self._gripper_speed = self._stroke, GRIPPER_SPEED
         self._unspent_seconds = 0.0
         self._verdict: Verdict | None = None
         self.displace(HOME)
@@ -104,10 +105,10 @@ class FrankaEnv:
         return np.array(self._data.qvel[_ARM])
 
     def gripper_width(self) -> float:
-        return min(max(float(self._data.qpos[_FINGERS].sum()), 0.0), self.robot.gripper_width)
+        return min(max(float(self._data.qpos[_FINGERS].sum()), 0.0), self._stroke)
 
     def state(self) -> Floats:
-        return np.append(self._data.qpos[_ARM], 1 - self.gripper_width() / self.robot.gripper_width)
+        return np.append(self._data.qpos[_ARM], 1 - self.gripper_width() / self._stroke)
 
     def displace(self, joints: Floats) -> None:
         """Put the arm at rest at `joints`, (7,) rad, as a hand that guides it would."""
@@ -138,7 +139,7 @@ class FrankaEnv:
             self._verdict = "failure", "the hand collided"
 
     def follow(self, trajectory: Trajectory, gripper: float) -> None:
-        self.move_gripper(self.robot.gripper_width * (1 - gripper))
+        self.move_gripper(self._stroke * (1 - gripper))
         period, position, velocity = trajectory.period, trajectory.positions[0], trajectory.velocities[0]
         acceleration = trajectory.accelerations[0]
         jerk = (trajectory.accelerations[1] - acceleration) / period
