@@ -21,7 +21,6 @@ _NO_VERDICT = "The verifier has no verdict: nothing shows that it is as good as 
 
 class PavSettings(Settings):
     force: bool = Field(False, description="run the model even where its verdict is keep fixed:N")
-    task: str | None = Field(None, description="run this task's rule, whatever the episode's task is called")
 
 
 class Running(NamedTuple):

@@ -64,7 +64,7 @@ def make_selector(
     refused. A verifier brings its own `stride`.
     """
     own, watching = _split(parse_spec(spec), WatchSettings)
-    selector = _unwatched(own, policy, verifier, horizons, baseline, stride)
+    selector = _unwatched(own, policy, verifier, horizons, baseline, stride, watching.task)
     if isinstance(selector, PavSelector) and not watching.monitor:
         can_watch = any(
             one.monitor.dynamics or one.monitor.alarm for one in selector.verifier.models.values()
@@ -74,7 +74,7 @@ def make_selector(
             if can_watch or watching.model_fields_set
             else selector
         )
-    if not watching.model_fields_set:
+    if watching.model_fields_set <= {"task"}:
         return selector
     named = Spec(own.name, {"verifier": watching.monitor}) if watching.monitor else own
     monitor = load_verifier(verifier_folder(named, policy, verifier))
@@ -192,6 +192,7 @@ def _unwatched(
     horizons: Sequence[int],
     baseline: int | None,
     stride: int | None,
+    task: str | None,
 ) -> Selector:
     if spec.name == "learn":
         raise PavError(
@@ -203,7 +204,7 @@ def _unwatched(
         raise PavError("Selector random has a baseline and other settings", "Give the baseline alone")
     baseline = own_baseline or baseline
     if spec.name == "explore" and (verifier or spec.values):
-        guide = _pav(spec, policy, verifier, None)
+        guide = _pav(spec, policy, verifier, None, task)
         return Explore(guide, baseline or 0, guide.stride)
     if spec.name == "explore" or (spec.name == "random" and baseline and not spec.values):
         if not baseline:
@@ -214,7 +215,7 @@ def _unwatched(
         fixed.check_chunk_length(policy.chunk_length or baseline)
         return Explore(fixed, baseline, stride or STRIDE)
     if spec.name == "pav":
-        return _pav(spec, policy, verifier, baseline)
+        return _pav(spec, policy, verifier, baseline, task)
     if spec.name == "shuffled":
         if not horizons:
             raise PavError("Selector shuffled has no horizons of PAV's to draw from", "Use it in `pav eval`")
@@ -237,9 +238,11 @@ def _unwatched(
     return rival
 
 
-def _pav(spec: Spec, policy: PolicyInfo, verifier: Path | None, baseline: int | None) -> PavSelector:
+def _pav(
+    spec: Spec, policy: PolicyInfo, verifier: Path | None, baseline: int | None, task: str | None
+) -> PavSelector:
     (trained, point), settings = _with_spec(spec, policy, verifier), _split(spec, PavSettings)[1]
-    return PavSelector(trained, policy, point, force=settings.force, task=settings.task, baseline=baseline)
+    return PavSelector(trained, policy, point, force=settings.force, task=task, baseline=baseline)
 
 
 def _without_baseline(spec: Spec) -> tuple[Spec, int | None]:

@@ -33,6 +33,9 @@ class WatchSettings(Settings):
         description="share of successes that may raise the alarm; 0 for no alarm; by default as trained",
     )
     stop: bool = Field(False, description="whether the alarm ends the episode, as aborted")
+    task: str | None = Field(
+        None, description="use this task's rule and monitor, whatever the episode's task"
+    )
     monitor: str | None = Field(
         None, description="the verifier folder that has the cut and the alarm; by default the verifier"
     )
@@ -82,9 +85,7 @@ class Watched(Selector):
     def start(self, info: EpisodeInfo) -> None:
         self.inner.start(info)
         self.verifier.card.check_episode(info)
-        self._enter(
-            self.verifier.model(self.inner.task if isinstance(self.inner, PavSelector) else info.task)
-        )
+        self._enter(self.verifier.model(self.settings.task or info.task))
 
     def consult(self, ask: Callable[[Needs], Proposal]) -> Proposal:
         def ask_with_context(needs: Needs) -> Proposal:
