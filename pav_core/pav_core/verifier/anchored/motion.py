@@ -35,7 +35,7 @@ class MotionScale:
     ) -> "MotionScale":
         is_rate = _rate_columns(queries, settings, rng)
         chunks = queries.chunks[rng.permutation(len(queries.chunks))[: settings.sampled_rows]]
-        raw = _displacements(chunks, is_rate)
+        raw = unscaled_displacements(chunks, is_rate)
         moves = np.abs(_changes(raw, stride).sum(axis=2)).reshape(-1, len(is_rate))
         # A column that seldom moves, and then far, as a gripper does, says little about the distance.
         power = np.square(moves).mean(axis=0)
@@ -49,7 +49,7 @@ class MotionScale:
 
     def displacements(self, chunks: Floats) -> Floats:
         """(N, H, A): how far each chunk has moved when it gives each action."""
-        return self.displacement_scale * _displacements(chunks, self.is_rate)
+        return self.displacement_scale * unscaled_displacements(chunks, self.is_rate)
 
     def phases(self, chunks: Floats, displacements: Floats, stride: int) -> Floats:
         """(N, 2, K): how far each block is slow, and how far it or the next one changes sharply."""
@@ -69,7 +69,7 @@ def _rate_columns(
     changes = changes @ principal_axes(changes, settings.part_components, rng)[1]
 
     def unexplained(is_rate: bool) -> Floats:
-        displacements = _displacements(queries.chunks[rows], np.array(is_rate))
+        displacements = unscaled_displacements(queries.chunks[rows], np.array(is_rate))
         moved = displacements[np.arange(len(rows)), queries.executed[rows]]
         errors = moved - changes @ np.linalg.lstsq(changes, moved, rcond=None)[0]
         shares: Floats = np.square(errors).sum(axis=0) / (np.square(moved).sum(axis=0) + 1e-12)
@@ -78,7 +78,8 @@ def _rate_columns(
     return unexplained(is_rate=True) < unexplained(is_rate=False)
 
 
-def _displacements(chunks: Floats, is_rate: NDArray[np.bool_]) -> Floats:
+def unscaled_displacements(chunks: Floats, is_rate: NDArray[np.bool_]) -> Floats:
+    """(N, H, A), in the units of the actions."""
     return np.where(is_rate, chunks.cumsum(axis=1) - chunks, chunks - chunks[:, :1])
 
 

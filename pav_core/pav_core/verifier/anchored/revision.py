@@ -3,21 +3,21 @@
 import numpy as np
 
 from pav_core.records.arrays import Floats, Indices
+from pav_core.verifier.anchored.motion import MotionScale, unscaled_displacements
 from pav_core.verifier.anchored.settings import AnchoredSettings
 from pav_core.verifier.anchored.staleness import block_count
 from pav_core.verifier.dataset import Queries
 from pav_core.verifier.features import Ridge
 
 _NO_REVISION = 1e-3
-"""In standard deviations of the actions. Anything smaller may be rounding."""
+"""As a share of a chunk's usual motion. Anything smaller may be rounding."""
 
 
 def fit_revision(
     queries: Queries,
     features: Floats,
     fold: Indices,
-    displacements: Floats,
-    action_scale: Floats,
+    motion: MotionScale,
     baseline: int,
     stride: int,
     settings: AnchoredSettings,
@@ -33,7 +33,7 @@ def fit_revision(
     uninformed = constant, np.ones((len(features), blocks), np.float32)
     if not settings.full_revision or len(pairs) < settings.fewest_episodes:
         return uninformed
-    sizes = revision_sizes(queries, displacements, action_scale, baseline, settings)
+    sizes = revision_sizes(queries, motion, baseline, settings)
     sizes = np.minimum(sizes / max(np.quantile(sizes, settings.revision_quantile), _NO_REVISION), 1)
 
     # A revision belongs to the steps between its two queries. Each block gets the one that it turned out to
@@ -61,20 +61,24 @@ def expected_revision(features: Floats, weights: Floats) -> Floats:
 
 
 def revision_sizes(
-    queries: Queries, displacements: Floats, action_scale: Floats, baseline: int, settings: AnchoredSettings
+    queries: Queries, motion: MotionScale, baseline: int, settings: AnchoredSettings
 ) -> Floats:
-    """For each of `queries.pairs`: the RMS difference between the two plans over the next two baselines.
+    """For each of `queries.pairs`: the RMS distance between the two plans' paths over the next two baselines.
 
-    It is scaled to a gap of one baseline, as for a random walk. It counts more where the plan is slow,
-    because a robot slows down where a small error matters.
+    Each column is measured against how far it usually moves in a chunk. The size is scaled to a gap of one
+    baseline, as for a random walk. It counts more where the plan is slow, because a robot slows down where a
+    small error matters.
     """
     pairs, length = queries.pairs, queries.chunk_length
     gaps, window = queries.executed[pairs], np.arange(min(2 * baseline, length))
-    old_steps = gaps[:, None] + window
-    old = queries.chunks[pairs[:, None], np.minimum(old_steps, length - 1)]
-    squares = np.square((old - queries.chunks[pairs[:, None] + 1, window]) / action_scale).mean(axis=2)
+    old_steps, new = gaps[:, None] + window, queries.chunks[pairs[:, None] + 1, window]
+    differences = queries.chunks[pairs[:, None], np.minimum(old_steps, length - 1)] - new
+    differences = np.where(motion.is_rate, differences.cumsum(axis=1), differences)
+    sample = queries.chunks[:: -(-len(queries.chunks) // settings.sampled_rows)]
+    usual = np.sqrt(np.square(unscaled_displacements(sample, motion.is_rate)).mean(axis=(0, 1)))
+    squares = np.square(differences / np.maximum(usual, 0.1 * np.median(usual) + 1e-6)).mean(axis=2)
     sizes = np.sqrt(np.average(squares, axis=1, weights=old_steps < length) / np.maximum(gaps / baseline, 1))
-    moved = np.linalg.norm(displacements[pairs + 1, window[-1]], axis=1) + 1e-9
+    moved = np.linalg.norm(motion.displacements(new)[:, -1], axis=1) + 1e-9
     weighted: Floats = sizes * np.clip(np.median(moved) / moved, 1, settings.slow_plan_factor)
     return weighted
 

@@ -52,9 +52,7 @@ def train(queries: Queries, baseline: int, settings: AnchoredSettings) -> Traine
     displacements = motion.displacements(queries.chunks)
     predictor, predicted = PhasePredictor.fit(queries, points, features, fold, stride, settings, rng)
     phases = joined(predicted, motion.phases(queries.chunks, displacements, stride), settings)
-    revision_weights, revision = fit_revision(
-        queries, features, fold, displacements, motion.action_scale, baseline, stride, settings
-    )
+    revision_weights, revision = fit_revision(queries, features, fold, motion, baseline, stride, settings)
 
     # What the outcomes say.
     by_step = step_staleness(displacements, revision, baseline, stride)
