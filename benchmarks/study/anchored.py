@@ -1,275 +1,237 @@
-"""The default recipe against the best fixed horizon, on all four benchmarks and at three sizes.
+"""The default recipe against each task's own best fixed horizon, on all four benchmarks.
 
-Every measured cell is kept in results/, and is not measured again: delete it there to do so. Run it from the
-repository's root, Meta-World with `PYTHONPATH=.venv/metaworld`. All of it takes about two hours of one core.
+Measured cells are kept in results/, and a run resumes. With no name, it prints what has been measured. Run it
+from the repository's root, Meta-World with `PYTHONPATH=.venv/metaworld`.
 """
 
 import argparse
-import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from measuring import Runs, difference, per_scene
+from measuring import RESULTS, Cell, Results, against, figures, joined, markdown, mean_of
 
 from pav_core.control.prefetch import SYNCHRONOUS, Prefetch
-from pav_core.control.results import EpisodeResult
-from pav_core.evaluation.paired import evaluate
-from pav_core.evaluation.verdict import judge
+from pav_core.control.training import survey, train
 from pav_core.evaluation.workers.runner import Runner
 from pav_core.evaluation.workers.worker import Job, Setup, Worker
-from pav_core.plugins.franka.tasks import TASKS, TELEOP_TASKS
-from pav_core.records.files import replace_file
 from pav_core.records.seeds import TRAINING, TUNING
-from pav_core.rollouts.bag import episode_path, read_episode, write_episode
-from pav_core.rollouts.blocks import Blocks
-from pav_core.verifier.anchored.recipe import AnchoredSettings
-from pav_core.verifier.anchored.training import train_anchored
-from pav_core.verifier.anchored.watching import add_watch
-from pav_core.verifier.card import CARD_FILE, Card, read_card
-from pav_core.verifier.dataset import Queries
-from pav_core.verifier.verdict import DEPLOY, TOLERANCE
+from pav_core.rollouts.bag import write_episode
+from pav_core.verifier.anchored.model import AnchoredModel
+from pav_core.verifier.anchored.settings import AnchoredSettings
+from pav_core.verifier.card import CARD_FILE, read_card
+from pav_core.verifier.interface import TrainingRun
 
 REPORTING = range(5_000_000, 6_000_000)
 SIZES = (50, 200, 1000)
-"""Rollouts a task. Each size adds a round, recorded around the verifier of the size before."""
+"""Rollouts of a task. Each size adds a round, recorded around the verifier of the size before."""
 SEEDS = (0, 1, 2)
 """Each has training scenes of its own."""
 SWEPT_SCENES = TUNING[:200]
 
 
 @dataclass(frozen=True)
-class Unit:
-    """The tasks that one policy, and so one verifier, serves."""
-
+class Task:
     name: str
+    task: str
     policy: str
-    tasks: tuple[str, ...]
     horizons: tuple[int, ...]
     """Among which the baseline is chosen."""
     stride: int = 5
     scenes: int = 300
-    """For reporting, of each task."""
+    """For reporting."""
 
 
-def _metaworld(name: str, task: str) -> Unit:
+def _franka(policy: str, horizons: tuple[int, ...], *names: str) -> list[Task]:
+    return [Task(name, name, policy, horizons) for name in names]
+
+
+def _metaworld(name: str, task: str) -> Task:
     policy = f"python:examples/metaworld/policy.py:{name}"
-    return Unit(name, policy, (f"gym:examples.metaworld.task:{task}-v0",), (2, 4, 8, 12, 16, 24, 32), 4)
+    return Task(name, f"gym:examples.metaworld.task:{task}-v0", policy, (2, 4, 8, 12, 16, 24, 32), 4)
 
 
-_PUSHT = "python:examples/pusht/policy.py:act", ("gym:examples.pusht.task:PushT-v0",)
+_PUSHT = "gym:examples.pusht.task:PushT-v0", "python:examples/pusht/policy.py:act"
 BENCHMARKS = {
-    "scripted": [Unit("scripted", "builtin", tuple(TASKS), (5, 7, 10, 15))],
-    "teleop": [Unit("teleop", "builtin:teleop", tuple(TELEOP_TASKS), (5, 10, 15, 20, 30, 50))],
-    "pusht": [Unit("pusht", *_PUSHT, (2, 4, 6, 8, 12, 16, 24, 32), 4, 600)],
+    "first": _franka("builtin", (5, 7, 10, 15, 35), "place_cube", "stack_cubes", "press_button"),
+    "second": _franka("builtin:teleop", (5, 10, 15, 20, 30, 35, 50), "teleop_stack", "teleop_press"),
+    "pusht": [Task("pusht", *_PUSHT, (2, 4, 6, 8, 12, 16, 24, 32), 4, 600)],
     "metaworld": [
         _metaworld("pick_place", "PickPlace"),
         _metaworld("peg_insert_side", "PegInsertSide"),
         _metaworld("shelf_place", "ShelfPlace"),
     ],
 }
+TASKS = {task.name: task for tasks in BENCHMARKS.values() for task in tasks}
 
 
 @dataclass
 class Study:
-    unit: Unit
+    """Of one task."""
+
+    task: Task
     folder: Path
     """For bags and verifiers, which can be made again."""
-    results: Path
-    workers: int
-    scenes: range
-    """Reporting scenes, or tuning scenes while the recipe is being developed."""
-    first_training_scene: int = TRAINING.start
+    results: Results
+    workers: int = 1
     latency: float = 0.0
     prefetch: Prefetch = SYNCHRONOUS
 
     @classmethod
-    def open(cls, unit: Unit, options: argparse.Namespace) -> "Study":
+    def open(cls, task: Task, options: argparse.Namespace) -> "Study":
         """From those of `add_study_options`."""
-        folder, file = options.out.resolve() / unit.name, f"{unit.name}.json"
-        if options.develop:
-            folder /= "develop"
-            return cls(unit, folder, folder / file, options.workers, TUNING[1000:][: unit.scenes], 500_000)
-        return cls(unit, folder, options.results / file, options.workers, REPORTING[: unit.scenes])
-
-    @cached_property
-    def cells(self) -> dict[str, Any]:
-        return json.loads(self.results.read_bytes()) if self.results.exists() else {}
+        results = Results(options.results / f"{task.name}.json")
+        return cls(task, options.out.resolve() / task.name, results, options.workers)
 
     @cached_property
     def baseline(self) -> int:
+        """The best on the tuning scenes, and the longest of equals."""
+
         def rank(horizon: int) -> tuple[float, int]:
-            run = self.measure(f"tuning fixed:{horizon}", lambda: f"fixed:{horizon}", SWEPT_SCENES)
-            return per_scene([run])[:, 0].mean(), horizon
+            cell = self.measure(f"tuning fixed:{horizon}", f"fixed:{horizon}", SWEPT_SCENES)
+            return cell["success"].mean(), horizon
 
-        return max(self.unit.horizons, key=rank)
+        return max(self.task.horizons, key=rank)
 
-    def fixed(self) -> list[EpisodeResult]:
-        return self.measure(f"fixed:{self.baseline}", lambda: f"fixed:{self.baseline}", self.scenes)
+    @property
+    def scenes(self) -> range:
+        return REPORTING[: self.task.scenes]
 
-    def pav(self, size: int, seed: int, variant: str = "") -> list[EpisodeResult]:
-        name = cell_name(size, seed, variant)
-        if name not in self.cells:
-            card = read_card(folder := self.verifier(size, seed, variant))
-            # At a price of 0 the verifier is the baseline, episode for episode.
-            spec = f"pav:verifier={folder}"
-            run = self._run(spec, self.scenes) if card.operating_point else self.fixed()
-            self._keep(name, run, verdict=card.verdict, reason=card.verdict_reason)
-        return self._kept(name)
+    def fixed(self) -> Cell:
+        return self.measure(f"fixed:{self.baseline}", f"fixed:{self.baseline}", self.scenes)
 
-    def verifier(self, size: int, seed: int, variant: str = "") -> Path:
-        folder = self.folder / "verifiers" / cell_name(size, seed, variant).replace(" ", "-")
+    def pav(self, size: int, seed: int) -> Cell:
+        name = cell_name(size, seed)
+        return self.results.get(name, len(self.scenes)) or self.measure(
+            name, f"pav:verifier={self.verifier(size, seed)}", self.scenes
+        )
+
+    def verifier(self, size: int, seed: int) -> Path:
+        folder = self.folder / f"verifier-{size}-{seed}"
         if not (folder / CARD_FILE).exists():
-            queries = Queries.read(map(read_episode, self.bags(size, seed)))
-            if variant == "shuffled":
-                queries = replace(queries, success=np.random.default_rng(seed).permutation(queries.success))
-            settings = AnchoredSettings(seed=seed, direct=variant == "direct")  # type: ignore[call-arg]
-            verifier = train_anchored(queries, self.baseline, settings)
-            add_watch(verifier, queries, Blocks.read(self.bags(SIZES[0], seed))).save(folder)
+            train_on(self.bags(size, seed), folder, self.baseline, {"seed": seed})
         return folder
 
     def bags(self, size: int, seed: int) -> list[Path]:
+        """The first round has pictures, for the cut."""
         before = max((smaller for smaller in SIZES if smaller < size), default=0)
         earlier, guide = (self.bags(before, seed), self.verifier(before, seed)) if before else ([], None)
-        if guide and not read_card(guide).operating_point:
-            guide = None  # It is the baseline, and so the bags stay good when the recipe changes.
-        first = self.first_training_scene + 10_000 * seed
-        jobs = [
-            Job(task, "explore", first + n, images=not before)
-            for task in self.unit.tasks
-            for n in range(before, size)
-        ]
+        guide = guide if guide and read_card(guide).operating_point else None
+        return earlier + self.record(TRAINING[10_000 * seed :][before:size], guide, images=not before)
+
+    def record(self, scenes: range, guide: Path | None = None, *, images: bool = False) -> list[Path]:
+        """Around the verifier `guide`, or else around the baseline."""
+        jobs = [Job(self.task.task, "explore", scene, images=images) for scene in scenes]
+        (self.folder / "bags").mkdir(parents=True, exist_ok=True)
         with self.runner(guide, self.baseline) as runner:
-            return earlier + list(runner.map(partial(_record, self.folder / "bags"), jobs))
+            return list(runner.map(partial(_record, self.folder / "bags"), jobs))
 
-    def measure(self, name: str, spec: Callable[[], str], scenes: range) -> list[EpisodeResult]:
-        if name not in self.cells:
-            self._keep(name, self._run(spec(), scenes))
-        return self._kept(name)
-
-    def _run(self, spec: str, scenes: range) -> list[EpisodeResult]:
+    def measure(self, name: str, spec: str, scenes: range, task: str = "") -> Cell:
         with self.runner() as runner:
-            return evaluate(runner, self.unit.tasks, [spec], scenes)
+            return self.results.measure(
+                name,
+                scenes,
+                lambda some: list(
+                    runner.map(_measure, [Job(task or self.task.task, spec, one) for one in some])
+                ),
+            )
 
     def runner(self, verifier: Path | None = None, baseline: int | None = None) -> Runner:
-        unit = self.unit
-        setup = Setup(unit.policy, verifier, tasks=unit.tasks, baseline=baseline, stride=unit.stride)
+        task = self.task
+        setup = Setup(task.policy, verifier, tasks=(task.task,), baseline=baseline, stride=task.stride)
         return Runner(replace(setup, latency=self.latency, prefetch=self.prefetch), self.workers)
 
-    def _keep(self, name: str, run: Sequence[EpisodeResult], **facts: str) -> None:
-        successes = "".join(str(int(one.succeeded)) for one in run)
-        del self.cells  # Another run may have added some meanwhile.
-        self.cells[name] = facts | {
-            "successes": successes,
-            "queries": " ".join(str(one.queries) for one in run),
-        }
-        replace_file(self.results, json.dumps(self.cells, indent=1, sort_keys=True) + "\n")
 
-    def _kept(self, name: str) -> list[EpisodeResult]:
-        """By task, then scene. Only the outcomes and the numbers of queries are real."""
-        successes, queries = self.cells[name]["successes"], self.cells[name]["queries"].split()
-        scenes = len(queries) // len(self.unit.tasks)
-        return [
-            EpisodeResult(
-                self.unit.tasks[index // scenes],
-                name,
-                f"scene {index % scenes}",
-                "success" if success == "1" else "failure",
-                (0,) * int(count),
-            )
-            for index, (success, count) in enumerate(zip(successes, queries, strict=True))
-        ]
+def cell_name(size: int, seed: int, variant: str = "pav") -> str:
+    return f"{variant} {size} seed {seed}"
 
 
-def cell_name(size: int, seed: int, variant: str = "") -> str:
-    return f"{variant or 'pav'} {size} seed {seed}"
-
-
-def _record(folder: Path, worker: Worker, job: Job) -> Path:
-    """As `pav collect`, less what the recipe does not read: contexts between queries, and later pictures."""
-    if not (path := episode_path(folder, worker.episode_id(job))).exists():
-        write_episode(folder, worker.run(replace(job, contexts="context" not in worker.policy.info.signals)))
-    return path
-
-
-def rows(name: str, studies: Sequence[Study], variant: str) -> Iterator[str]:
-    """Markdown, of the sizes and seeds that have been measured."""
-    if not all(any(cell.startswith("fixed") for cell in study.cells) for study in studies):
-        return
-    fixed = [[one for study in studies for one in study.fixed()]]
-    success, queries, _ = per_scene(fixed).mean(axis=0)
-    baselines = ", ".join(f"`fixed:{study.baseline}`" for study in studies)
-    yield f"| {name}, {baselines} | | {success:.1f} | {queries:.1f} | | | |"
-    for size in SIZES:
-        seeds = [
-            seed for seed in SEEDS if all(cell_name(size, seed, variant) in one.cells for one in studies)
-        ]
-        runs: Runs = [[one for study in studies for one in study.pav(size, seed, variant)] for seed in seeds]
-        if runs:
-            own_success, own_queries, _ = per_scene(runs).mean(axis=0)
-            each = ", ".join(f"{per_scene([run])[:, 0].mean():.1f}" for run in runs)
-            said = [
-                study.cells[cell_name(size, seed, variant)]["verdict"] for study in studies for seed in seeds
-            ]
-            yield (
-                f"| | {size} | {own_success:.1f} ({each}) | {own_queries:.1f} | {difference(runs, fixed)} | "
-                f"{100 * (own_queries / queries - 1):+.0f} % | {said.count(DEPLOY)} of {len(said)} |"
-            )
-
-
-def wrong_verdicts(studies: Sequence[Study]) -> str:
-    """How often `deploy` was said of verifiers that measured more than the tolerance below their baseline."""
-    count = worse = by_training = by_comparison = 0
-    for study in studies:
-        for name in [name for name, cell in study.cells.items() if "verdict" in cell]:
-            run, fixed = study._kept(name), study.fixed()
-            count += 1
-            if per_scene([run])[:, 0].mean() < per_scene([fixed])[:, 0].mean() - 100 * TOLERANCE:
-                worse += 1
-                by_training += study.cells[name]["verdict"] == DEPLOY
-                # As a user would compare: on 50 scenes of each task.
-                groups = {name: _first(run, 50), f"fixed:{study.baseline}": _first(fixed, 50)}
-                by_comparison += judge(groups, name, Card.model_construct()).answer == DEPLOY  # type: ignore[call-arg]
-    return (
-        f"{worse} of {count} verifiers were more than {100 * TOLERANCE:.0f} points worse. Of these, training "
-        f"said deploy for {by_training}, and a comparison on 50 scenes a task for {by_comparison}."
+def train_on(bags: Sequence[Path], out: Path, baseline: int, settings: Mapping[str, object]) -> None:
+    train(survey(bags), AnchoredModel, AnchoredSettings.model_validate(settings), TrainingRun(baseline)).save(
+        out
     )
 
 
-def _first(run: Sequence[EpisodeResult], scenes: int) -> list[EpisodeResult]:
-    return [one for one in run if int(one.scene.split()[1]) < scenes]
+def _record(folder: Path, worker: Worker, job: Job) -> Path:
+    """As `pav collect`, less what the recipe does not read: a policy's own contexts between its queries."""
+    if found := list(folder.glob(f"*-{job.seed:07d}-*")):
+        return found[0]
+    return write_episode(
+        folder, worker.run(replace(job, contexts="context" not in worker.policy.info.signals))
+    )
+
+
+def _measure(worker: Worker, job: Job) -> tuple[int, ...]:
+    record = worker.run(job)
+    alarm = next((decision.step for decision in record.decisions if decision.choice.alarm), -1)
+    cuts = sum(check.cut for check in record.checks)
+    return record.outcome == "success", len(record.decisions), len(record.steps), cuts, alarm
+
+
+def rows(name: str, studies: Sequence[Study]) -> Iterator[list[object]]:
+    """For each size, those training seeds that have been measured. Several tasks also get a row together."""
+    for size in SIZES:
+        pairs = []
+        for study in studies:
+            cells = [study.results.get(cell_name(size, seed), len(study.scenes)) for seed in SEEDS]
+            if measured := list(filter(None, cells)):
+                pairs.append((own := mean_of(measured), fixed := study.fixed()))
+                baseline = f"`fixed:{study.baseline}`: {figures(fixed)}"
+                yield [
+                    f"`{study.task.name}`",
+                    size,
+                    len(measured),
+                    baseline,
+                    figures(own),
+                    against(own, fixed),
+                ]
+        if len(pairs) == len(studies) > 1:
+            own, fixed = map(joined, zip(*pairs, strict=True))
+            yield [
+                f"**All of `{name}`**",
+                size,
+                "",
+                figures(fixed),
+                figures(own),
+                f"**{against(own, fixed)}**",
+            ]
 
 
 def add_study_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--develop", action="store_true", help="other training scenes, and tuning scenes")
-    parser.add_argument("--out", type=Path, default=Path("runs/anchored"))
-    parser.add_argument("--results", type=Path, default=Path(__file__).with_name("results"))
-    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--out", type=Path, default=Path("runs/anchored"), help="for bags and verifiers")
+    parser.add_argument("--results", type=Path, default=RESULTS)
+    parser.add_argument("--workers", type=int, default=1)
+
+
+def named_tasks(parser: argparse.ArgumentParser, names: Sequence[str]) -> list[Task]:
+    if unknown := set(names) - {*BENCHMARKS, *TASKS}:
+        parser.error(f"unknown benchmark or task {min(unknown)!r}")
+    return [task for name in names for task in BENCHMARKS.get(name) or [TASKS[name]]]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("benchmarks", nargs="*", help=f"to measure, of {', '.join(BENCHMARKS)}; none prints")
-    parser.add_argument("--size", type=int, nargs="+", choices=SIZES, default=SIZES)
+    parser.add_argument("names", nargs="*", help=f"to measure: {', '.join(BENCHMARKS)}, or tasks of theirs")
+    parser.add_argument("--size", type=int, nargs="*", choices=SIZES, default=SIZES)
     parser.add_argument("--seed", type=int, nargs="+", choices=SEEDS, default=SEEDS)
-    parser.add_argument("--variant", choices=("direct", "shuffled"), default="", help="ablation, or labels")
     add_study_options(parser)
-    arguments = parser.parse_args()
-    if unknown := set(arguments.benchmarks) - BENCHMARKS.keys():
-        parser.error(f"unknown benchmark {min(unknown)!r}")
-    studies = {name: [Study.open(unit, arguments) for unit in units] for name, units in BENCHMARKS.items()}
-    for seed in arguments.seed:
-        for study in (study for name in arguments.benchmarks for study in studies[name]):
+    options = parser.parse_args()
+    for seed in options.seed:
+        for study in (Study.open(task, options) for task in named_tasks(parser, options.names)):
             study.fixed()
-            for size in arguments.size:
-                study.pav(size, seed, arguments.variant)
-    print("| Benchmark | Rollouts | Success | Queries | Points | Queries | `deploy` |\n" + "| --- " * 7 + "|")
-    for name, group in studies.items():
-        print(*rows(name, group, arguments.variant), sep="\n")
-    print(wrong_verdicts([study for group in studies.values() for study in group]))
+            for size in options.size:
+                study.pav(size, seed)
+    studies = {name: [Study.open(task, options) for task in tasks] for name, tasks in BENCHMARKS.items()}
+    header = (
+        "Task",
+        "Rollouts",
+        "Seeds",
+        "Baseline: success, queries",
+        "Verifier",
+        "Change in points, in queries",
+    )
+    print(markdown(header, [row for name, group in studies.items() for row in rows(name, group)]))
 
 
 if __name__ == "__main__":

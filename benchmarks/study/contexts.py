@@ -1,15 +1,14 @@
 """What does it cost when the policy gives only actions, and PAV builds the context from the pictures?
 
 The built-in policy goes through anchored.py's rounds twice: as it is, and with its context hidden. Measured
-cells are kept in --out, and are not measured again.
+cells are kept, and a run resumes.
 """
 
 import argparse
 from dataclasses import replace
-from pathlib import Path
 
-from anchored import BENCHMARKS, REPORTING, SEEDS, SIZES, Study
-from measuring import difference, per_scene
+from anchored import BENCHMARKS, SEEDS, SIZES, Study, add_study_options
+from measuring import Results, against, figures, joined, markdown, mean_of
 
 from pav_core.policies.base import Policy
 from pav_core.policies.registry import open_policy
@@ -38,31 +37,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, nargs="+", choices=SIZES, default=SIZES[:2])
     parser.add_argument("--seed", type=int, nargs="+", choices=SEEDS, default=SEEDS)
-    parser.add_argument("--baseline", type=int, default=7)
-    parser.add_argument("--scenes", type=int, default=200, help="of each task")
-    parser.add_argument("--out", type=Path, default=Path("runs/contexts"))
-    parser.add_argument("--workers", type=int, default=2)
-    arguments = parser.parse_args()
-    [unit], out = BENCHMARKS["scripted"], arguments.out.resolve() / f"{arguments.baseline}-{arguments.scenes}"
-    own, built = (
-        Study(one, out / name, out / f"{name}.json", arguments.workers, REPORTING[: arguments.scenes])
-        for name, one in (("own", unit), ("built", replace(unit, policy=ActionsOnly)))  # type: ignore[arg-type]
-    )
-    own.baseline = built.baseline = arguments.baseline
-    fixed = [own.fixed()]
-    built.cells |= {name: cell for name, cell in own.cells.items() if name.startswith("fixed")}
-    print("| Rollouts | Seeds | Own context | Built | Points, built less own |\n" + "| --- " * 5 + "|")
-    print(f"| `fixed:{own.baseline}` | | {_cell(per_scene(fixed))} | | |", flush=True)
-    for count in range(1, len(arguments.seed) + 1):
-        for size in arguments.size:
-            first, second = ([one.pav(size, seed) for seed in arguments.seed[:count]] for one in (own, built))
-            cells = f"{_cell(per_scene(first))} | {_cell(per_scene(second))} | {difference(second, first)}"
-            print(f"| {size} | {count} | {cells} |", flush=True)
-
-
-def _cell(scenes: Floats) -> str:
-    success, queries, _ = scenes.mean(axis=0)
-    return f"{success:.1f} % / {queries:.1f}"
+    add_study_options(parser)
+    options, rows = parser.parse_args(), []
+    own, built = [Study.open(task, options) for task in BENCHMARKS["first"]], []
+    for study in own:
+        task, name = replace(study.task, policy=ActionsOnly), f"{study.task.name}-built-context"  # type: ignore[arg-type]
+        results = Results(options.results / f"{name}.json")
+        built.append(replace(study, task=task, folder=study.folder.with_name(name), results=results))
+        built[-1].baseline = study.baseline
+    for size in options.size:
+        first, second = (
+            joined([mean_of([study.pav(size, seed) for seed in options.seed]) for study in studies])
+            for studies in (own, built)
+        )
+        rows.append([size, figures(first), figures(second), against(second, first)])
+    print(markdown(("Rollouts", "The policy's context", "A built context", "Change"), rows))
 
 
 if __name__ == "__main__":

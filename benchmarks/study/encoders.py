@@ -16,9 +16,11 @@ from time import process_time
 
 import cv2
 import numpy as np
-import safetensors.numpy
+import safetensors.torch
+import torch
 from huggingface_hub import hf_hub_download
 from scipy import spatial, stats
+from torch.nn import functional
 
 from pav_core.evaluation.workers.worker import Job, Setup, Worker
 from pav_core.policies.dinov2 import Dinov2
@@ -27,7 +29,6 @@ from pav_core.records.arrays import Floats, Image
 from pav_core.records.files import replacing
 from pav_core.records.observation import IMAGE_SIZE
 from pav_core.records.seeds import TUNING
-from pav_core.verifier.runtime.graph import Graph, Program, Value
 
 TASKS = ("stack_cubes", "press_button")
 """The policy hardly ever fails at place_cube."""
@@ -44,30 +45,33 @@ def resnet(stages: int, cells: int, pictures: Sequence[Image]) -> Floats:
     """The feature map after that many of its four stages, averaged over a grid."""
     small = np.array([cv2.resize(one, (SIDE, SIDE), interpolation=cv2.INTER_AREA) for one in pictures])
     pixels = (small / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
-    [maps] = _resnet_program(stages)([pixels.astype(np.float32).transpose(0, 3, 1, 2)])
+    maps = _resnet_maps(stages, torch.from_numpy(pixels).float().permute(0, 3, 1, 2)).numpy()
     side = maps.shape[-1] // cells
     return np.asarray(maps.reshape(len(maps), -1, cells, side, cells, side).mean(axis=(3, 5)))
 
 
 @cache
-def _resnet_program(stages: int) -> Program:
-    weights = safetensors.numpy.load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+def _resnet_weights() -> dict[str, torch.Tensor]:
+    return safetensors.torch.load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
 
-    def convolve(maps: Value, name: str, norm: str, stride: int = 1) -> Value:
-        gain = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + 1e-5)
-        kernel = weights[f"{name}.weight"] * gain[:, None, None, None]
-        bias = weights[f"{norm}.bias"] - gain * weights[f"{norm}.running_mean"]
-        return maps.then("Conv", kernel, bias, strides=[stride] * 2, pads=[kernel.shape[-1] // 2] * 4)
 
-    graph = Graph(weights)
-    maps = convolve(graph.input("pictures", 3, SIDE, SIDE), "conv1", "bn1", 2).then("Relu")
-    maps = maps.then("MaxPool", kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+def _resnet_maps(stages: int, pixels: torch.Tensor) -> torch.Tensor:
+    weights = _resnet_weights()
+
+    def convolve(maps: torch.Tensor, name: str, norm: str, stride: int = 1) -> torch.Tensor:
+        kernel = weights[f"{name}.weight"]
+        statistics = (weights[f"{norm}.{key}"] for key in ("running_mean", "running_var", "weight", "bias"))
+        return functional.batch_norm(
+            functional.conv2d(maps, kernel, None, stride, kernel.shape[-1] // 2), *statistics
+        )  # type: ignore[arg-type]
+
+    maps = functional.max_pool2d(convolve(pixels, "conv1", "bn1", 2).relu(), 3, 2, 1)
     for block in (f"layer{stage + 1}.{number}" for stage in range(stages) for number in (0, 1)):
         shrinks = f"{block}.downsample.0.weight" in weights
-        inner = convolve(maps, f"{block}.conv1", f"{block}.bn1", 1 + shrinks).then("Relu")
+        inner = convolve(maps, f"{block}.conv1", f"{block}.bn1", 1 + shrinks).relu()
         skip = convolve(maps, f"{block}.downsample.0", f"{block}.downsample.1", 2) if shrinks else maps
-        maps = (convolve(inner, f"{block}.conv2", f"{block}.bn2") + skip).then("Relu")
-    return graph.compile(maps)
+        maps = (convolve(inner, f"{block}.conv2", f"{block}.bn2") + skip).relu()
+    return maps
 
 
 def backdrops() -> Image:

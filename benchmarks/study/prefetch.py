@@ -7,6 +7,7 @@ import argparse
 from pathlib import Path
 
 from anchored import BENCHMARKS, REPORTING, Study
+from measuring import RESULTS, Results
 
 from pav_core.control.prefetch import SYNCHRONOUS, Prefetch
 from pav_core.control.results import EpisodeResult
@@ -28,11 +29,13 @@ RUNS = ("pav/synchronous", "pav/overlap-1")
 
 def measure(run: str, seeds: range, workers: int, out: Path) -> list[EpisodeResult]:
     selector, _, mode = run.rpartition("/")
-    [unit] = BENCHMARKS["scripted"]
-    sweep = Path(__file__).with_name("results") / f"{unit.name}.json"
-    study = Study(unit, out.resolve() / mode, sweep, workers, seeds, latency=LATENCY, prefetch=MODES[mode])
-    with study.runner(study.verifier(ROLLOUTS, 0) if selector == "pav" else None) as runner:
-        return evaluate(runner, unit.tasks, [selector], seeds, progress_file=out / "progress.sqlite")
+    results = []
+    for task in BENCHMARKS["first"]:
+        sweep, folder = Results(RESULTS / f"{task.name}.json"), out.resolve() / mode / task.name
+        study = Study(task, folder, sweep, workers, latency=LATENCY, prefetch=MODES[mode])
+        with study.runner(study.verifier(ROLLOUTS, 0) if selector == "pav" else None) as runner:
+            results += evaluate(runner, [task.task], [selector], seeds, progress_file=out / "progress.sqlite")
+    return results
 
 
 def describe(results: list[EpisodeResult], reference: list[EpisodeResult]) -> str:
