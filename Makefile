@@ -16,7 +16,7 @@ setup: ## install everything into .venv and build the ROS workspace
 demo: setup ## watch a simulated Panda stack a cube over ROS 2
 	@$(IN_WORKSPACE) python -m pav_ros.demo
 
-pusht: setup ## record PushT rollouts, train a verifier, compare it with fixed horizons and write the report
+pusht: setup ## learn a horizon on PushT, judge it on new scenes and write the reports
 	@$(IN_WORKSPACE) examples/pusht/main_job.sh
 
 lint: setup ## ruff, the layers and mypy

@@ -27,16 +27,19 @@ def test_the_example_succeeds_through_the_public_flags(command, tmp_path):
     assert result["successes"] >= 1
 
 
-def test_the_main_job_records_trains_compares_and_reports(tmp_path):
+def test_the_main_job_learns_freezes_judges_and_reports(tmp_path):
     run = subprocess.run(
-        ["examples/pusht/main_job.sh", tmp_path, "3", "1"],
+        ["examples/pusht/main_job.sh", tmp_path, "40", "12"],
         cwd=ROOT,
         capture_output=True,
         text=True,
         timeout=300,
     )
     assert run.returncode == 0, run.stderr
-    assert len(list((tmp_path / "bags").iterdir())) == 3
-    assert len(json.loads((tmp_path / "results.json").read_text())["results"]) == 6
+    assert len(list((tmp_path / "bags").glob("*/metadata.yaml"))) == 40
+    results = json.loads((tmp_path / "results.json").read_text())["results"]
+    successes = {result["selector"]: result["successes"] for result in results}
+    assert successes["pav"] > successes["fixed:32"]
+    assert "fixed:32" in (tmp_path / "report.html").read_text()
     verdict = json.loads((tmp_path / "verifier/verifier.json").read_text())["verdict"]
-    assert f"Verdict: {verdict}." in (tmp_path / "report.html").read_text()
+    assert f"Verdict: {verdict}." in (tmp_path / "comparison.html").read_text()

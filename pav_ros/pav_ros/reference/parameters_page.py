@@ -1,6 +1,7 @@
 """The launch arguments, and the parameters of the nodes and tools."""
 
 from pav_core.records.settings import Settings
+from pav_ros.bridge.node import BridgeSettings
 from pav_ros.common.parameters import parameter_fields
 from pav_ros.demo.program import DemoSettings
 from pav_ros.doctor.program import DoctorSettings

@@ -4,11 +4,12 @@ import argparse
 from pathlib import Path
 
 from pav_core.records.files import replace_file
-from pav_ros.reference import commands_page, parameters_page, ros_page, settings_page
+from pav_ros.reference import commands_page, parameters_page, python_page, ros_page, settings_page
 
 PAGES = {
     "commands.md": commands_page.page,
     "parameters.md": parameters_page.page,
+    "python.md": python_page.page,
     "ros.md": ros_page.page,
     "settings.md": settings_page.page,
 }

@@ -165,6 +165,28 @@ def test_a_comparison_is_blind_and_ends_in_a_report(stack, ros):
     assert not list(stack.folder.parent.parent.rglob("up"))
 
 
+def test_learning_shows_the_verdict_after_each_label_and_follows_an_undo(stack):
+    arguments = ("task:=learnt", "selector:=learn", "baseline:=fixed:10", "episodes:=2", "max_steps:=3")
+    with terminal("pav_ros.trials", *arguments) as operator:
+        operator.start_trial()
+        operator.answer("How did", "f")
+        operator.see("Run fixed:10 for now: nothing has beaten it in 1 episode.")
+        operator.answer("[u] undo", "u")
+        operator.answer("How did", "s")
+        operator.start_trial()
+        operator.answer("How did", "f")
+        operator.see("nothing has beaten it in 2 episodes.")
+        operator.answer("[space] finish", " ")
+        assert operator.finish() == 0
+    [lesson] = json.loads((stack.folder / "learning.json").read_text())["tasks"]
+    drawn = [record.info.assignment.candidate for record in stack.records("learning")]
+    assert [(one["candidate"], one["success"]) for one in lesson["episodes"]] == [
+        ("fixed:10", True),
+        (drawn[1], False),
+    ]
+    assert "more rollouts" in (stack.folder / "learning.html").read_text()
+
+
 def test_it_needs_a_terminal(processes):
     trials = processes.module("pav_ros.trials")
     assert trials.wait(60) == 1

@@ -16,18 +16,22 @@ _LONGEST_PROOF = 1000
 
 
 class Advice(str):
-    """The verdict of `learn`: the text to print, which also carries its facts."""
+    """The verdict of `learn` is a `str` to print, which also carries its facts.
+
+    Attributes:
+        answer: "deploy", "more rollouts" or "keep fixed:N".
+        finding: What to run now, and what that gained, in words.
+        run: The candidate to run now, such as "fixed:8".
+        horizon: N if that candidate is "fixed:N", and None if it is a verifier.
+        episodes_left: How many more episodes to run.
+        is_final: Whether to stop, because no episodes are left.
+    """
 
     answer: str
-    """`deploy`, `more rollouts` or `keep fixed:N`."""
     finding: str
-    """What to run now, and what that gained."""
     run: str
-    """The candidate to run now, such as `fixed:8`."""
     horizon: int | None
-    """N if that candidate is `fixed:N`, and None if it is a verifier."""
     episodes_left: int
-    """How many more episodes to run; 0 means stop."""
 
     @property
     def is_final(self) -> bool:
