@@ -6,7 +6,7 @@ from pav_ros.common.parameters import parameter_fields
 from pav_ros.demo.program import DemoSettings
 from pav_ros.doctor.program import DoctorSettings
 from pav_ros.executor.settings import ExecutorSettings
-from pav_ros.franka_bridge.node import BridgeSettings
+from pav_ros.franka_bridge.node import FrankaBridgeSettings
 from pav_ros.franka_sim.node import SimSettings
 from pav_ros.launching.arguments import LaunchArguments
 from pav_ros.monitor.node import MonitorSettings
@@ -14,6 +14,7 @@ from pav_ros.recorder.node import RecorderSettings
 from pav_ros.reference.tables import about, document, settings_table
 from pav_ros.replay.program import ReplaySettings
 from pav_ros.series.program import SeriesSettings
+from pav_ros.stand_in.node import StandInSettings
 from pav_ros.trials.program import TrialsSettings
 
 MODELS: dict[str, type[Settings]] = {
@@ -21,8 +22,10 @@ MODELS: dict[str, type[Settings]] = {
     "executor": ExecutorSettings,
     "recorder": RecorderSettings,
     "monitor": MonitorSettings,
-    "franka_bridge": BridgeSettings,
+    "bridge": BridgeSettings,
+    "franka_bridge": FrankaBridgeSettings,
     "franka_sim": SimSettings,
+    "stand_in": StandInSettings,
     "doctor": DoctorSettings,
     "trials": TrialsSettings,
     "replay": ReplaySettings,
