@@ -13,6 +13,7 @@ PROGRAMS = [
     "monitor",
     "recorder",
     "replay",
+    "send",
     "series",
     "stand_in",
     "trials",

@@ -3,12 +3,9 @@
 The controllers, the robot state, recovery and the hand are those of franka_sim and stand_in.
 """
 
-import os
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 from harness import Process, Processes, Ros, killable, wait_for
@@ -196,9 +193,8 @@ def default_angles(robot: Robot) -> Callable[[JointState], JointState]:
 
 def start_tool(processes: Processes) -> Process:
     """An operator's tool with a long goal, which may get `kill -9`."""
-    paths = os.pathsep.join([os.environ.get("PYTHONPATH", ""), str(Path(__file__).parent)])
-    with killable(), mock.patch.dict(os.environ, PYTHONPATH=paths):
-        return processes.module("one_goal")
+    with killable():
+        return processes.module("pav_ros.send", "goal:=episode", "max_steps:=2000")
 
 
 def wait_until_ready(statuses: list[RobotStatus]) -> None:

@@ -43,8 +43,8 @@ def test_a_cut_verifier_is_refused_even_while_the_server_is_down(verifier, tmp_p
 
 
 def test_a_stock_server_stops_start_up_only_if_pav_was_asked_for():
-    assert "needs a context" in str(check({}))
-    with pytest.raises(PavError, match="needs a context"):
+    assert "needs a verifier" in str(check({}))
+    with pytest.raises(PavError, match="needs a verifier"):
         check({}, required=True)
 
 

@@ -220,6 +220,13 @@ def test_homing_may_start_outside_the_workspace_but_not_leave_it():
         home(World(start=low), Safety(PANDA, SafetyLimits(workspace={"z_max": 0.4})))
 
 
+def test_homing_stops_when_the_arm_itself_sags_out_of_the_workspace():
+    world = World(start=HOME + 0.3 * np.eye(7)[0])
+    world.reference = lambda time: world.start + 0.05 * np.eye(7)[1]
+    with pytest.raises(UnsafeMotion, match="measured outside the workspace"):
+        home(world, Safety(PANDA, SafetyLimits(workspace={"table_height": 0.48})))
+
+
 @pytest.mark.parametrize(
     ("asked", "expected"),
     [

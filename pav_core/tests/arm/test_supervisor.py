@@ -1,14 +1,15 @@
 """What makes a goal wait, and who gives way to whom."""
 
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from live_world import TICK, World
+from live_world import TICK, World, rising
 
 from pav_core.arm.live.peers import Bridge, Operator, check_first_executor
 from pav_core.arm.live.supervisor import Supervisor
-from pav_core.arm.motion.safety import Safety
+from pav_core.arm.motion.safety import Safety, SafetyLimits
 from pav_core.arm.robot.franka import HOME, PANDA
 from pav_core.records.episode import ExecutedStep
 from pav_core.records.errors import ErrorCode, PavError
@@ -52,6 +53,56 @@ def test_the_arm_brakes_for_a_quiet_camera_and_goes_on_where_it_was():
 def test_the_arm_brakes_for_a_late_status_or_robot_state(silence, state_age, waits):
     world = World()
     assert supervise(world, heard(silence, state_age=state_age)).must_wait(world.now) == waits
+
+
+def run_supervised(world, supervisor, ticks):
+    for _ in range(ticks):
+        supervisor.check(world.now)
+        world.live.tick(world.now, wait=supervisor.must_wait(world.now))
+        world.wait()
+
+
+def test_old_angles_under_new_stamps_during_and_just_after_a_pause_are_no_tracking_error():
+    safety = Safety(PANDA, SafetyLimits(max_tracking_error=0.2))
+    world = World(start=HOME - 2 * np.eye(7)[0]).begin(lambda state: rising(state, 0.12, 35), 35, safety)
+    status, true = heard(ready=True, state_age=0), world.reference
+    supervisor = supervise(world, status)
+    run_supervised(world, supervisor, 10)
+    world.reference = lambda time, last=true(world.now): last
+    for age in [*np.arange(7) / 15, 0]:
+        status.message.state_age = age
+        run_supervised(world, supervisor, 1)
+    paused_at, world.reference = world.live.loop.step, true
+    world.sense()
+    run_supervised(world, supervisor, 10)
+    assert world.live.loop.step > paused_at + 5
+
+
+def shift_stamps(world, seconds):
+    measure = world.sensors.measure
+    world.sensors.measure = lambda names, joints, stamp, now: measure(
+        names, joints, stamp + round(seconds * 1e9), now
+    )
+    world.wait()
+
+
+@pytest.mark.parametrize(("offset", "words"), [(-0.05, "50 ms behind"), (0.03, "30 ms ahead of"), (-0.03, "")])
+def test_no_goal_starts_on_a_driver_whose_clock_would_make_the_command_jump(offset, words):
+    world = World()
+    supervisor = supervise(world)
+    shift_stamps(world, offset)
+    with pytest.raises(PavError, match=words) if words else nullcontext():
+        supervisor.check_start(world.now, ())
+
+
+def test_a_clock_that_steps_during_a_goal_brakes_the_arm_and_then_aborts():
+    world = World().begin(horizon=50)
+    supervisor = supervise(world)
+    shift_stamps(world, -0.1)
+    with pytest.raises(PavError, match="100 ms behind") as raised:
+        run_supervised(world, supervisor, 40)
+    assert raised.value.code == ErrorCode.CLOCK_FAULT
+    assert world.now - world.sent[-1][0] > 1.4e9
 
 
 def test_a_silent_tool_brakes_and_then_aborts_and_a_goal_without_heartbeats_runs_on():

@@ -38,6 +38,7 @@ class Parts:
     recorder: Recorder
     judge: Judge
     heartbeats: Heartbeats | None = None
+    on_system_clock: bool = True
 
 
 class Goal(ABC):
@@ -57,6 +58,7 @@ class Goal(ABC):
             operator=Operator(heartbeats, OVERDUE_SHARE * parts.settings.max_joint_age),
             check_master=parts.arm.check_master,
             now=now,
+            on_system_clock=parts.on_system_clock,
         )
         self._restart_deadline()
 

@@ -78,6 +78,7 @@ class Executor(Node):
             recorder=Recorder(self, needed=settings.needs_recorder),
             judge=Judge(self),
             heartbeats=Heartbeats(self),
+            on_system_clock=not self.get_parameter("use_sim_time").value,
         )
         self._goal: Goal | None = None
         self._closing = False

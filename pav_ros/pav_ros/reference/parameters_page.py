@@ -13,6 +13,7 @@ from pav_ros.monitor.node import MonitorSettings
 from pav_ros.recorder.node import RecorderSettings
 from pav_ros.reference.tables import about, document, settings_table
 from pav_ros.replay.program import ReplaySettings
+from pav_ros.send.program import SendSettings
 from pav_ros.series.program import SeriesSettings
 from pav_ros.stand_in.node import StandInSettings
 from pav_ros.trials.program import TrialsSettings
@@ -28,6 +29,7 @@ MODELS: dict[str, type[Settings]] = {
     "stand_in": StandInSettings,
     "doctor": DoctorSettings,
     "trials": TrialsSettings,
+    "send": SendSettings,
     "replay": ReplaySettings,
     "demo": DemoSettings,
     "series": SeriesSettings,

@@ -183,7 +183,7 @@ def test_a_chunk_with_nan_reaches_neither_the_arm_nor_the_viewer(rig: Rig) -> No
     ("goal", "words"),
     [
         ({"selector": "fixd:5"}, "Choose from pav, fixed:N"),
-        ({}, "needs a context"),
+        ({}, "needs a verifier"),
         ({"selector": "random", "max_steps": 10**6}, "1 to 9000"),
         ({"selector": "random", "seed": 2**40}, "The seed is"),
     ],

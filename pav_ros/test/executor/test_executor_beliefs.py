@@ -125,7 +125,7 @@ def test_the_arm_stops_when_the_tool_that_sent_the_goal_is_killed(rig: Rig, proc
     tool.send_signal(signal.SIGKILL)
     (end,) = wait_for(lambda: [event for event in episodes if event.event == Episode.END], "the abort")
     assert end.outcome == "aborted"
-    assert end.reason.startswith("one_goal, which sent the goal, has been silent")
+    assert end.reason.startswith("send, which sent the goal, has been silent")
 
 
 @pytest.mark.parametrize("sources", [["state"], ["state", "joints", "front"]], ids=["state", "everything"])

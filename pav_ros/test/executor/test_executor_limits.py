@@ -86,7 +86,7 @@ def assert_inside_limits(robot, position, velocity, acceleration):
     rate=st.sampled_from([15, 15, 10, 50]),
     scale=st.sampled_from([1, 1, 0.4]),
     lateness=st.sampled_from([[0], [-5, 0, 5, 20], [0, 0, 0, 0, 34, 36, 70, 150]]),
-    clock_error=st.sampled_from([0, -10]),
+    clock_error=st.sampled_from([0, -40]),
 )
 def test_the_command_keeps_every_limit(robot, seed, rate, scale, lateness, clock_error):
     rng = np.random.default_rng(seed)

@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from pav_core.arm.actuator import ArmActuator, check_action_rate
 from pav_core.arm.motion.safety import Safety
 from pav_core.arm.motion.stream import LEAD, Arm, TargetStream
@@ -16,6 +18,7 @@ from pav_core.control.loop import Due, EpisodeLoop, Event
 from pav_core.control.prefetch import SYNCHRONOUS, Prefetch
 from pav_core.control.selectors.base import Selector
 from pav_core.policies.base import Policy
+from pav_core.records.arrays import Floats
 from pav_core.records.episode import Boundary, Check, Decision, EpisodeInfo
 from pav_core.records.errors import ErrorCode, PavError, coded
 from pav_core.records.observation import Observation
@@ -24,6 +27,8 @@ MAX_LOOKS = 3
 """Queries in a row whose replies may be too old."""
 _LATE_PICTURE = 2
 """Control periods, after which a picture no longer shows what a block led to."""
+_UNNOTICED_PAUSE = 200_000_000
+"""The longest that a driver can have paused before the arm is made to wait for it."""
 
 
 class LiveDriver:
@@ -61,6 +66,7 @@ class LiveDriver:
         self._earlier: deque[Observation] = deque(maxlen=policy.info.history)
         self._clock = sensors.clock
         self._at_rest = self._clock.time(now)
+        self._last_change = sensors.state(now)[:-1], sensors.arm_stamp
         self._grips: deque[tuple[int, float]] = deque()
         """The hand's targets, each with the time at which its tick's motion begins."""
 
@@ -170,14 +176,22 @@ class LiveDriver:
             self.loop.receive(decision)
 
     def _command(self, now: int) -> None:
-        age = (LEAD + self._clock.rate * (now - self._sensors.arm_stamp)) / 1e9
-        command = self.loop.tick(self._sensors.state(now), age)
+        state = self._sensors.state(now)
+        age = (LEAD + self._clock.rate * (now - self._measured_at(state[:-1]))) / 1e9
+        command = self.loop.tick(state, age)
         if self.loop.running:  # The arm hears nothing until a chunk has passed the checks.
             stamped = self._stream.stamp(command.trajectory)
             self._arm.move(stamped)
             self._at_rest = stamped.end
         if self.loop.step:
             self._grips.append((self._stream.motion_start, command.gripper))
+
+    def _measured_at(self, joints: Floats) -> int:
+        """When a driver pauses, joint_state_publisher repeats its last angles under new stamps."""
+        stamp = self._sensors.arm_stamp
+        if not np.array_equal(joints, self._last_change[0]):
+            self._last_change = joints, stamp
+        return max(self._last_change[1], stamp - _UNNOTICED_PAUSE)
 
     def _observe(self, now: int) -> Observation:
         return self._sensors.observe(now, self.loop.info.instruction, self.cameras, self._policy.info.framing)

@@ -1,6 +1,6 @@
-"""What the words and the silences of the other programs mean for a goal. They come as pav_msgs messages.
+"""Decides whether a goal may start or go on, from the status messages and time-outs of the other nodes.
 
-The executor can do without each. Once the bridge, the recorder or a goal's sender has been heard, its
+The executor can run without any of them. Once the bridge, the recorder or a goal's sender has been heard, its
 silence is a fault.
 """
 

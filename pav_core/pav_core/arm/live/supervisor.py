@@ -13,9 +13,12 @@ from pav_core.records.errors import ErrorCode, PavError, UnsafeMotion
 _LONGEST_STOP = 10**9
 """A last trajectory that seems to end later than this was stamped before the clock was set back."""
 
+_AFTER_A_PAUSE = 150_000_000
+"""The joint states may come through another node, and so resume a little after the driver's own state."""
+
 
 class Supervisor:
-    """Watches over one goal, from beside the way that its commands take."""
+    """Watches over one goal. The goal's commands do not pass through it."""
 
     def __init__(
         self,
@@ -27,8 +30,12 @@ class Supervisor:
         operator: Operator,
         check_master: Callable[[], None],
         now: int,
+        on_system_clock: bool = True,
     ) -> None:
-        """`last_sent` gives the arm's newest trajectory, which at first is the last goal's."""
+        """`last_sent` gives the arm's newest trajectory, which at first is the last goal's.
+
+        A simulated clock is shared by all nodes, so only the system's is compared with the driver's.
+        """
         self._last_sent, self._known = last_sent, last_sent()
         self._clock, time = sensors.clock, sensors.clock.time(now)
         self.since = self._clock.when(
@@ -42,6 +49,9 @@ class Supervisor:
         self._check_master = check_master
         self._response = Response(safety.limits.max_unanswered_motion)
         self._time = time
+        self._on_system_clock = on_system_clock
+        self._clocks_agreed_at = now
+        self._paused_until = 0
 
     def check_start(self, now: int, cameras: Sequence[str]) -> None:
         if now == 0:
@@ -58,6 +68,7 @@ class Supervisor:
             self._bridge.check_ready()
             self._clock.check(now, self._sensors.limits.max_joint_age)
             self._bridge.confirm(joints, self._safety.robot.joint_names)
+            self._compare_clocks(now, patience=-1)
         if not self._sensors.all_since(self.since, cameras):
             raise PavError(
                 "No new readings have come since the goal",
@@ -76,12 +87,13 @@ class Supervisor:
         self._check_master()
         self._bridge.check()
         self._clock.check(now, self._sensors.limits.max_pause)
+        joints = self._sensors.state(now)[:-1]
+        self._compare_clocks(now, self._sensors.limits.max_pause)
         measured_at = self._clock.time(self._sensors.arm_stamp)
-        if (
-            self._bridge.is_overdue
-        ):  # While a driver pauses, its last angles may be repeated under new stamps.
+        if self._bridge.is_overdue:  # A driver's last angles may be repeated under new stamps meanwhile.
+            self._paused_until = now + _AFTER_A_PAUSE
             self._response = Response(self._safety.limits.max_unanswered_motion)
-        elif asked := self._response.unanswered(self._sensors.state(now)[:-1], measured_at):
+        elif asked := self._response.unanswered(joints, measured_at):
             raise UnsafeMotion(
                 f"A motion of {asked:.3f} rad was commanded and none was measured",
                 "Clear the robot's stop (on a Franka, with /pav/recover); otherwise check that the "
@@ -91,7 +103,11 @@ class Supervisor:
 
     def must_wait(self, now: int, cameras: Sequence[str] = ()) -> bool:
         """Whether something is overdue. Braking costs little, so it comes well before the abort."""
-        is_unwatched = not self._safety.dry_run and self._bridge.is_overdue
+        is_unwatched = not self._safety.dry_run and (
+            self._bridge.is_overdue
+            or now < self._paused_until
+            or now - self._clocks_agreed_at > self._sensors.limits.max_joint_age * 1e9
+        )
         return is_unwatched or self._operator.is_overdue or self._sensors.is_overdue(now, cameras)
 
     def settle(self, outcome: Outcome, reason: str, steps: int) -> tuple[Outcome, str]:
@@ -101,3 +117,16 @@ class Supervisor:
         if self._safety.dry_run:
             return "unlabelled" if outcome in LABELLED else outcome, DRY_RUN + reason
         return outcome, reason
+
+    def _compare_clocks(self, now: int, patience: float) -> None:
+        """Raise once no joint state has been timely for `patience` s. A single late one shows only load."""
+        delay, limit = self._sensors.arm_delay, self._safety.limits.max_clock_offset
+        if not self._on_system_clock or -limit / 2 <= delay <= limit:
+            self._clocks_agreed_at = now
+        elif now - self._clocks_agreed_at > patience * 1e9:
+            raise PavError(
+                f"The joint states are stamped {abs(delay) * 1e3:.0f} ms "
+                f"{'behind' if delay > 0 else 'ahead of'} this computer's clock, so the arm would jerk",
+                "Run the driver on this computer, or synchronise the two with chrony over a cable",
+                ErrorCode.CLOCK_FAULT,
+            )

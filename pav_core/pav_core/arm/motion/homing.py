@@ -50,7 +50,7 @@ class Homing:
             lambda path: safety.least_seconds(path) * rate,
         )
         self._path = np.pad(paced.targets, (waits, (0, 0)), mode="edge")
-        self._home = home
+        self._start, self._home = start, home
         self._release_ticks = waits[0]
         self._is_under_way = False
         self._deadline = sensors.clock.time(now) + round(RELEASE_DEADLINE * 1e9)
@@ -78,6 +78,7 @@ class Homing:
         if wait or not passed:
             return
         self._safety.check_tracking(measured, self._motion.position())
+        self._safety.check_measured_workspace(measured, self._start)
         self._release_ticks -= 1
         if self._release_ticks < 0 and not self._has_let_go(state[-1], now):
             return

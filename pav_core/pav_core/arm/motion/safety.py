@@ -45,6 +45,13 @@ class SafetyLimits(Settings):
         le=1,
         description="rad: how far the command may move while no measured joint moves at all",
     )
+    max_clock_offset: float = Field(
+        default=0.04,
+        gt=0,
+        le=10,
+        description="s: how old joint states may be on arrival, or twice how far ahead. Beyond that, the "
+        "driver's clock or link would make the command jump",
+    )
     workspace: Workspace = Field(default=Workspace(), description="The box that the fingertips must stay in")
 
 

@@ -18,8 +18,9 @@ LEAD = 45_000_000
 """From a tick to the start of the motion that it decides."""
 DELIVERY = 10_000_000
 """A tick with less than this left of its lead is given up: the controller may already be braking."""
-_PAST = 10_000_000
+_PAST = 45_000_000
 """The first knot is at least this old, so that a controller whose clock is a little behind has passed it."""
+_CLOCK_NOISE = 10_000_000
 LONGEST_GAP = 3 * 10**9
 """Between two ticks. After a longer stop, as by Ctrl-Z, nobody expects the arm to go on."""
 
@@ -51,7 +52,7 @@ class TargetStream:
         return self._origin + LEAD + self._tick * self._period
 
     def check_clock(self, now: int) -> None:
-        if now < self._now - _PAST:
+        if now < self._now - _CLOCK_NOISE:
             raise PavError(
                 f"The clock jumped back by {(self._now - now) / 1e9:.2f} s",
                 "Let the clocks synchronise, or the simulator start, before a goal",

@@ -173,6 +173,12 @@ class Sensors:
         """When the arm's joints were measured, once they all have been."""
         return min(self._readings[name].stamp for name in self._joints[: self._robot.joints])
 
+    @property
+    def arm_delay(self) -> float:
+        """s from the stamp of the newest joint state to its arrival; negative if its clock is ahead."""
+        reading = self._readings[self._joints[0]]
+        return (reading.first_seen - reading.stamp) / 1e9
+
     def state(self, now: int, cameras: Sequence[str] = ()) -> Floats:
         """(J + 1,): joints in rad, then the gripper from 0 to 1. Raises at a fault of these or `cameras`."""
         for fault in self.faults(now, cameras):

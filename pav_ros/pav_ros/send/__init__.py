@@ -1,0 +1,1 @@
+"""Sends one goal from a terminal."""
