@@ -110,13 +110,17 @@ class ActionChunkBroker:
             self._end(None)
 
     def reset(self) -> None:
-        """End the episode under way without a label, and reset the policy."""
-        self._end(None)
+        """End the episode under way, and reset the policy.
+
+        The episode has no label. It is aborted if an exception is being handled, as in `except` or `finally`:
+        a collision that the program survives must still count against the horizon that led to it.
+        """
+        self._end(sys.exc_info()[1])
         self._policy.reset()
 
     def close(self) -> None:
-        """End the episode under way, and close the Chooser. The end of the program does this too."""
-        self._end(None)
+        """End the episode under way as `reset` does, and close the Chooser. The program's end does so too."""
+        self._end(sys.exc_info()[1])
         self._chooser.close()
 
     def __enter__(self) -> "ActionChunkBroker":

@@ -124,7 +124,7 @@ class Chooser:
 
             self._open_bag = ChooserBag
         spec = parse_spec(selector)
-        self._runs_a_verifier = spec.name == "pav"
+        self._runs_a_verifier, self._learns = spec.name == "pav", spec.name == "learn"
         self._warnings: set[str] = set()
         self._warn_unless_deployed("")
         self._inputs = Inputs([ignore] if isinstance(ignore, str) else ignore)
@@ -150,14 +150,15 @@ class Chooser:
     def verdict(self) -> str | None:
         """What measured episodes say, in words, or None for a selector that has no verdict.
 
-        With "learn" it is about the task of the latest episode, and includes the last labelled episode. With
-        "pav" it is the verdict that is stored with the verifier.
+        With "learn" it is about the task of the latest episode, and includes the last labelled episode. So
+        reading it after `label` completes that episode, even inside its block. With "pav" it is the verdict
+        that is stored with the verifier.
         """
         return self.verdict_on("")
 
     def verdict_on(self, task: str) -> str | None:
         """As `verdict`, for one task."""
-        if self._episode:
+        if self._episode and self._learns:
             self._episode._close_bag_if_labelled()
         return self._selector.verdict(task)
 

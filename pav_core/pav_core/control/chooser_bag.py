@@ -22,11 +22,11 @@ class ChooserBag:
         self.path = episode_path(folder, info.episode_id)
         self._folder, self._info = folder, info
         self._writer: EpisodeWriter | None = None
-        self._is_closed = False
+        self.is_closed = False
 
     def open(self, info: EpisodeInfo) -> None:
         """Start writing. Only the first query settles `info`, with the source of the contexts."""
-        if not self._is_closed:
+        if not self.is_closed:
             # A longer episode goes on. Its bag keeps the first steps and the label.
             info = replace(info, max_steps=MAX_EPISODE_STEPS)
             self._writer = EpisodeWriter(self._folder, info, partial(_finished, info))
@@ -39,14 +39,14 @@ class ChooserBag:
         """Returns once the label is on the disk. Before the first query there is no bag to label yet."""
         if self._writer:
             self._writer.label(outcome, reason)
-        elif self._is_closed:
+        elif self.is_closed:
             set_label(self.path, "discard" if reason == DISCARDED else outcome)
 
     def close(self, outcome: Outcome, reason: str) -> None:
         """Returns once the bag is complete on the disk. Later events are dropped."""
         if not self._writer:
             self.open(self._info)
-        writer, self._writer, self._is_closed = self._writer, None, True
+        writer, self._writer, self.is_closed = self._writer, None, True
         if writer:
             writer.end(outcome, reason)
 

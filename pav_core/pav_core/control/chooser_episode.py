@@ -100,6 +100,11 @@ class Episode:
             AlarmStop: The selector is `pav:stop=true`, and the episode looks lost.
         """
         self._check_open()
+        if self._bag and self._bag.is_closed:
+            raise PavError(
+                "This episode was completed when the verdict was read after its label",
+                "Read `verdict` only once the episode is over",
+            )
         reply = self._inputs.reply(chunk)
         given = self._inputs.context(reply.context if context is None else context)
         observation = self._inputs.observation(state, images, self._info.instruction, pictures=True)

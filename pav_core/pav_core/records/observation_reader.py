@@ -7,6 +7,7 @@ the order of the sorted keys. Stored verifiers depend on that order.
 
 import logging
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -22,6 +23,8 @@ from pav_core.records.user_values import read_array
 _MAX_NESTING = 8
 _UNIX_TIME = 1e9
 """A single number above this is a clock, and says nothing of the robot."""
+_STAMP = re.compile(r"time_?stamp|(^|[/._])stamps?($|/|_([mun]?s|n?sec))", re.IGNORECASE)
+"""Matches `timestamp`, `header/stamp/sec` and `camera_stamp_ns`, and not the object in `stamp_pose`."""
 _log = logging.getLogger(__name__)
 
 
@@ -170,7 +173,7 @@ def _is_under(key: str, group: str) -> bool:
 
 def _is_a_clock(key: str, array: NDArray[Any]) -> bool:
     """A verifier would learn when the episodes were recorded, and meet only later times."""
-    return "stamp" in key.lower() or bool(key and array.size == 1 and _UNIX_TIME < array.item() < math.inf)
+    return bool(_STAMP.search(key) or (key and array.size == 1 and _UNIX_TIME < array.item() < math.inf))
 
 
 def _difference(

@@ -26,6 +26,8 @@ _CLOSING_BYTES = 2**20
 """Kept free by a writer for the episode's labels and end."""
 
 METADATA = "metadata.yaml"
+UNCLOSED = "pav-unclosed"
+"""An empty file that a bag holds until its writer closes it. It tells a killed writer from a cut copy."""
 STORAGE_SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
 _ADDITION = re.compile(r"pav-added[_-]([1-9]\d{0,3})\.mcap")
 

@@ -15,7 +15,7 @@ import filelock  # noqa: F401  Now, since importing it on the writing thread wou
 from pav_core.records.errors import PavError
 from pav_core.records.files import new_folder, sync
 from pav_core.rollouts import messages
-from pav_core.rollouts.layout import MAX_MESSAGE_BYTES
+from pav_core.rollouts.layout import MAX_MESSAGE_BYTES, UNCLOSED
 from pav_core.rollouts.storage import RawMessage
 from pav_core.rollouts.writer import McapFile, write_metadata
 
@@ -191,8 +191,9 @@ class Recording:
         # The bag stays a draft until it holds an episode, so that a kill never leaves one that does not open.
         with (
             ExitStack() as hidden,
-            McapFile(hidden.enter_context(new_folder(self.path)) / recording.name) as file,
+            McapFile((draft := hidden.enter_context(new_folder(self.path))) / recording.name) as file,
         ):
+            (draft / UNCLOSED).touch()
             time, flushed = 0, 0.0
             while (waiting := self._next()) or not self._drained():
                 for message in waiting.make() if waiting else ():
@@ -218,6 +219,7 @@ class Recording:
             file.finish(sync=True)
             hidden.close()
             write_metadata(self.path, [recording])  # While the file's lock still says that it is live.
+            (self.path / UNCLOSED).unlink()
         sync(self.path.parent)
         self.size = recording.stat().st_size
 

@@ -33,6 +33,7 @@ from pav_core.rollouts.layout import (
     MAX_MESSAGE_BYTES,
     MAX_METADATA_BYTES,
     METADATA,
+    UNCLOSED,
     addition_name,
     addition_number,
     in_writing_order,
@@ -47,7 +48,6 @@ _FOOTER = struct.Struct("<QQI8s")  # summary start, summary offset start, checks
 _RECORD = struct.Struct("<BQ")  # opcode, length
 _MESSAGE = struct.Struct("<HIQQ")  # channel, sequence, log time, publish time
 _MAX_METADATA_NESTING = 16
-_NO_METADATA = f"{METADATA} is missing"
 LIBRARY = "pav"
 """How PAV signs the header of its MCAP files."""
 
@@ -78,26 +78,22 @@ class Listing:
     """In writing order, with those that should be there and are not."""
     fault: str = ""
     """What is wrong with metadata.yaml, which is not needed for reading."""
-
-    @property
-    def is_unclosed(self) -> bool:
-        """Whether PAV began this bag and has not closed it: its writer is at work, or was killed."""
-        if self.fault != _NO_METADATA or not self.files:
-            return False
-        return is_own(self.files[0]) and not _is_whole(self.files[0])
+    is_unclosed: bool = False
+    """Whether PAV began this bag and has not closed it: its writer is at work, or was killed."""
 
 
 def list_files(bag: Path) -> Listing:
     """`bag` is a bag's folder, or a single storage file."""
     if not bag.is_dir():
         return Listing([bag])
-    names = {path.name for path in bag.iterdir() if is_storage_file(path.name)}
+    entries = {path.name for path in bag.iterdir()}
+    names = set(filter(is_storage_file, entries))
     fault = ""
     try:
         listed = {Path(name).name for name in _listed_files(bag / METADATA)}
         names |= {name for name in listed if not {name.removesuffix(".zstd"), f"{name}.zstd"} & names}
     except FileNotFoundError:
-        fault = _NO_METADATA
+        fault = f"{METADATA} is missing"
     except (OSError, YAMLError, ValueError, AssertionError):
         fault = f"{METADATA} is unreadable"
     # Packing and `ros2 bag play` both leave a file in two forms, and either may have been interrupted.
@@ -106,7 +102,8 @@ def list_files(bag: Path) -> Listing:
     numbers = {addition_number(name) for name in names}
     gaps = set(range(1, max(numbers, default=0))) - numbers
     names |= {addition_name(number, part_of_bag=True) for number in gaps}
-    return Listing([bag / name for name in in_writing_order(names)], fault)
+    files = [bag / name for name in in_writing_order(names)]
+    return Listing(files, fault, UNCLOSED in entries and bool(files) and not _is_whole(files[0]))
 
 
 def read_file(path: Path, topics: Collection[str], index: Summary | None = None) -> Iterator[RawMessage]:

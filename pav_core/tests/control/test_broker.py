@@ -137,3 +137,22 @@ def test_a_faulty_last_observation_does_not_cost_the_label_and_a_label_can_be_co
     assert records(tmp_path)[0].outcome == "failure"
     broker.episode.label(True)
     assert records(tmp_path)[0].outcome == "success"
+
+
+@pytest.mark.parametrize("ending", ["reset", "close"])
+def test_a_collision_that_the_program_survives_counts_as_a_failure(tmp_path, ending):
+    broker = ActionChunkBroker(POLICY, 3, rollouts=tmp_path)
+    try:
+        broker.infer({"joints": [0.0]})
+        raise RuntimeError("collision")
+    except RuntimeError:
+        getattr(broker, ending)()
+    [record] = records(tmp_path)
+    assert (record.outcome, record.counts_as) == ("aborted", "failure")
+    assert "collision" in record.reason
+
+
+def test_a_chunk_of_strings_gets_one_line():
+    broker = ActionChunkBroker(SimpleNamespace(infer=lambda obs: {"actions": [["1" * 10**6] * 1000] * 400}), 2)
+    with broker, pytest.raises(PavError, match="no array of numbers"):
+        broker.infer({})

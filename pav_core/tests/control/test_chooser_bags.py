@@ -16,7 +16,7 @@ from pav_core.control import chooser as chooser_module
 from pav_core.control import chooser_bag
 from pav_core.control.selectors.base import Watch
 from pav_core.records.episode import Assignment
-from pav_core.rollouts import streaming
+from pav_core.rollouts import packing
 from pav_core.rollouts.bag import read_episode
 from pav_core.rollouts.summary import FolderIndex
 
@@ -99,8 +99,19 @@ def test_the_last_word_on_an_episode_holds(tmp_path, in_the_block, calls, counts
     assert counted(tmp_path) == [counts_as]
 
 
+def test_a_label_at_every_step_and_a_look_at_the_verdict_cost_no_step(tmp_path):
+    chooser = Chooser("fixed:4", rollouts=tmp_path)
+    with chooser.episode() as episode:
+        for success in (False, False, True):
+            run(episode)
+            episode.label(success)
+            assert chooser.verdict is None
+    record = read_episode(episode.bag)
+    assert (record.outcome, len(record.steps)) == ("success", 12)
+
+
 def test_an_episode_past_a_bags_limit_goes_on_and_keeps_its_start_and_label(tmp_path, monkeypatch):
-    for module in (streaming, chooser_bag):
+    for module in (packing, chooser_bag):
         monkeypatch.setattr(module, "MAX_EPISODE_STEPS", 20)
     with Chooser("fixed:8", rollouts=tmp_path).episode() as episode:
         run(episode, queries=5)
@@ -159,11 +170,13 @@ class Alternating(Horizon):
 def test_each_episode_runs_what_was_assigned_and_is_on_the_disk_before_the_next(tmp_path, monkeypatch):
     monkeypatch.setattr(chooser_module, "open_selector", lambda *_, **__: selector)
     selector = Alternating(tmp_path)
-    with Chooser("fixed:8", rollouts=tmp_path) as chooser:
+    with Chooser("learn", rollouts=tmp_path) as chooser:
         with chooser.episode() as first:
             run(first)
             first.label(True)
             assert chooser.verdict == "['success']"
+            with pytest.raises(PavError, match="completed when the verdict was read"):
+                run(first)
         with chooser.episode() as second:
             run(second)
         second.label(False)

@@ -2,6 +2,7 @@
 
 import logging
 from collections import deque
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pav_core import Chooser, PavError
+from pav_core import ActionChunkBroker, Chooser, PavError
 from pav_core.evaluation.envs.gym import GymEnv
 from pav_core.records.observation_reader import ObservationReader, text_in
 from pav_core.rollouts.bag import read_episode
@@ -73,12 +74,15 @@ def gym(**arguments):
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_a_picture_in_any_form_is_the_same_camera_in_chooser_and_gymnasium(form, tmp_path):
+def test_a_picture_in_any_form_is_the_same_camera_at_every_entry_point(form, tmp_path):
     raw = {"top": FORMS[form](), "joints": JOINTS}
     with Chooser("fixed:1", rollouts=tmp_path).episode() as episode:
         episode.prefix(np.zeros((1, 2)), state=raw)
-    recorded = read_episode(episode.bag, images=True).boundaries[0]
-    for seen in (recorded, gym(observe=lambda _: raw).observe("")):
+    policy = SimpleNamespace(infer=lambda obs: {"actions": np.zeros((1, 2))})
+    with ActionChunkBroker(policy, 1, rollouts=tmp_path) as broker:
+        broker.infer(raw)
+    recorded = [read_episode(one.bag, images=True).boundaries[0] for one in (episode, broker.episode)]
+    for seen in (*recorded, gym(observe=lambda _: raw).observe("")):
         np.testing.assert_array_equal(seen.state, JOINTS)
         np.testing.assert_array_equal(seen.images["top"], PICTURE)
 
@@ -140,6 +144,17 @@ def test_a_picture_or_a_part_of_it_that_is_still_in_use_is_never_overwritten():
     reader = ObservationReader()
     kept = [reader.read(np.full((3, 8, 8), level, np.uint8))[1]["pixels"][2:][::2] for level in range(9)]
     assert [np.unique(part).tolist() for part in kept] == [[level] for level in range(9)]
+
+
+@pytest.mark.parametrize(
+    ("key", "is_state"),
+    [
+        *[(key, False) for key in ("timeStamp", "time_stamp_ms", "header/stamp/sec", "top.stamp", "stamp_ns")],
+        *[(key, True) for key in ("stamp_pose", "stamp_size", "stamped", "time_left")],
+    ],
+)
+def test_a_time_stamp_is_left_out_and_a_rubber_stamp_is_not(key, is_state):
+    assert ObservationReader().read({"a": 1, key: 2})[0].tolist() == [1, 2][: 1 + is_state]
 
 
 def test_one_line_says_what_was_read(caplog):

@@ -132,6 +132,13 @@ def test_a_fault_in_writing_is_raised_in_one_line(tmp_path):
         EpisodeWriter(tmp_path, make_record().info).label("success")
 
 
+def test_a_copy_that_stopped_halfway_is_not_taken_for_a_failure(tmp_path):
+    path = stream(tmp_path, make_record(image_size=32)).end("success")
+    (path / "metadata.yaml").unlink()
+    cut(recording_of(path), 0.5)
+    assert [each.why_not_counted for each in summarize(path)] == ["damaged"]
+
+
 WRITER = """
 import pathlib, sys
 from rollout_samples import make_record
@@ -158,6 +165,9 @@ def test_another_process_is_seen_to_write_and_then_to_be_killed(tmp_path):
     assert index.refresh()
     found = [(each.outcome, each.counts_as, each.steps) for each in index.episodes]
     assert found == [("success", "success", 20), ("aborted", "failure", 20)]
+    reindexed = "rosbag2_bagfile_information:\n  relative_file_paths:\n    - running_0.mcap\n"
+    (tmp_path / "bags" / "running" / "metadata.yaml").write_text(reindexed)
+    assert read_episode(tmp_path / "bags" / "running").counts_as == "failure"
     set_label(tmp_path / "bags" / "running", "discard")
     assert index.refresh()
     assert index.episodes[1].why_not_counted == "discarded"
