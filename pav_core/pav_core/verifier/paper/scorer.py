@@ -17,11 +17,26 @@ if TYPE_CHECKING:
 _NORM_EPSILON = 1e-5
 _LARGEST_INPUT = 1e12
 """Of an input's length. Below it, nothing overflows."""
+_CACHE_LINE = 64
+_HALVES = np.full(2 * HIDDEN_DIM, 0.5, np.float32)
+"""NumPy takes twice as long with a plain number."""
 
 
 def gelu(values: Floats) -> Floats:
     result: Floats = values * ndtr(values)
     return result
+
+
+def transposed(matrix: Floats) -> Floats:
+    """A copy of one of torch's (outputs, inputs) as (inputs, outputs), starting at a cache line.
+
+    BLAS multiplies by that up to twice as fast.
+    """
+    spare = np.empty(matrix.size + _CACHE_LINE, np.float32)
+    start = -spare.ctypes.data % _CACHE_LINE // spare.itemsize
+    copy = spare[start : start + matrix.size].reshape(matrix.shape[::-1])
+    copy[...] = matrix.T
+    return copy
 
 
 class Head:
@@ -32,27 +47,28 @@ class Head:
 
     def __init__(self, weights: Weights, module: str) -> None:
         first = weights[f"{module}.1.weight"]
-        self._first = first * weights[f"{module}.0.weight"]
+        self._first = transposed(first * weights[f"{module}.0.weight"])
         self._first_bias = first @ weights[f"{module}.0.bias"] + weights[f"{module}.1.bias"]
-        self._second, self._second_bias = weights[f"{module}.3.weight"], weights[f"{module}.3.bias"]
+        self._second = transposed(weights[f"{module}.3.weight"])
+        self._second_bias = weights[f"{module}.3.bias"]
         self._averaging = np.full(first.shape[1], 1 / first.shape[1], np.float32)
         """A product with it is a mean, several times as fast as `mean`."""
 
     def vector(self, values: Floats) -> Floats:
         """(inputs,) to (outputs,)."""
         centred = values - values.dot(self._averaging)
-        centred /= math.sqrt(float(centred.dot(centred)) / len(centred) + _NORM_EPSILON)
-        outputs: Floats = (
-            self._second.dot(gelu(self._first.dot(centred) + self._first_bias)) + self._second_bias
-        )
-        return outputs
+        centred *= (float(centred.dot(centred)) / len(centred) + _NORM_EPSILON) ** -0.5
+        return self._layers(centred)
 
-    def columns(self, values: Floats) -> Floats:
-        """(inputs, K) to (outputs, K). BLAS multiplies a few columns faster than a few rows."""
-        centred = values - self._averaging.dot(values)
-        centred /= np.sqrt(self._averaging.dot(centred * centred) + _NORM_EPSILON)
-        hidden = gelu(self._first.dot(centred) + self._first_bias[:, None])
-        outputs: Floats = self._second.dot(hidden) + self._second_bias[:, None]
+    def rows(self, values: Floats) -> Floats:
+        """(K, inputs) to (K, outputs)."""
+        centred = values - values.dot(self._averaging)[:, None]
+        centred /= np.sqrt((centred * centred).dot(self._averaging) + _NORM_EPSILON)[:, None]
+        return self._layers(centred)
+
+    def _layers(self, normalised: Floats) -> Floats:
+        hidden = gelu(normalised.dot(self._first) + self._first_bias)
+        outputs: Floats = hidden.dot(self._second) + self._second_bias
         return outputs
 
 
@@ -61,18 +77,23 @@ class ForwardPass:
 
     def __init__(self, architecture: Architecture, weights: Weights) -> None:
         self.architecture = architecture
-        self._weights = {name.removeprefix("predictor."): values for name, values in weights.items()}
-        self._projector = Head(self._weights, "projector")
-        self._action_encoder = Head(self._weights, "action_encoder")
-        self._update = Head(self._weights, "update")
-        halves = np.hsplit(self._weights["transition.weight_ih"], 2)
-        self._from_latent, self._from_action = (np.ascontiguousarray(half) for half in halves)
+        self._weights = own = {name.removeprefix("predictor."): values for name, values in weights.items()}
+        self._projector = Head(own, "projector")
+        self._action_encoder = Head(own, "action_encoder")
+        self._update = Head(own, "update")
         self._verify = self.verifier_head(weights)
+        # sigmoid(x) = (1 + tanh(x / 2)) / 2, and tanh is six times as fast. The weights hold the inner half.
+        halving = np.repeat(np.float32([0.5, 0.5, 1]), HIDDEN_DIM)
+        inputs = np.hsplit(halving[:, None] * own["transition.weight_ih"], 2)
+        self._from_latent, self._from_action = map(transposed, inputs)
+        self._from_hidden = transposed(halving[:, None] * own["transition.weight_hh"])
+        self._input_bias = halving * own["transition.bias_ih"]
+        self._hidden_bias = halving * own["transition.bias_hh"]
 
     def verifier_head(self, weights: Weights) -> Callable[[Floats, Floats], Floats]:
-        """From the present latent, (128,), and the predictions, (128, K), to logits, (1, K)."""
+        """From the present latent, (128,), and the predictions, (K, 128), to logits, (K, 1)."""
         head = Head(weights, "local_verifier")
-        return lambda _, predicted: head.columns(predicted)
+        return lambda _, predicted: head.rows(predicted)
 
     def __call__(self, context: Floats, chunk: Floats, state: Floats, task: int) -> Floats:
         sizes = self.architecture
@@ -83,24 +104,20 @@ class ForwardPass:
         if sizes.offsets:
             actions[:, :-1] -= state[:-1]
         actions = self._standardised(actions, "action_scale").reshape(blocks, -1)
-        embeddings = gelu(self._action_encoder.columns(actions.T))
+        embeddings = gelu(self._action_encoder.rows(actions))
         if sizes.tasks:
-            embeddings += self._weights["task_embedding"][task, :, None]
-        q: Floats = expit(self._verify(latent, self._advance(latent, embeddings))[0])
+            embeddings += self._weights["task_embedding"][task]
+        q: Floats = expit(self._verify(latent, self._advance(latent, embeddings))[:, 0])
         return q
 
     def _advance(self, latent: Floats, embeddings: Floats) -> Floats:
-        """(128,) and (128, K) to the prediction after each block, (128, K). The GRU is torch's."""
-        from_hidden, hidden_bias = self._weights["transition.weight_hh"], self._weights["transition.bias_hh"]
+        """(128,) and (K, 128) to the prediction after each block, (K, 128). The GRU is torch's."""
         hidden, outputs = np.zeros(HIDDEN_DIM, np.float32), []
         # The actions' share of the gates depends on no prediction, so all blocks go at once.
-        action_gates = np.add(
-            self._from_action.dot(embeddings).T, self._weights["transition.bias_ih"], order="C"
-        )
-        for given in action_gates:
-            given += self._from_latent.dot(latent)
-            carried = from_hidden.dot(hidden) + hidden_bias if outputs else hidden_bias
-            gates = expit(given[:-HIDDEN_DIM] + carried[:-HIDDEN_DIM])
+        for given in embeddings.dot(self._from_action) + self._input_bias:
+            given += latent.dot(self._from_latent)
+            carried = hidden.dot(self._from_hidden) + self._hidden_bias if outputs else self._hidden_bias
+            gates = np.tanh(given[:-HIDDEN_DIM] + carried[:-HIDDEN_DIM]) * _HALVES + _HALVES
             reset, keep = gates[:HIDDEN_DIM], gates[HIDDEN_DIM:]
             new = np.tanh(given[-HIDDEN_DIM:] + reset * carried[-HIDDEN_DIM:])
             hidden = new + keep * (hidden - new)
@@ -108,7 +125,7 @@ class ForwardPass:
             if not self.architecture.direct:
                 latent = _unit(latent + change)
             outputs.append(change if self.architecture.direct else latent)
-        return np.array(outputs).T
+        return np.array(outputs)
 
     def _standardised(self, values: Floats, module: str) -> Floats:
         return (values - self._weights[f"{module}.mean"]) / self._weights[f"{module}.deviation"]

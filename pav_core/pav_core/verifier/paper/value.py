@@ -20,7 +20,7 @@ from pav_core.records.settings import Settings, parse_settings
 from pav_core.verifier.card import CARD_FILE, Card, read_weights
 from pav_core.verifier.interface import Model, ScoreFunction, TrainingRun
 from pav_core.verifier.paper.architecture import LATENT_DIM, Architecture, Weights, head_shapes, linear_shapes
-from pav_core.verifier.paper.scorer import ForwardPass, Head, Scorer, gelu
+from pav_core.verifier.paper.scorer import ForwardPass, Head, Scorer, gelu, transposed
 
 _HEAD_DIM = 96
 _MIDDLE_BLOCK = 4
@@ -38,15 +38,14 @@ class ValueSettings(Settings):
 
 class _ValuePass(ForwardPass):
     def verifier_head(self, weights: Weights) -> Callable[[Floats, Floats], Floats]:
+        first, first_bias = transposed(weights["prefix_head.0.weight"]), weights["prefix_head.0.bias"]
         rest = Head(weights, "prefix_head.2")
 
         def head(latent: Floats, predicted: Floats) -> Floats:
-            present = np.broadcast_to(latent[:, None], predicted.shape)
-            age = np.arange(predicted.shape[1], dtype=np.float32) - _MIDDLE_BLOCK
-            inputs = np.vstack([present * LATENT_DIM**0.5, predicted * LATENT_DIM**0.5, age])
-            return rest.columns(
-                gelu(weights["prefix_head.0.weight"].dot(inputs) + weights["prefix_head.0.bias"][:, None])
-            )
+            present = np.broadcast_to(latent, predicted.shape)
+            age = np.arange(len(predicted), dtype=np.float32) - _MIDDLE_BLOCK
+            inputs = np.column_stack([present * LATENT_DIM**0.5, predicted * LATENT_DIM**0.5, age])
+            return rest.rows(gelu(inputs.dot(first) + first_bias))
 
         return head
 
