@@ -1,11 +1,10 @@
 """`pav learn` with its defaults, verifiers included, on the Franka tasks where a verifier has room.
 
-Each run learns on scenes of its own, is frozen with `pav train`, and is judged on the judging pool's scenes.
+Each run learns on scenes of its own, is frozen with `pav train`, and is judged on the reporting scenes.
 Beside it stands `learn` with fixed horizons alone, on the pools. It resumes, and prints the table of
 docs/results/learn.md.
 """
 
-import argparse
 import json
 import subprocess
 import sys
@@ -13,13 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pool import BENCHMARKS, SCENES, episodes_of, stored
-from replay import SEEDS, Pool
-from replay import run as run_on_pool
-from runs import Runs
 
-from pav_core.evaluation.workers.runner import Runner
-from pav_core.evaluation.workers.worker import Setup
+from benchmarks.cells import against, figures, mean_of, print_table
+from benchmarks.learning import replay
+from benchmarks.learning.pool import Pool
+from benchmarks.learning.runs import Runs
+from benchmarks.tasks import SCENES, TASKS, Task, chosen, study_parser
 
 STARTS = {"teleop_stack": (30, 600), "teleop_press": (30, 600), "place_cube": (7, 200)}
 """The baseline, and the episodes."""
@@ -30,52 +28,42 @@ def pav(*arguments: object) -> None:
     subprocess.run(["pav", *map(str, arguments)], check=True, stdout=sys.stderr)
 
 
-def run(name: str, first_scene: int, scratch: Path, workers: int) -> dict[str, Any]:
-    benchmark, (baseline, episodes) = BENCHMARKS[name], STARTS[name]
-    folder = scratch / f"{name}-{first_scene}"
+def run(task: Task, first_scene: int, out: Path, workers: int) -> dict[str, Any]:
+    (baseline, episodes), folder = STARTS[task.name], out.resolve() / f"{task.name}-{first_scene}"
     pav(
-        *("learn", "--task", benchmark.task, "--policy", benchmark.policy, "--baseline", f"fixed:{baseline}"),
+        *("learn", "--task", task.task, "--policy", task.policy, "--baseline", f"fixed:{baseline}"),
         *("--episodes", episodes, "--seed", first_scene, "--workers", workers, "--no-images"),
         *("--out", folder / "bags", "--json", folder / "learnt.json"),
     )
     pav("train", folder / "bags", "--out", folder / "verifier")
     [lesson] = json.loads((folder / "learnt.json").read_bytes())["tasks"]
-    with Runner(Setup(benchmark.policy, folder / "verifier", tasks=(benchmark.task,)), workers) as runner:
-        judged = episodes_of(runner, name, "pav", SCENES["judging"])
+    task.cells.forget(f"learnt {first_scene}")  # An interrupted run may have learnt something else.
+    task.measure(f"learnt {first_scene}", f"pav:verifier={folder / 'verifier'}", SCENES["reporting"], workers)
     return {
         "run": lesson["run"],
         "verdict": lesson["verdict"],
         "success while learning": np.mean([one["success"] for one in lesson["episodes"]]).round(3),
-        "judged": " ".join(map(str, judged)),
     }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(STARTS), metavar="TASK")
-    parser.add_argument("--scratch", type=Path, default=Path("runs/learning"), help="for the bags")
-    parser.add_argument("--workers", type=int, default=1)
-    options, runs = parser.parse_args(), Runs("live")
-    print("| Task | Baseline | Each run | Gain | Queries | Fixed horizons alone |\n" + "|---" * 6 + "|")
-    for name in options.names:
-        pool, (baseline, episodes) = Pool(name), STARTS[name]
-        rows = [runs.row(name, one, run, name, one, options.scratch, options.workers) for one in FIRST_SCENES]
-        case = f"{name} with fixed horizons"
-        alone = [runs.row(case, seed, run_on_pool, pool, baseline, episodes, seed) for seed in SEEDS]
-        judged = np.array([row["judged"].split() for row in rows], dtype=int)
-        success, queries = 100 * (judged > 0).mean(axis=1), np.abs(judged).mean(axis=1)
-        start = pool.judged(baseline)
-        start_queries = np.mean([count for _, count in stored(name, "judging", baseline)])
-        each = zip(success, queries, rows, strict=True)
-        cells = (
-            f"`{name}`",
-            f"{start:.1f} % at {start_queries:.1f}",
-            "; ".join(f"{rate:.1f} % at {count:.1f}, `{row['verdict']}`" for rate, count, row in each),
-            f"{success.mean() - start:+.1f}",
-            f"{100 * (queries.mean() / start_queries - 1):+.0f} %",
-            f"{np.mean([pool.judged(row['leader']) for row in alone]) - start:+.1f}",
+    options, runs, table = study_parser(__doc__, "learning").parse_args(), Runs("live"), []
+    for task in chosen(options) or map(TASKS.get, STARTS):
+        pool, (baseline, episodes) = Pool(task, options.workers), STARTS[task.name]
+        rows = [
+            runs.row(task.name, one, run, task, one, options.out, options.workers) for one in FIRST_SCENES
+        ]
+        case = f"{task.name} with fixed horizons"
+        alone = [runs.row(case, seed, replay.run, pool, baseline, episodes, seed) for seed in replay.SEEDS]
+        judged, start = (
+            [task.cells[f"learnt {one}"] for one in FIRST_SCENES],
+            task.fixed("reporting", baseline),
         )
-        print(f"| {' | '.join(cells)} |", flush=True)
+        each = (f"{figures(cell)}, `{row['verdict']}`" for cell, row in zip(judged, rows, strict=True))
+        fixed = mean_of([task.fixed("reporting", row["leader"]) for row in alone])
+        changes = against(mean_of(judged), start), against(fixed, start)
+        table.append((f"`{task.name}`", f"`fixed:{baseline}`: {figures(start)}", "; ".join(each), *changes))
+    print_table(("Task", "Baseline", "Each run", "Change", "With fixed horizons alone"), table)
 
 
 if __name__ == "__main__":

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
+
+from benchmarks.cells import RESULTS
 
 
 class Runs:
     def __init__(self, name: str) -> None:
-        self._path = Path(__file__).with_name("results") / f"{name}.jsonl"
+        self._path = RESULTS / f"learning-{name}.jsonl"
         lines = self._path.read_text().splitlines() if self._path.exists() else []
         self.rows = {(row["case"], row["seed"]): row for row in map(json.loads, lines)}
 

@@ -4,16 +4,12 @@ The verdict is read after every episode. It resumes, and prints the table of doc
 """
 
 import argparse
-import sys
-from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parents[2] / "test_support"))
 
 import numpy as np
-from known_truth import Curve, leading_horizon, play, says_deploy
-from runs import Runs
 
+from benchmarks.learning.runs import Runs
 from pav_core.control.learn.standing import Standing
+from test_support.known_truth import Curve, leading_horizon, play, says_deploy
 
 SEEDS = range(10_000, 10_060)
 """`learn` was developed on lower ones."""

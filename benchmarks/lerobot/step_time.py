@@ -36,7 +36,8 @@ def save_policy(folder: Path) -> None:
     config = make_policy_config(
         "act",
         device="cpu",
-        input_features={f"observation.images.{name}": picture for name in CAMERAS} | {"observation.state": joints},
+        input_features={f"observation.images.{name}": picture for name in CAMERAS}
+        | {"observation.state": joints},
         output_features={"action": PolicyFeature(FeatureType.ACTION, (3,))},
         vision_backbone="resnet_narrow",
         pretrained_backbone_weights=None,
@@ -46,7 +47,9 @@ def save_policy(folder: Path) -> None:
         use_vae=False,
     )
     spread = {"mean": torch.full((3,), 0.5), "std": torch.full((3,), 0.2)}
-    processors = make_pre_post_processors(config, dataset_stats={"observation.state": spread, "action": spread})
+    processors = make_pre_post_processors(
+        config, dataset_stats={"observation.state": spread, "action": spread}
+    )
     for part in (ACTPolicy(config), *processors):
         part.save_pretrained(folder)
 
@@ -113,7 +116,10 @@ def main() -> None:
     results: dict = {"load average": round(os.getloadavg()[0], 1), "cores": os.cpu_count()}
     for name, timed in steps.items():
         queried, times = np.array([one for one, _ in timed]), 1000 * np.array([one for _, one in timed])
-        results[name] = {"steps": len(timed), "other threads, mean ms": round(1000 * background[name] / len(timed), 2)}
+        results[name] = {
+            "steps": len(timed),
+            "other threads, mean ms": round(1000 * background[name] / len(timed), 2),
+        }
         for clock, ms in zip(CLOCKS, times.T, strict=True):
             figures = {"mean": ms.mean(), "median": np.median(ms), "99th percentile": np.percentile(ms, 99)}
             figures["median at a query"] = np.median(ms[queried])

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from cells import REPORTING, Cell, Cells, add_options, difference, joined, print_table, rank, run_job, summary
-
+from benchmarks.cells import Cell, Cells, difference, figures, joined, print_table, rank, run_job
+from benchmarks.tasks import SCENES
 from pav_core.evaluation.workers.collection import collect
 from pav_core.evaluation.workers.runner import Runner
 from pav_core.evaluation.workers.worker import Job, Setup
@@ -53,7 +53,7 @@ def measure(cells: Cells, runner: Runner, complete: Callable[[str], str], rival:
     grid = plugins("selectors")[rival].load().grid
     best = max(grid, key=lambda spec: rank(on_all_tasks("tuning", spec, TUNING_SCENES)))
     for spec in (f"fixed:{BASELINE}", best):
-        on_all_tasks("reporting", spec, REPORTING)
+        on_all_tasks("reporting", spec, SCENES["reporting"])
     cells.note(rival, {"best": best})
 
 
@@ -64,19 +64,20 @@ def report(cells: Cells) -> None:
         for spec in (f"fixed:{BASELINE}", *specs)
     }
     rows = [
-        (f"`{spec}`", summary(run), difference(run, runs[f"fixed:{BASELINE}"])) for spec, run in runs.items()
+        (f"`{spec}`", figures(run), difference(run, runs[f"fixed:{BASELINE}"])) for spec, run in runs.items()
     ]
-    print_table(("Selector", "Success", "Queries", f"Against `fixed:{BASELINE}`"), rows)
+    print_table(("Selector", "Success and queries", f"Against `fixed:{BASELINE}`"), rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rivals", nargs="*", metavar="RIVAL", help=", ".join(sorted(plugins("selectors"))))
-    add_options(parser)
+    parser.add_argument("--out", type=Path, default=Path("runs/rivals"), help="for bags and models")
+    parser.add_argument("--workers", type=int, default=1)
     options = parser.parse_args()
     if unknown := set(options.rivals) - plugins("selectors").keys():
         parser.error(f"there is no rival {min(unknown)!r}")
-    cells = Cells(options.results / "rivals.json")
+    cells = Cells("rivals")
     with Runner(workers=options.workers) as runner:
         for rival in options.rivals:
             measure(cells, runner, partial(with_model, out=options.out, workers=options.workers), rival)

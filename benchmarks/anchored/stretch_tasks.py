@@ -36,8 +36,7 @@ class Stretch(ABC):
         """Whether the point is still on its path."""
 
     @classmethod
-    def run(cls, chooser: Chooser, seed: int) -> tuple[bool, int]:
-        """Success, and the queries."""
+    def run(cls, chooser: Chooser, seed: int) -> dict[str, int]:
         task, queries, steps, is_safe = cls(seed), 0, 0, True
         with chooser.episode(cls.__name__, scene=seed) as episode:
             while is_safe and task.state[0] < 1 and steps < _MOST_STEPS:
@@ -48,7 +47,7 @@ class Stretch(ABC):
                     if not is_safe or task.state[0] >= 1:
                         break
             episode.label(success := bool(is_safe and task.state[0] >= 1))
-        return success, queries
+        return {"success": int(success), "queries": queries}
 
 
 class Crosswind(Stretch):

@@ -6,9 +6,8 @@
 import argparse
 from pathlib import Path
 
-from anchored import BENCHMARKS, REPORTING, Study
-from measuring import RESULTS, Results
-
+from benchmarks.anchored.study import REPORTING, Study
+from benchmarks.tasks import BENCHMARKS
 from pav_core.control.prefetch import SYNCHRONOUS, Prefetch
 from pav_core.control.results import EpisodeResult
 from pav_core.evaluation.paired import evaluate
@@ -31,8 +30,7 @@ def measure(run: str, seeds: range, workers: int, out: Path) -> list[EpisodeResu
     selector, _, mode = run.rpartition("/")
     results = []
     for task in BENCHMARKS["first"]:
-        sweep, folder = Results(RESULTS / f"{task.name}.json"), out.resolve() / mode / task.name
-        study = Study(task, folder, sweep, workers, latency=LATENCY, prefetch=MODES[mode])
+        study = Study(task, out.resolve() / mode / task.name, workers, latency=LATENCY, prefetch=MODES[mode])
         with study.runner(study.verifier(ROLLOUTS, 0) if selector == "pav" else None) as runner:
             results += evaluate(runner, [task.task], [selector], seeds, progress_file=out / "progress.sqlite")
     return results
