@@ -1,4 +1,4 @@
-"""Episodes that are measured once and kept in results/, so that every study resumes and shares its baselines."""
+"""Episodes that are measured once and kept in results/, so that studies resume and share baselines."""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -23,7 +23,7 @@ Notes = dict[str, str]
 
 
 class Cells:
-    """One JSON file. A cell holds each figure as one line of numbers, by scene. Delete one to measure it again."""
+    """One JSON file. A cell holds each figure as one line of numbers, by scene."""
 
     def __init__(self, name: str) -> None:
         self._path = RESULTS / f"{name}.json"

@@ -125,6 +125,7 @@ build_stand_ins() {
     if ! (cd / && "$venv/bin/python" -c "import $(basename "$folder")" 2>/dev/null); then
       echo "Building a stand-in for $(basename "$folder")"
       build "$stand_ins/install" --build-base "$stand_ins/build" --paths "$folder"
+      cp stand_ins/load_libraries.py "$stand_ins"/install/lib/python3*/site-packages/"$(basename "$folder")"/__init__.py
     fi
   done
 }
@@ -155,7 +156,6 @@ END
     cat <<END
 # Last on every path, so that a driver's real packages come first whenever they are sourced.
 export AMENT_PREFIX_PATH="\$AMENT_PREFIX_PATH":${stand_ins@Q}/install
-export LD_LIBRARY_PATH="\${LD_LIBRARY_PATH%:}":${stand_ins@Q}/install/lib
 export PYTHONPATH="\${PYTHONPATH%:}":${stand_ins@Q}/install${site#"$venv"}
 END
   fi

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from benchmarks.anchored.stretch_tasks import STRETCHES, Stretch
-from benchmarks.anchored.study import SEEDS, anchored_parser, train_on
+from benchmarks.anchored.study import anchored_parser, train_on
 from benchmarks.cells import Cell, Cells, against, figures, mean_of, print_table
 from pav_core import Chooser
 from pav_core.rollouts.folder import find_bags

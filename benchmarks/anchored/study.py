@@ -36,6 +36,8 @@ class Study:
     workers: int = 1
     latency: float = 0.0
     prefetch: Prefetch = SYNCHRONOUS
+    images: bool = False
+    """Whether the first round has pictures. The cut then watches them, which triples the time."""
 
     @classmethod
     def open(cls, task: Task, options: argparse.Namespace) -> "Study":
@@ -54,11 +56,12 @@ class Study:
         return folder
 
     def bags(self, size: int, seed: int) -> list[Path]:
-        """The first round has pictures, for the cut."""
         before = max((smaller for smaller in SIZES if smaller < size), default=0)
         earlier, guide = (self.bags(before, seed), self.verifier(before, seed)) if before else ([], None)
         guide = guide if guide and read_card(guide).operating_point else None
-        return earlier + self.record(TRAINING[10_000 * seed :][before:size], guide, images=not before)
+        return earlier + self.record(
+            TRAINING[10_000 * seed :][before:size], guide, images=self.images and not before
+        )
 
     def record(self, scenes: range, guide: Path | None = None, *, images: bool = False) -> list[Path]:
         """Around the verifier `guide`, or else around the baseline."""

@@ -1,7 +1,7 @@
 """The cut on the disturbed tasks, and the alarm on all four benchmarks.
 
-The verifiers are those of study.py, which also measures their alarms. This measures the cut on the tasks of
-`first` that it is given, resumes in the same way, and prints both tables.
+study.py measures the alarms. This trains verifiers in the same way but with pictures, measures the cut on the
+tasks of `first` that it is given, and prints both tables. It resumes.
 """
 
 from collections.abc import Iterator, Sequence
@@ -59,7 +59,9 @@ def main() -> None:
     for size in options.size:
         for seed in options.seed:
             for task in chosen(options):
-                measure_cut(Study.open(task, options), size, seed)
+                measure_cut(
+                    Study(task, options.out.resolve() / f"{task.name}-watched", images=True), size, seed
+                )
         print_table(("Selector", "Success and queries", f"Against `{_FIXED[0]}`"), cut_rows(size))
         header = "Task", "False alarms", "Failures caught before half the step limit", "Caught at all"
         print_table(header, alarm_rows(size))

@@ -17,7 +17,7 @@ import numpy as np
 
 from pav_core import Chooser
 
-RESULTS = Path(__file__).parent / "results" / "chooser_costs.jsonl"
+RESULTS = Path(__file__).parents[1] / "results" / "chooser_costs.jsonl"
 STRETCH = 100
 """Steps before the other loop takes its turn."""
 CHUNK = np.zeros((50, 8), np.float32)

@@ -23,7 +23,7 @@ import numpy as np
 from pav_core import Chooser, PavError
 from pav_core.rollouts.bag import read_episode
 
-RESULTS = Path(__file__).parent / "results" / "chooser_kills.jsonl"
+RESULTS = Path(__file__).parents[1] / "results" / "chooser_kills.jsonl"
 RATE = 30.0
 SIGNALS = (signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
 

@@ -29,6 +29,7 @@ from pav_core.rollouts.folder import find_bags
 from pav_msgs.msg import Episode, RecorderStatus
 from pav_ros.stand_in.trajectory_controller import TrajectoryController
 
+COUNTS = {"fr3": 1000, "ur5e": 300, "so101": 300}
 FIRST_COMMAND = 0.02
 """rad from the true pose."""
 _EARLY_SHARE = 0.3
@@ -36,8 +37,8 @@ _FINISHED_EVERY = 5
 """Trials, before one of which a short episode runs to its end."""
 
 
-def schedule(count: int, seed: int) -> list[str]:
-    names = [name for name, fault in FAULTS.items() for _ in range(fault.weight)]
+def schedule(robot: str, count: int, seed: int) -> list[str]:
+    names = [name for name, fault in FAULTS.items() if robot in fault.robots for _ in range(fault.weight)]
     rng = np.random.default_rng(seed)
     return np.concatenate([rng.permutation(names) for _ in range(count // len(names) + 1)])[:count].tolist()
 
@@ -53,7 +54,7 @@ def motion(commands: list, due: float) -> dict[str, float]:
         while waiting and waiting[0][0] <= now:
             sent, message, there = waiting.pop(0)
             if not waiting or waiting[0][0] > now:
-                controller.receive(message, sent, there, np.zeros(7))
+                controller.receive(message, sent, there, np.zeros_like(there))
         samples.append(controller.sample(now))
     positions = np.array(samples)[:, 0]
     away = np.flatnonzero(np.abs(positions - positions[-1]).max(axis=1) > HOLD)
@@ -113,7 +114,9 @@ def trial(bench: Bench, name: str) -> dict:
     return row | ({"code": result.error_code, "reason": result.reason.partition(". ")[0]} if result else {})
 
 
-def run_rig(results: Path, folder: Path, trials: list[tuple[int, str]], seed: int, deadline: float) -> None:
+def run_rig(
+    robot: str, results: Path, folder: Path, trials: list[tuple[int, str]], seed: int, deadline: float
+) -> None:
     """Bags and logs go to `folder`. No trial starts after `deadline`."""
     finished = set()
     try:
@@ -124,7 +127,7 @@ def run_rig(results: Path, folder: Path, trials: list[tuple[int, str]], seed: in
             FakePolicyServer(sweep) as server,
             Processes(folder) as processes,
         ):
-            bench = Bench(ros, processes, server, folder / "rollouts")
+            bench = Bench(ros, processes, server, folder / "rollouts", robot=robot)
             bench.settle()
             is_fresh = True
             for index, name in trials:
@@ -195,8 +198,9 @@ def report(results: Path) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--results", type=Path, default=RESULTS / "fault_campaign.jsonl")
-    parser.add_argument("--faults", type=int, default=1000)
+    parser.add_argument("--robot", choices=COUNTS, default="fr3")
+    parser.add_argument("--results", type=Path, help="by default a file in results/, named by the robot")
+    parser.add_argument("--faults", type=int, help="by default 1,000 on the FR3, and 300 on the others")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--minutes", type=float, default=np.inf, help="start no trial after this long")
     parser.add_argument(
@@ -204,12 +208,21 @@ def main() -> int:
     )
     parser.add_argument("--rig", type=int, help=argparse.SUPPRESS)
     options = parser.parse_args()
+    options.results = options.results or RESULTS / f"faults-{options.robot}.jsonl"
+    planned = schedule(options.robot, options.faults or COUNTS[options.robot], options.seed)
     done = {row["index"] for row in read_rows(options.results) if "rest" in row}
-    left = [one for one in enumerate(schedule(options.faults, options.seed)) if one[0] not in done]
+    left = [one for one in enumerate(planned) if one[0] not in done]
     if options.rig is not None:
         own = [one for one in left if one[0] % options.rigs == options.rig]
         with tempfile.TemporaryDirectory() as folder:
-            run_rig(options.results, Path(folder), own, options.seed, time.monotonic() + 60 * options.minutes)
+            run_rig(
+                options.robot,
+                options.results,
+                Path(folder),
+                own,
+                options.seed,
+                time.monotonic() + 60 * options.minutes,
+            )
         return 0
     needed = {index % options.rigs for index, _ in left} if options.minutes else ()
     rigs = [subprocess.Popen([sys.executable, *sys.argv, "--rig", str(rig)]) for rig in needed]

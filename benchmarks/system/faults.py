@@ -30,14 +30,14 @@ from pav_ros.common.presence import EXECUTOR_TOPIC, LATCHED
 from pav_ros.franka_sim.arm import OTHER_CONTROLLER
 
 HORIZON = 12
-TABLE = 0.3
-"""m: well under the fingertips' sweep at 0.49 m, which thus keeps its speed."""
+TABLE = 0.19
+"""m under the fingertips' sweep, which thus keeps its speed."""
 PAUSE = 0.4
 """s: the longest that the real FR3 driver's state was seen to pause."""
 
 
 class Bench:
-    """The executor, the bridge and the recorder with their default limits, on an FR3 with finger pads."""
+    """The executor, the bridge and the recorder with their default limits. The FR3 has finger pads."""
 
     def __init__(
         self,
@@ -46,11 +46,12 @@ class Bench:
         server: FakePolicyServer,
         rollouts: Path,
         start_timeout: float = 1.0,
+        robot: str = "fr3",
     ) -> None:
         """A short `start_timeout` only makes a refusal come sooner."""
         self._start_timeout = start_timeout
         self.ros, self.processes, self.server, self.rollouts = ros, processes, server, rollouts
-        self.driver = LightDriver(ros, gripper_width=0.072)
+        self.driver = LightDriver(ros, robot=robot, **{"gripper_width": 0.072} if robot == "fr3" else {})
         self.statuses = ros.listen(RobotStatus, "/pav/robot_status")
         self.recorder = ros.listen(RecorderStatus, "/pav/recorder_status")
         self.episodes = ros.listen(Episode, "/pav/episode")
@@ -59,7 +60,7 @@ class Bench:
         self._found: Process | None = None
         self.due = 0.0
         """When the fault came about."""
-        self.nodes = {name: self.start(name) for name in ("franka_bridge", "recorder", "executor")}
+        self.nodes = {name: self.start(name) for name in ("bridge", "recorder", "executor")}
 
     def start(self, name: str) -> Process:
         if name == "executor":
@@ -68,7 +69,8 @@ class Bench:
                 "selector": f"fixed:{HORIZON}",
                 "start_timeout": self._start_timeout,
             }
-            settings["safety.workspace.table_height"] = TABLE
+            robot = self.driver.robot
+            settings["safety.workspace.table_height"] = float(robot.chain.position(robot.home)[2]) - TABLE
             return self.driver.start_executor(self.processes, needs_recorder=True, **settings)
         if name == "recorder":
             return self.processes.node(name, rollouts=self.rollouts, min_free_gb=0.1)
@@ -100,6 +102,7 @@ class Fault:
     """Whether it may also come before the goal."""
     weight: int = 4
     """Less for those that take long, or cost a new process."""
+    robots: tuple[str, ...] = ("fr3", "ur5e", "so101")
 
 
 def tampering(source: str, make: Callable[[Bench], Callable[[Any], Any]]) -> Injection:
@@ -132,12 +135,12 @@ def freezing(source: str, field: str) -> Injection:
 
 
 def without_fingers(message: Any) -> Any:
-    message.name, message.position = message.name[:7], message.position[:7]
+    message.name, message.position = message.name[:-1], message.position[:-1]
     return message
 
 
 def with_fewer_positions(message: Any) -> Any:
-    message.name, message.position = [*message.name, "fr3_finger_joint2"], message.position[:7]
+    message.name, message.position = [*message.name, "second_finger"], message.position[:-1]
     return message
 
 
@@ -153,7 +156,8 @@ def cut_short(message: Any) -> Any:
 
 
 def one_joint(bench: Bench, offset: float) -> Callable[[Any], Any]:
-    offsets = np.where(np.arange(8) == bench.rng.integers(1, 6), offset, 0)
+    joints = bench.driver.robot.joints
+    offsets = np.where(np.arange(joints + 1) == bench.rng.integers(1, joints - 1), offset, 0)
     return with_positions(lambda true: true + offsets)
 
 
@@ -200,7 +204,7 @@ def adding(value: float, column: int) -> Injection:
 
 
 def into_the_table(bench: Bench, chunk: np.ndarray) -> np.ndarray:
-    chunk[:, 1] += 0.15 * np.minimum(np.arange(1, len(chunk) + 1), 5)
+    chunk[:, 1] += 0.15 * np.minimum(np.arange(1, len(chunk) + 1), 7)
     return chunk
 
 
@@ -212,15 +216,28 @@ def pause_driver(bench: Bench) -> None:
     bench.driver.tamper.clear()
 
 
+def go_on(bench: Bench, commands: int) -> None:
+    """After something that is no fault, the episode must go on."""
+    sent = len(bench.driver.commands)
+    wait_for(lambda: len(bench.driver.commands) > sent + commands or bench.run.is_over, "the arm to go on")
+
+
 @contextmanager
 def pausing_driver(bench: Bench) -> Iterator[None]:
-    """The episode must go on afterwards; it is then cancelled."""
     pause_driver(bench)
-    sent = len(bench.driver.commands)
-    wait_for(lambda: len(bench.driver.commands) > sent + 5 or bench.run.is_over, "the arm to go on")
-    bench.due = time.time()
-    bench.run.handle.cancel_goal_async()
-    yield
+    go_on(bench, 5)
+    with cancel(bench):
+        yield
+
+
+@contextmanager
+def slowing_driver(bench: Bench) -> Iterator[None]:
+    """The operator moves a UR's speed slider down, and up again."""
+    for scaling in (bench.rng.uniform(0.2, 0.8), 1.0):
+        bench.driver.arm.speed_scaling = scaling
+        go_on(bench, 10)
+    with cancel(bench):
+        yield
 
 
 @contextmanager
@@ -251,6 +268,7 @@ def publishing(kind: type, topic: Callable[[Bench], str], qos: Any = 1, *message
 
 @contextmanager
 def cancel(bench: Bench) -> Iterator[None]:
+    bench.due = time.time()
     bench.run.handle.cancel_goal_async()
     yield
 
@@ -278,14 +296,21 @@ def reflex(bench: Bench) -> Iterator[None]:
 
 
 @contextmanager
+def protective_stop(bench: Bench) -> Iterator[None]:
+    bench.driver.arm.stop("asked for")
+    yield
+    wait_for(lambda: not bench.statuses[-1].ready, "the bridge to notice")
+    bench.driver.arm.resume()
+
+
+@contextmanager
 def second_executor(bench: Bench) -> Iterator[None]:
     """It must give way, and leave the episode running; that is then cancelled."""
     second = bench.start("executor")
     if second.wait(60) != 1 or f"process {bench.nodes['executor'].pid} " not in second.output:
         raise RuntimeError(f"The second executor did not give way: {second.output}")
-    bench.due = time.time()
-    bench.run.handle.cancel_goal_async()
-    yield
+    with cancel(bench):
+        yield
 
 
 E = ErrorCode
@@ -294,6 +319,7 @@ ENDED = 0.5
 FALSE = 1.5
 """s: the bound for one that falsifies data."""
 _FALSE_JOINTS = (E.JOINTS_FALSE, E.ARM_NOT_FOLLOWING, E.UNSAFE_CHUNK)
+_STOPPED = (E.ROBOT_NOT_READY, E.ARM_NOT_FOLLOWING)
 _RUNNING = GoalStatusArray(status_list=[GoalStatus(status=GoalStatus.STATUS_EXECUTING)])
 GROUPS = {
     "data ends": {
@@ -302,16 +328,18 @@ GROUPS = {
         "joints silent": Fault(dropping("joints"), ENDED, (E.JOINTS_LOST,), early=True),
         "fingers silent": Fault(tampering("joints", lambda _: without_fingers), ENDED, (E.JOINTS_LOST,)),
         "robot state silent": Fault(dropping("state"), ENDED, (E.ROBOT_NOT_READY,), early=True),
-        "reflex": Fault(reflex, ENDED, (E.ROBOT_NOT_READY, E.ARM_NOT_FOLLOWING)),
+        "reflex": Fault(reflex, ENDED, _STOPPED, robots=("fr3",)),
+        "protective stop": Fault(protective_stop, ENDED, _STOPPED, robots=("ur5e", "so101")),
+        "speed slider": Fault(slowing_driver, ENDED, (E.CANCELLED,), robots=("ur5e",)),
         "driver pauses": Fault(pausing_driver, ENDED, (E.CANCELLED,)),
-        "9 names, 7 positions": Fault(
+        "more names than positions": Fault(
             tampering("joints", lambda _: with_fewer_positions), ENDED, (E.JOINTS_LOST,), early=True
         ),
         "policy server dies": Fault(dead_server, ENDED, (E.POLICY_LOST,)),
         "cancel": Fault(cancel, ENDED, (E.CANCELLED,)),
         "operator's abort": Fault(operators_abort, ENDED, (E.CANCELLED,)),
-        "bridge suspended": Fault(signalling("franka_bridge", signal.SIGSTOP), ENDED, (E.BRIDGE_LOST,)),
-        "bridge Ctrl-C": Fault(signalling("franka_bridge", signal.SIGINT), ENDED, (E.BRIDGE_LOST,), weight=1),
+        "bridge suspended": Fault(signalling("bridge", signal.SIGSTOP), ENDED, (E.BRIDGE_LOST,)),
+        "bridge Ctrl-C": Fault(signalling("bridge", signal.SIGINT), ENDED, (E.BRIDGE_LOST,), weight=1),
         "executor Ctrl-C": Fault(signalling("executor", signal.SIGINT), ENDED, (E.INTERRUPTED,), weight=1),
         "executor kill -9": Fault(signalling("executor", signal.SIGKILL), ENDED, (), weight=1),
         "executor suspended": Fault(
@@ -338,6 +366,7 @@ GROUPS = {
             FALSE,
             (E.JOINTS_FALSE,),
             True,
+            robots=("fr3",),
         ),
         "camera frozen": Fault(freezing("camera", "data"), FALSE, (E.CAMERA_FROZEN,)),
         "camera on another clock": Fault(
@@ -353,7 +382,9 @@ GROUPS = {
             FALSE,
             (E.BAD_IMAGE,),
         ),
-        "another controller": Fault(other_controller, FALSE, (E.OTHER_MASTER, E.ARM_NOT_FOLLOWING)),
+        "another controller": Fault(
+            other_controller, FALSE, (E.OTHER_MASTER, E.ARM_NOT_FOLLOWING), robots=("fr3",)
+        ),
         "reply of text": Fault(replying(lambda *_: "actions"), FALSE, (E.POLICY_FAILED,)),
     },
     "another master": {

@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-RESULTS = Path(__file__).with_name("results")
+RESULTS = Path(__file__).parents[1] / "results"
 
 
 def read_rows(path: Path) -> list[dict]:

@@ -37,9 +37,9 @@ REASONS = {
 
 
 def sweep(request: dict) -> dict:
-    """Joints 1 and 7 swing to and fro, at 1.2 rad/s and as fast as PAV allows, clear of the table."""
+    """The first and the last joint swing to and fro, at 1.2 rad/s and as fast as PAV allows."""
     chunk = np.tile(request["observation/state"], (50, 1))
-    for joint, stride, reach in ((0, 0.08, 1.2), (6, 0.14, 2.0)):
+    for joint, stride, reach in ((0, 0.08, 1.2), (-2, 0.14, 2.0)):
         start = chunk[0, joint]
         unfolded = start - np.copysign(stride, start) * np.arange(1, 51)
         chunk[:, joint] = np.abs((unfolded - reach) % (4 * reach) - 2 * reach) - reach

@@ -132,7 +132,7 @@ class PavStrategy(RolloutStrategy):  # type: ignore[misc]
             baseline = engine.queue.own_horizon  # Otherwise the verifier brings its own.
         chooser = Chooser(
             config.selector,
-            baseline=int(baseline) if str(baseline).isdecimal() else baseline,
+            baseline=int(str(baseline)) if str(baseline).isdecimal() else baseline,
             rollouts=folder,
             verifier=config.verifier,
             tolerance=config.tolerance,

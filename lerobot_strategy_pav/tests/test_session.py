@@ -5,9 +5,9 @@ from collections import deque
 
 import numpy as np
 import pytest
+
 from lerobot_strategy_pav.keys import Key, Keyboard
 from lerobot_strategy_pav.session import Session
-
 from pav_core import Chooser
 from pav_core.rollouts.bag import read_bag
 

@@ -81,7 +81,11 @@ def _tune_rival(arguments: argparse.Namespace) -> None:
 
 
 def _tune_in_simulation(arguments: argparse.Namespace) -> None:
-    verifier, seeds, verdicts = load_verifier(arguments.verifier), chosen_seeds(arguments), {}
+    verifier, seeds, verdicts = (
+        load_verifier(arguments.verifier),
+        chosen_seeds(arguments),
+        dict[str, Verdict](),
+    )
     trained_on = verifier.card.trained_on
     arguments.task = arguments.task or simulated_tasks(trained_on, "Tune it with --bags DIR")
     teams = teams_of(verifier, chosen_tasks(arguments), arguments.baseline)
@@ -99,7 +103,7 @@ def _tune_in_simulation(arguments: argparse.Namespace) -> None:
 
 
 def _tune_from_bags(arguments: argparse.Namespace) -> None:
-    verifier, verdicts = load_verifier(arguments.verifier), {}
+    verifier, verdicts = load_verifier(arguments.verifier), dict[str, Verdict]()
     records = labelled_episodes(arguments.bags)
     wanted = (one for one in records if not arguments.task or one.info.task in arguments.task)
     scored = score_held_out(verifier, wanted)

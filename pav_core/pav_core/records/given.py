@@ -46,7 +46,7 @@ class Given:
         self.values[name], self._places[name] = value, place
 
     def outrank(self, higher: "Given") -> None:
-        """Let each value of `higher` replace the one of its name, and log that. The rest of its group stays."""
+        """Let each value of `higher` replace the one of its name, and log that. Its neighbours stay."""
         for name, value in higher.values.items():
             self._replace(name, value, higher._places[name])
 

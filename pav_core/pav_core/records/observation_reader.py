@@ -23,7 +23,7 @@ from pav_core.records.user_values import read_array
 _MAX_NESTING = 8
 _UNIX_TIME = 1e9
 """A single number above this is a clock, and says nothing of the robot."""
-_STAMP = re.compile(r"time_?stamp|(^|[/._])stamps?($|/|_([mun]?s|n?sec))", re.IGNORECASE)
+_STAMP = re.compile(r"time_?stamp|(^|[/._])stamps?($|/|_([mun]?s|n?sec)$)", re.IGNORECASE)
 """Matches `timestamp`, `header/stamp/sec` and `camera_stamp_ns`, and not the object in `stamp_pose`."""
 _log = logging.getLogger(__name__)
 

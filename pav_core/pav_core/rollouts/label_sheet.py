@@ -49,7 +49,7 @@ def export_labels(folder: Path, sheet: Path) -> int:
     for path in sorted(find_bags([folder])):
         for episode in read_and_report(path).episodes:
             record, info = episode.record, episode.record.info
-            label = record.outcome if record.outcome in LABELLED else ""
+            label: str = record.outcome if record.outcome in LABELLED else ""
             if record.reason == DISCARDED:
                 label = "discard"
             texts = [info.episode_id, label, _bag_name(path, folder), info.task, info.instruction]

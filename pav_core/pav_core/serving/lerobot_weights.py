@@ -103,7 +103,7 @@ def _add_adapter(policy: Any, folder: Path) -> None:
 
 
 def _shapes(files: list[Path]) -> dict[str, tuple[int, ...]]:
-    shapes = {}
+    shapes: dict[str, Any] = {}
     for path in files:
         with safe_open(path, "pt") as file:
             shapes |= {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118

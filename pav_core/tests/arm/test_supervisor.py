@@ -68,7 +68,8 @@ def test_old_angles_under_new_stamps_during_and_just_after_a_pause_are_no_tracki
     status, true = heard(ready=True, state_age=0), world.reference
     supervisor = supervise(world, status)
     run_supervised(world, supervisor, 10)
-    world.reference = lambda time, last=true(world.now): last
+    last = true(world.now)
+    world.reference = lambda time: last
     for age in [*np.arange(7) / 15, 0]:
         status.message.state_age = age
         run_supervised(world, supervisor, 1)
@@ -86,7 +87,9 @@ def shift_stamps(world, seconds):
     world.wait()
 
 
-@pytest.mark.parametrize(("offset", "words"), [(-0.05, "50 ms behind"), (0.03, "30 ms ahead of"), (-0.03, "")])
+@pytest.mark.parametrize(
+    ("offset", "words"), [(-0.05, "50 ms behind"), (0.03, "30 ms ahead of"), (-0.03, "")]
+)
 def test_no_goal_starts_on_a_driver_whose_clock_would_make_the_command_jump(offset, words):
     world = World()
     supervisor = supervise(world)

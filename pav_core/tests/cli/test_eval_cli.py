@@ -51,7 +51,7 @@ def test_eval_writes_its_results(world, tmp_path, capsys):
     assert pav("eval", *options.split(), "--json", tmp_path / "new" / "results.json") == 0
     written = json.loads((tmp_path / "new" / "results.json").read_text())
     short, long = written["results"][:2]
-    assert written["format_version"] == 1
+    assert written["format_version"] == 2
     assert len(written["results"]) == 4
     assert [short[key] for key in ("task", "selector", "episodes", "mean_horizon")] == [
         "place_cube",
@@ -109,7 +109,7 @@ def test_eval_resumes_after_ctrl_c(monkeypatch, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--selector best", "Choose from pav, fixed:N, random"),
+        ("--selector best", "Choose from learn, pav, fixed:N, random"),
         ("--task juggle", "Choose from place_cube"),
         ("--selector dvac", "needs estimates"),
         ("--selector pav --verifier nowhere", "no verifier in"),

@@ -153,6 +153,8 @@ def test_a_collision_that_the_program_survives_counts_as_a_failure(tmp_path, end
 
 
 def test_a_chunk_of_strings_gets_one_line():
-    broker = ActionChunkBroker(SimpleNamespace(infer=lambda obs: {"actions": [["1" * 10**6] * 1000] * 400}), 2)
+    broker = ActionChunkBroker(
+        SimpleNamespace(infer=lambda obs: {"actions": [["1" * 10**6] * 1000] * 400}), 2
+    )
     with broker, pytest.raises(PavError, match="no array of numbers"):
         broker.infer({})

@@ -1,8 +1,6 @@
 """Asking for the next chunk early, live and in lock-step."""
 
-import runpy
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from live_world import INFO, Horizon, IdealEnv, Scripted, World, rising
 
+from benchmarks.anchored.prefetch import measure
 from pav_core.arm.robot.franka import HOME
 from pav_core.control.prefetch import Prefetch
 from pav_core.control.results import EpisodeResult
@@ -163,11 +162,9 @@ def test_live_and_lock_step_keep_the_same_schedule(horizons, latency, lead, over
     assert [boundary.step for boundary in world.of(Boundary)] == list(record.boundaries)
 
 
-def test_the_built_in_policy_is_idle_less_and_done_sooner_with_prefetch(monkeypatch, tmp_path):
-    monkeypatch.syspath_prepend(study := Path(__file__).parents[3] / "benchmarks" / "study")
-    benchmark = runpy.run_path(str(study / "prefetch.py"))
+def test_the_built_in_policy_is_idle_less_and_done_sooner_with_prefetch(tmp_path):
     waiting, early = (
-        summarise(benchmark["measure"](f"fixed:10/{mode}", TUNING[:1], 1, tmp_path))
+        summarise(measure(f"fixed:10/{mode}", TUNING[:1], 1, tmp_path))
         for mode in ("synchronous", "prefetch")
     )
     assert early.idle_share < 0.1 < 0.2 < waiting.idle_share

@@ -131,4 +131,4 @@ def test_a_cluster_that_is_not_there_is_named(monkeypatch, capsys):
         assert "no answer from Ray within 1 s" in refusal(address)
         assert "Write HOST:PORT" in refusal("127.0.0.1")
         monkeypatch.setitem(sys.modules, "ray", None)
-        assert "`ray` extra" in refusal(address)
+        assert "pav_core[ray]" in refusal(address)

@@ -149,7 +149,10 @@ def test_a_picture_or_a_part_of_it_that_is_still_in_use_is_never_overwritten():
 @pytest.mark.parametrize(
     ("key", "is_state"),
     [
-        *[(key, False) for key in ("timeStamp", "time_stamp_ms", "header/stamp/sec", "top.stamp", "stamp_ns")],
+        *[
+            (key, False)
+            for key in ("timeStamp", "time_stamp_ms", "header/stamp/sec", "top.stamp", "stamp_ns")
+        ],
         *[(key, True) for key in ("stamp_pose", "stamp_size", "stamped", "time_left")],
     ],
 )

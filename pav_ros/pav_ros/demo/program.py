@@ -1,6 +1,5 @@
 """`make demo`: a few simulated scenes over ROS 2, with PAV and with a fixed horizon."""
 
-import json
 import os
 import subprocess
 import sys
@@ -9,8 +8,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import product
 from pathlib import Path
-from tempfile import NamedTemporaryFile
-from typing import IO
 
 import numpy as np
 from pydantic import Field
@@ -40,11 +37,6 @@ _DISCOVERY = 4.0
 """Fast DDS repeats a lost announcement after 3."""
 _AFTERMATH = 1.5
 _STOP_DEADLINE = 20.0
-# A simulator that a busy computer holds up is no failed sensor, and no reason to end the demo.
-_PATIENCE = {
-    "executor": {"max_camera_age": 5, "max_joint_age": 5, "max_gripper_age": 5, "start_timeout": 30},
-    "franka_bridge": {"max_state_age": 5},
-}
 
 
 class DemoSettings(Settings):
@@ -112,7 +104,7 @@ def _play_task(rig: Rig, settings: DemoSettings, task: str, baseline: str) -> li
     first, *others = product(
         range(settings.seed, settings.seed + settings.scenes), (settings.selector, baseline)
     )
-    with NamedTemporaryFile("w", suffix=".json") as params, _launched(rig, settings, task, params):
+    with _launched(rig, settings, task):
         with closing(Footage(rig)) as footage:
             rig.wait(lambda: footage.frames, "the overview camera", START_DEADLINE)
             bags = [_play(rig, task, *first)]
@@ -150,12 +142,11 @@ def _check_alone(rig: Rig, *, launched: bool) -> None:
 
 
 @contextmanager
-def _launched(rig: Rig, settings: DemoSettings, task: str, params: IO[str]) -> Iterator[None]:
-    print(json.dumps(_PATIENCE), file=params, flush=True)
+def _launched(rig: Rig, settings: DemoSettings, task: str) -> Iterator[None]:
     out = settings.folder
     out.mkdir(parents=True, exist_ok=True)
     arguments = settings.model_dump(include={"selector", "verifier", "rviz"})
-    arguments |= {"rollouts": out, "params": params.name}
+    arguments |= {"rollouts": out}
     words = [
         task,
         "episodes:=0",

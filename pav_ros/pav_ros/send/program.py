@@ -19,7 +19,8 @@ class SendSettings(Settings):
     """Sends one goal to the running launch. The arm stops if this program is interrupted or killed."""
 
     goal: Literal["episode", "home", "recover", ""] = Field(
-        "", description="episode runs the launch's task once, home homes the arm, recover clears a reflex stop"
+        "",
+        description="episode runs the launch's task once, home homes the arm, recover clears a reflex stop",
     )
     max_steps: int = Field(
         0, ge=0, le=MAX_EPISODE_STEPS, description="steps: the episode's limit; 0 takes the launch's"

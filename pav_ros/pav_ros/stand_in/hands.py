@@ -29,7 +29,8 @@ class HandJoint:
         hand = self.hand
         reach = 2 * abs(hand.open - hand.closed) / hand.seconds * seconds  # A smooth stroke peaks at 15/8.
         moved = self.position + np.clip(self.target - self.position, -reach, reach)
-        self.position = float(np.clip(moved, *sorted((hand.open, self.blocked_at))))
+        lowest, highest = sorted((hand.open, self.blocked_at))
+        self.position = float(np.clip(moved, lowest, highest))
 
 
 class TrajectoryHand(HandJoint):

@@ -182,7 +182,7 @@ def test_a_chunk_with_nan_reaches_neither_the_arm_nor_the_viewer(rig: Rig) -> No
 @pytest.mark.parametrize(
     ("goal", "words"),
     [
-        ({"selector": "fixd:5"}, "Choose from pav, fixed:N"),
+        ({"selector": "fixd:5"}, "Choose from learn, pav, fixed:N"),
         ({}, "needs a verifier"),
         ({"selector": "random", "max_steps": 10**6}, "1 to 9000"),
         ({"selector": "random", "seed": 2**40}, "The seed is"),

@@ -1,4 +1,4 @@
-"""The selector `learn` over real ROS: the executor draws, the recorder remembers, and labels move the draws."""
+"""`learn` over real ROS: the executor draws, the recorder remembers, and labels move the draws."""
 
 from pathlib import Path
 

@@ -63,7 +63,7 @@ def test_a_bad_setting_stops_start_up_with_one_line(
         ("executor", ["dry_run:=true"], "does not take the argument 'dry_run:=true'"),
         ("executor", ["--ros-args", "--", "dry_run:=true"], "does not take the argument"),
         ("recorder", ["--ros-args", "-p", "extra_topics:=[/cam 1]"], "'/cam 1' is no valid topic name"),
-        ("franka_bridge", ["--ros-args", "-p", "robot:=fr3", "-p", "gripper:=händ"], "Correct that name"),
+        ("franka_bridge", ["--ros-args", "-p", "robot:=fr3", "-p", "gripper:=händ"], "gripper"),
     ],
 )
 def test_words_that_ros_would_misread_or_choke_on_give_one_line(

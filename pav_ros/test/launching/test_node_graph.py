@@ -116,7 +116,7 @@ def test_whole_numbers_among_fractions_are_given_as_ros_needs_them(tmp_path: Pat
         ("rviz: false", "dryrun:=true", "nearest: 'dry_run'"),
         ("rviz: false", "dry_run=true", "Write name:=value"),
         ("rviz: false", "dry_run:=maybe", "dry_run"),
-        ("rviz: false", "robot:=ur5", "'sim', 'panda' or 'fr3'"),
+        ("rviz: false", "robot:=ur5", "fr3, panda, so101, ur5e"),
         ("table_height: false", "", "write a height"),
         ("rviz: false", "episodes:=-1", "episodes"),
         ("rviz: false", "controller:=arm", "does not apply to robot:=sim"),

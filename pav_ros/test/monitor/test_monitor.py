@@ -63,7 +63,8 @@ def test_a_replay_shows_what_the_monitor_showed(ros, processes, tmp_path):
     wait_for(shows_the_joints, "the arm")
     topics[messages.DECISION_TOPIC].publish(msg.Decision(episode_id="one", action_dim=0, actions=[np.nan]))
     for message in episode_messages(RECORD, 0):
-        topics[message.topic].publish(message.data)
+        if message.topic in topics:
+            topics[message.topic].publish(message.data)
     live = last_view(views)
     assert len(live.markers) == len(views[0].markers)
     assert {marker.action for marker in live.markers if marker.ns != "arm"} == {Marker.ADD}

@@ -166,7 +166,14 @@ def test_a_comparison_is_blind_and_ends_in_a_report(stack, ros):
 
 
 def test_learning_shows_the_verdict_after_each_label_and_follows_an_undo(stack):
-    arguments = ("task:=learnt", "selector:=learn", "baseline:=fixed:10", "episodes:=2", "max_steps:=3")
+    arguments = (
+        "task:=learnt",
+        "instruction:=go",
+        "selector:=learn",
+        "baseline:=fixed:10",
+        "episodes:=2",
+        "max_steps:=3",
+    )
     with terminal("pav_ros.trials", *arguments) as operator:
         operator.start_trial()
         operator.answer("How did", "f")

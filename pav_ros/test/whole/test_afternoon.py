@@ -18,11 +18,10 @@ from pav_core.rollouts.folder import find_bags
 from pav_core.verifier.card import read_card
 
 ROOT = Path(__file__).parents[3]
-KEYS = {"recording": "sfsfsf", "comparison": "sf"}
+KEYS = {"learning": "sfs", "comparison": "sf"}
 OWN_NAMES = {
     "ros2 launch pav_ros franka.launch.py": "pav_ros.bringup",
     "ros2 run pav_ros ": "pav_ros.",
-    "ws://HOST:8000": "builtin",
 }
 # Added to the manual's commands.
 SMALL = {
@@ -33,8 +32,8 @@ SMALL = {
 
 def commands():
     text = (ROOT / "docs" / "real-robot.md").read_text()
-    [section] = [part for part in text.split("\n## ") if part.startswith("Record, train, deploy")]
-    lines = "".join(re.findall(r"```sh\n(.*?)```", section, re.DOTALL))
+    sections = text[text.index("## Learn the horizon") : text.index("## Recover")]
+    lines = "".join(re.findall(r"```sh\n(.*?)```", sections, re.DOTALL))
     for theirs, ours in OWN_NAMES.items():
         lines = lines.replace(theirs, ours)
     for line in lines.splitlines():
@@ -50,7 +49,7 @@ def write_rig():
 
 def run_trials(words):
     comparing = any(word.startswith("selectors:=") for word in words)
-    keys = KEYS["comparison" if comparing else "recording"]
+    keys = KEYS["comparison" if comparing else "learning"]
     with terminal(*words, f"episodes:={len(keys) // (1 + comparing)}") as operator:
         for key in keys:
             operator.start_trial()
@@ -79,25 +78,27 @@ def test_the_afternoon(processes, tmp_path, monkeypatch):
         elif words[0] == "pav_ros.trials":
             ending = run_trials(words)
         else:
-            assert words[0] != "encode" or nodes.stop() == 0
+            assert nodes.stop() == 0
             assert pav(words) == 0
 
     assert all("Ready: 0 failed" in screen for screen in findings)
-    assert re.search(r"ok +verifier +fits the policy.*would now execute \d+ of 50", findings[1])
+    assert re.search(r"ok +verifier +fits the policy", findings[1])
     pictures = [cv2.imread(f"runs/doctor/{camera}.png") for camera in ("front", "wrist", "side")]
     assert len({picture.tobytes() for picture in pictures}) == 3
 
     afternoon = Path("runs")
-    recorded = [read_episode(bag) for bag in find_bags([afternoon / "rollouts"])]
-    assert sorted((one.info.seed, one.outcome[0]) for one in recorded) == list(enumerate(KEYS["recording"]))
-    assert all(boundary.context is not None for one in recorded for boundary in one.boundaries.values())
+    recorded = [read_episode(bag) for bag in find_bags([afternoon / "learning"])]
+    assert sorted((one.info.seed, one.outcome[0]) for one in recorded) == list(enumerate(KEYS["learning"]))
+    assert all(one.info.assignment.candidate.startswith("fixed:") for one in recorded)
+    assert "nothing has beaten it in 3 episodes" in (afternoon / "learning" / "learning.html").read_text()
     conditions = {
         (one.info.task, one.info.instruction, one.info.robot, one.info.baseline) for one in recorded
     }
     assert conditions == {("fold_towel", "fold the towel", "fr3", 10)}
-    compared = {one.info.selector: one for one in map(read_episode, find_bags([afternoon / "trials"]))}
+    trials = map(read_episode, find_bags([afternoon / "trials"]))
+    compared = {one.info.selector.removesuffix(":force=true"): one for one in trials}
     assert compared["pav"].info.initial_state_id == compared["fixed:10"].info.initial_state_id
-    assert len(compared["pav"].decisions[0].choice.scores) == 10
+    assert compared["pav"].decisions[0].choice.horizon == 10
 
     comparison = json.loads((afternoon / "trials" / "comparison.json").read_text())
     card, results = read_card(afternoon / "verifier"), comparison["results"]

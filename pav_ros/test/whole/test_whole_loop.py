@@ -64,10 +64,9 @@ def test_from_recorded_episodes_to_a_deployed_verifier(
     for record in records:
         write_episode(rewritten, record)
     for folder in (recorded, rewritten):
-        pav("train", folder, collected, "--out", f"{folder}-verifier", "--epochs", 2)
+        pav("train", folder, collected, "--out", f"{folder}-verifier", "--recipe", "paper", "--epochs", 2)
     verifier, twin = (load_verifier(Path(f"{folder}-verifier")) for folder in (recorded, rewritten))
-    for name, weights in verifier.network.state_dict().items():
-        np.testing.assert_array_equal(weights, twin.network.state_dict()[name])
+    assert verifier.recipe.card.weights_sha256 == twin.recipe.card.weights_sha256
 
     launch = bring_up(
         processes, TASK, again, episodes=1, seed=7, verifier=f"{recorded}-verifier", max_steps=20

@@ -14,7 +14,7 @@ from pav_core.records.settings import Settings, parse_settings, read_mapping
 FILE_VERSION = 1
 MAX_ARM_JOINTS = 16
 SHIPPED_ROBOTS = {path.stem: path for path in sorted(Path(__file__).with_name("shipped").glob("*.yaml"))}
-ROS_NAME = r"^/?([A-Za-z_]\w*(/[A-Za-z_]\w*)*/?)?$"
+ROS_NAME = r"^/?([A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*/?)?$"
 """Of a node, a namespace or a topic. It may be empty."""
 
 _word = BeforeValidator(lambda word: "_".join(str(word).lower().replace("-", " ").split()))

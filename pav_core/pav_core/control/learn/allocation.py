@@ -77,7 +77,7 @@ def _contender(standing: Standing) -> int:
         margin = standing.contest(index).evidence.log_margin(0)
         return max(margin, _LEAST_MARGIN) + _PROOF_EPISODES * float(growth[index])
 
-    hopeful = np.flatnonzero(standing.open & (gains >= _PROVABLE_GAIN) & (standing.episodes > 0))
+    hopeful = np.flatnonzero(standing.open & (gains >= _PROVABLE_GAIN) & (standing.episodes > 0)).tolist()
     return max((int(index) for index in hopeful if not standing.contest(index).is_won), key=prospect)
 
 

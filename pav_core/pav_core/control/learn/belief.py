@@ -48,7 +48,8 @@ class Belief:
         periods = -(-len(ledger) // length)
         known = ledger.ran < size
         cells, cell_of = np.unique((ages * size + ledger.ran)[known], return_inverse=True)
-        episodes, successes = np.bincount(cell_of), np.bincount(cell_of, ledger.success[known])
+        episodes = np.bincount(cell_of).astype(float)
+        successes = np.bincount(cell_of, ledger.success[known]).astype(float)
         # The unknowns are standard normal: K for the candidates, then the drift's steps back from now.
         trend, root = _prior(tuple(candidates))
         steps = (cells // size)[:, None] > np.arange(max(periods - 1, 0))

@@ -113,7 +113,7 @@ class Standing:
         for index in sorted(
             np.flatnonzero(is_cheaper & has_run & is_plausible), key=self.queries.__getitem__
         ):
-            if all(self._keeps_up(index, other) >= _SURE_OF_SAVING for other in {best, 0}):
+            if all(self._keeps_up(int(index), other) >= _SURE_OF_SAVING for other in {best, 0}):
                 return int(index)
         return best
 

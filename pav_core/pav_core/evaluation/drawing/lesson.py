@@ -50,7 +50,7 @@ def draw_lesson(lesson: Lesson, width: int) -> Drawing:
         drawing.add(Area(stripe, *((BLUE, 0.1) if is_chosen else (GRID, 0.4))))
         drawing.add(Text(6, top + _ROW / 2, name, INK, bold=is_chosen))
         for outcome, colour, heights in ((1, GREEN, (0.14, 0.5)), (0, RED, (0.5, 0.86))):
-            episodes = 1 + np.flatnonzero((ran == record.candidate) & (success == outcome))
+            episodes = 1.0 + np.flatnonzero((ran == record.candidate) & (success == outcome))
             drawing.add(*_marks(rows, episodes, -index - heights[0], -index - heights[1], colour))
     drawing.add(*rows.x_axis("episode"))
     drawing.add(*_gains(Box(right + _GAP, _ROWS_TOP, width - 14, bottom), lesson.records))

@@ -87,7 +87,7 @@ def _surprise(box: Box, span: tuple[int, int], checks: Sequence[Check]) -> list[
 
 
 def _value(axes: Axes, queries: Sequence[Query]) -> list[Shape]:
-    steps, values = drawable([(query.step, query.decision.choice.value) for query in queries]).T
+    steps, values = drawable(np.array([(one.step, one.decision.choice.value) for one in queries], float)).T
     held = axes.line(np.repeat([*steps, axes.x[1]], 2)[1:-1], np.repeat(values, 2), GREEN, 1.5)
     return [*axes.y_axis([0, 1]), _name(axes, "P(success)"), held]
 

@@ -34,7 +34,7 @@ def fit_revision(
     if not settings.full_revision or len(pairs) < settings.fewest_episodes:
         return uninformed
     sizes = revision_sizes(queries, motion, baseline, settings)
-    sizes = np.minimum(sizes / max(np.quantile(sizes, settings.revision_quantile), _NO_REVISION), 1)
+    sizes = np.minimum(sizes / max(float(np.quantile(sizes, settings.revision_quantile)), _NO_REVISION), 1)
 
     # A revision belongs to the steps between its two queries. Each block gets the one that it turned out to
     # lie in. Steps that no later query checked, as after an episode's last one, are taken to be unsafe.

@@ -37,9 +37,8 @@ def lay_out(record: EpisodeRecord) -> EpisodeArrays:
     if not any(steps >= stride for _, steps in ran):
         raise UnusableEpisode("hold no whole executed block", "Record with horizons of at least one block")
 
-    seen = {
-        one.step: one.context for one in (*decisions, *record.boundaries.values()) if one.context is not None
-    }
+    seen = {one.step: one.context for one in decisions if one.context is not None}
+    seen |= {one.step: one.context for one in record.boundaries.values() if one.context is not None}
     # The executor records a context at each query, and only `pav encode` adds those in between.
     # A user's own loop may have them at the queries alone, with no pictures to encode.
     between = {query.step + stride for query, steps in ran if steps > stride} | {end}

@@ -83,7 +83,7 @@ class ForwardPass:
         self._update = Head(own, "update")
         self._verify = self.verifier_head(weights)
         # sigmoid(x) = (1 + tanh(x / 2)) / 2, and tanh is six times as fast. The weights hold the inner half.
-        halving = np.repeat(np.float32([0.5, 0.5, 1]), HIDDEN_DIM)
+        halving = np.repeat(np.array([0.5, 0.5, 1], np.float32), HIDDEN_DIM)
         inputs = np.hsplit(halving[:, None] * own["transition.weight_ih"], 2)
         self._from_latent, self._from_action = map(transposed, inputs)
         self._from_hidden = transposed(halving[:, None] * own["transition.weight_hh"])
@@ -112,7 +112,7 @@ class ForwardPass:
 
     def _advance(self, latent: Floats, embeddings: Floats) -> Floats:
         """(128,) and (K, 128) to the prediction after each block, (K, 128). The GRU is torch's."""
-        hidden, outputs = np.zeros(HIDDEN_DIM, np.float32), []
+        hidden, outputs = np.zeros(HIDDEN_DIM, np.float32), list[Floats]()
         # The actions' share of the gates depends on no prediction, so all blocks go at once.
         for given in embeddings.dot(self._from_action) + self._input_bias:
             given += latent.dot(self._from_latent)

@@ -64,7 +64,7 @@ def export(folder: Path = GRAPHS) -> None:
             torch.onnx.export(
                 module,
                 tuple(examples.values()),
-                exported,
+                exported,  # type: ignore[arg-type]
                 input_names=list(examples),
                 opset_version=20,
                 dynamo=False,
