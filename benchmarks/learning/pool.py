@@ -9,11 +9,11 @@ from functools import cache
 import numpy as np
 
 from benchmarks.cells import Cell
-from benchmarks.tasks import Task, chosen, study_parser
+from benchmarks.tasks import SCENES, Task, chosen, study_parser
 from pav_core.control.learn.candidates import fixed_horizons
 
-_FIRST_LOOK = 30
-"""A short horizon at which the policy stalls is costly to run and seldom drawn, so it gets only so many."""
+_FIRST_LOOK, _BELOW_A_STALL = 30, 10
+"""Episodes. A short horizon at which the policy stalls is costly to run and seldom drawn, so it gets few."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,10 @@ class Pool:
 
 @cache
 def _episodes(pool: Pool, horizon: int) -> Cell:
-    first = pool.task.fixed("tuning", horizon, _FIRST_LOOK, pool.workers)
-    longer = max((pool.success(other) for other in pool.horizons if other > horizon), default=0)
-    if horizon <= 8 and first["success"].mean() < 0.6 * longer:
+    longer = [other for other in pool.horizons if other > horizon]
+    has_stalled = bool(longer) and len(_episodes(pool, longer[-1])["success"]) < len(SCENES["tuning"])
+    first = pool.task.fixed("tuning", horizon, _BELOW_A_STALL if has_stalled else _FIRST_LOOK, pool.workers)
+    if horizon <= 8 and first["success"].mean() < 0.6 * max(map(pool.success, longer)):
         return pool.task.cells[f"tuning fixed:{horizon}"]
     return pool.task.fixed("tuning", horizon, workers=pool.workers)
 

@@ -131,7 +131,7 @@ def tally(log: Path) -> dict:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", type=Path, default=Path("runs/lerobot"), help="for data, weights and bags")
-    parser.add_argument("--results", type=Path, default=HERE / "results")
+    parser.add_argument("--results", type=Path, default=HERE.parent / "results/lerobot")
     parser.add_argument("--curve-only", action="store_true", help="stop after the fixed horizons")
     parser.add_argument("--short", action="store_true", help="the same commands at a size that shows nothing")
     arguments = parser.parse_args()

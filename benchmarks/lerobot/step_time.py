@@ -91,7 +91,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--seconds", type=float, default=10, help="of each loop in each round")
-    parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results/step_time.json")
+    parser.add_argument(
+        "--out", type=Path, default=Path(__file__).parents[1] / "results/lerobot/step_time.json"
+    )
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     lerobot_rollout.register_third_party_plugins()

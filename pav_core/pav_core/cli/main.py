@@ -37,19 +37,23 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
 
 
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(prog="pav", description="Choose how much of a policy's action chunk to execute.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if name in words[:1]:  # Only the chosen command pays for its imports.
+            module = import_module(f"pav_core.cli.{name.replace('-', '_')}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser.parse_args(words)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     logging.basicConfig(format="%(levelname)s: %(message)s")
-    parser = _Parser(prog="pav", description="Choose how much of a policy's action chunk to execute.")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     try:
-        for name, summary in COMMANDS.items():
-            command = commands.add_parser(name, help=summary, description=summary)
-            if words[:1] == [name]:  # Only the chosen command pays for its imports.
-                module = import_module(f"pav_core.cli.{name.replace('-', '_')}")
-                module.add_arguments(command)
-                command.set_defaults(run=module.run)
-        arguments = parser.parse_args(words)
+        arguments = parse(words)
         arguments.run(arguments)
     except PavError as error:
         print(f"pav {words[0]}: {error}", file=sys.stderr)

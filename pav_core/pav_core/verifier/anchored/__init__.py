@@ -8,8 +8,9 @@ coefficients, so everything else is learnt without labels. A chunk is divided in
 2. Phase features (`phases.py`, `motion.py`). Ridge regressions predict where each block leads: phi[p, k] in
    [0, 1] says how far block k lies in phase p, such as "at the very end" or "where the plan is slow".
 
-3. Plan revision (`revision.py`). Each query shows how much it changed the plan before it. A ridge regression
-   predicts that for each block, as g[k] from 0 (a fresh query would change nothing) to 1.
+3. Plan revision (`revision.py`). Each query shows how much it changed the plan before it. A regression forest
+   predicts that for each block, as g[k] from 0 (a fresh query would change nothing) to 1. Where many
+   episodes fail, a small revision may be what matters, so g is 1 everywhere and the outcomes alone decide.
 
 4. Staleness (`staleness.py`). Take a step that is a steps and a displacement d past its query, and let G be
    the largest g since that query. With the baseline b, and up to constant factors, its staleness is

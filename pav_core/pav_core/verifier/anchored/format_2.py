@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pav_core.records.arrays import Floats, Indices
+from pav_core.verifier.anchored.forest import Forest
 from pav_core.verifier.anchored.motion import MotionScale
 from pav_core.verifier.anchored.phases import PhasePredictor
 from pav_core.verifier.anchored.settings import AnchoredSettings
@@ -31,8 +32,7 @@ class PooledWeights(Weights):
     def upgrade(cls, arrays: Mapping[str, NDArray[Any]], card: Card) -> "PooledWeights":
         """From the arrays under the names that format 2 gave them."""
         coefficients = np.insert(arrays["harms"], CALM_AGE, 0, axis=1)
-        always_revised = np.zeros((len(arrays["value_weights"]), block_count(card.chunk_length, card.stride)))
-        always_revised[-1] = 1  # The last feature is a constant above 1.
+        always_revised = np.ones(block_count(card.chunk_length, card.stride), np.float32)
         return cls(
             baseline=card.baseline,
             stride=card.stride,
@@ -40,7 +40,7 @@ class PooledWeights(Weights):
             scene=unflatten(SceneFeatures, arrays),
             motion=unflatten(MotionScale, {**arrays, "displacement_scale": arrays["way_scale"]}),
             phases=unflatten(PhasePredictor, arrays),
-            revision_weights=always_revised.astype(np.float32),
+            revision=Forest.constant(always_revised),
             value_weights=arrays["value_weights"],
             coefficients=coefficients.mean(axis=0),
             bounds=arrays["bounds"][0],

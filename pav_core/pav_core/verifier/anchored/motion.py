@@ -66,7 +66,8 @@ def _rate_columns(
     if not len(rows := rng.permutation(queries.pairs)[: settings.sampled_rows]):
         return np.zeros(queries.chunks.shape[2], bool)
     changes = queries.states[rows + 1] - queries.states[rows]
-    changes = changes @ principal_axes(changes, settings.part_components, rng)[1]
+    # Mirrored, so that a steady change counts as motion and is not taken off as the mean.
+    changes = changes @ principal_axes(np.vstack([changes, -changes]), settings.part_components, rng)[1]
 
     def unexplained(is_rate: bool) -> Floats:
         displacements = unscaled_displacements(queries.chunks[rows], np.array(is_rate))

@@ -1,63 +1,88 @@
 """Plan revision: how much a query changes the plan before it. It needs no labels and no exploration."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pav_core.records.arrays import Floats, Indices
+from pav_core.verifier.anchored.forest import Forest
 from pav_core.verifier.anchored.motion import MotionScale, unscaled_displacements
 from pav_core.verifier.anchored.settings import AnchoredSettings
 from pav_core.verifier.anchored.staleness import block_count
 from pav_core.verifier.dataset import Queries
-from pav_core.verifier.features import Ridge
 
 _NO_REVISION = 1e-3
 """As a share of a chunk's usual motion. Anything smaller may be rounding."""
+_STATE_COLUMNS = 64
+"""So many go into the forest as they are, since a tree splits best along a real coordinate."""
 
 
 def fit_revision(
     queries: Queries,
-    features: Floats,
+    points: Floats,
     fold: Indices,
     motion: MotionScale,
     baseline: int,
     stride: int,
     settings: AnchoredSettings,
-) -> tuple[Floats, Floats]:
-    """Weights, (F, K), for `expected_revision`, and each query's g, (N, K), held out by `fold`.
+    rng: np.random.Generator,
+) -> tuple[Forest, Floats]:
+    """The forest for `expected_revision`, and each query's g, (N, K), held out by `fold`.
 
-    Revision says something only where it differs along the task, so g is relative to the highest predictions.
-    Where the queries show no revision at all, g is 1 everywhere and the outcomes alone decide.
+    A disturbed stretch can begin abruptly, which trees follow and a kernel would smear. Revision says
+    something only where it differs along the task, so g is relative to the highest predictions.
+
+    Near contact a revision can be small and still matter. If few episodes fail, it evidently does not. If
+    many fail, or the queries show no revision at all, g is 1 everywhere and the outcomes alone decide.
     """
-    blocks, pairs = block_count(queries.chunk_length, stride), queries.pairs
-    constant = np.zeros((features.shape[1], blocks), np.float32)
-    constant[-1] = 2 / features[0, -1]
-    uninformed = constant, np.ones((len(features), blocks), np.float32)
-    if not settings.full_revision or len(pairs) < settings.fewest_episodes:
+    ones = np.ones((len(points), block_count(queries.chunk_length, stride)), np.float32)
+    uninformed = Forest.constant(ones[0]), ones
+    is_little = len(queries.pairs) < settings.fewest_episodes or (fold == fold[0]).all()
+    if is_little or not settings.full_revision or 1 - queries.success.mean() > settings.most_failures:
         return uninformed
     sizes = revision_sizes(queries, motion, baseline, settings)
     sizes = np.minimum(sizes / max(float(np.quantile(sizes, settings.revision_quantile)), _NO_REVISION), 1)
-
-    # A revision belongs to the steps between its two queries. Each block gets the one that it turned out to
-    # lie in. Steps that no later query checked, as after an episode's last one, are taken to be unsafe.
-    by_query = np.ones(len(features))
-    by_query[pairs] = sizes
-    is_last = pairs[np.isin(pairs + 1, queries.last)]
-    by_query[is_last + 1] = by_query[is_last]
-    middles = queries.step[:, None] + stride * np.arange(blocks) + stride // 2
-    middles = np.minimum(middles, queries.length[queries.episode, None])
-    clock = queries.on_one_clock(queries.episode, queries.step)
-    running = np.searchsorted(clock, queries.on_one_clock(queries.episode[:, None], middles), "right") - 1
-    weights, predicted = Ridge(features, fold, settings).fit(by_query[running])
-
-    highest = np.quantile(predicted[:, 0], (1 + settings.revision_quantile) / 2)
+    targets = _by_block(queries, sizes, stride)
+    forest, predicted = Forest.fit(_inputs(points, queries.states), targets, fold, settings, rng)
+    tail = 1 - settings.revision_quantile
+    lowest, highest = np.quantile(predicted[:, 0], [2 * tail, 1 - tail])
     if sizes.mean() < _NO_REVISION or highest <= 0:
         return uninformed
-    unit = np.float32(settings.full_revision * highest)
-    return weights / unit, _gate(predicted / unit)
+    # What is revised even in the calmest stretch is the policy's own noise, which no fresh query removes.
+    noise = min(lowest, settings.most_noise * highest)
+    unit = settings.full_revision * (highest - noise)
+
+    def rescaled(values: Floats) -> Floats:
+        return np.asarray((values - noise) / unit, np.float32)
+
+    return replace(forest, values=rescaled(forest.values)), _gate(rescaled(predicted))
 
 
-def expected_revision(features: Floats, weights: Floats) -> Floats:
-    """(N, K): g for each block, from 0 where a fresh query would change nothing to 1."""
-    return _gate(features @ weights)
+def expected_revision(forest: Forest, points: Floats, states: Floats) -> Floats:
+    """(1, K) for one query: g for each block, from 0 where a fresh query would change nothing to 1."""
+    return _gate(forest(_inputs(points, states)[0]))[None]
+
+
+def _inputs(points: Floats, states: Floats) -> Floats:
+    return np.concatenate([points, states[:, :_STATE_COLUMNS]], axis=1)
+
+
+def _by_block(queries: Queries, sizes: Floats, stride: int) -> Floats:
+    """(N, K): the revision that each block of each chunk turned out to lie in.
+
+    A revision belongs to the steps between its two queries. No query checks an episode's last plan, so that
+    is taken to be like the one before it.
+    """
+    pairs, by_query = queries.pairs, np.ones(len(queries.step))
+    by_query[pairs] = sizes
+    before_last = pairs[np.isin(pairs + 1, queries.last)]
+    by_query[before_last + 1] = by_query[before_last]
+    blocks = np.arange(block_count(queries.chunk_length, stride))
+    middles = queries.step[:, None] + stride * blocks + stride // 2
+    middles = np.minimum(middles, queries.length[queries.episode, None] - 1)
+    clock = queries.on_one_clock(queries.episode, queries.step)
+    running = np.searchsorted(clock, queries.on_one_clock(queries.episode[:, None], middles), "right") - 1
+    return by_query[running]
 
 
 def revision_sizes(

@@ -51,10 +51,21 @@ class AnchoredSettings(FeatureSettings):
     least_alive: float = Field(0.05, gt=0, le=1, description="chance of outlasting the predicted end")
 
     # Plan revision
-    revision_quantile: float = Field(0.9, gt=0, le=1, description="revisions above this quantile count alike")
+    revision_quantile: float = Field(
+        0.95, gt=0.7, le=1, description="revisions above this quantile count alike"
+    )
     slow_plan_factor: float = Field(4, ge=1, description="a slow plan's revision counts up to this much more")
     full_revision: float = Field(
         0.5, ge=0, le=1, description="share of the highest predicted revision from which g is 1; 0 for g = 1"
+    )
+    most_noise: float = Field(
+        0.3, ge=0, lt=1, description="share of the highest predicted revision that may be the policy's noise"
+    )
+    trees: int = Field(40, ge=5, le=500, description="trees of the forest that predicts the revision")
+    tree_depth: int = Field(9, ge=1, le=20, description="most splits from a tree's root to a leaf")
+    leaf_queries: int = Field(8, ge=1, description="fewest recorded queries in a leaf")
+    most_failures: float = Field(
+        0.15, ge=0, le=1, description="share of failed episodes above which small revisions are not trusted"
     )
     calm: float = Field(0.25, ge=0, le=1, description="g below which a prefix may pass the tried horizons")
 

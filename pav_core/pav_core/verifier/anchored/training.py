@@ -52,7 +52,7 @@ def train(queries: Queries, baseline: int, settings: AnchoredSettings) -> Traine
     displacements = motion.displacements(queries.chunks)
     predictor, predicted = PhasePredictor.fit(queries, points, features, fold, stride, settings, rng)
     phases = joined(predicted, motion.phases(queries.chunks, displacements, stride), settings)
-    revision_weights, revision = fit_revision(queries, features, fold, motion, baseline, stride, settings)
+    forest, revision = fit_revision(queries, points, fold, motion, baseline, stride, settings, rng)
 
     # What the outcomes say.
     by_step = step_staleness(displacements, revision, baseline, stride)
@@ -89,7 +89,7 @@ def train(queries: Queries, baseline: int, settings: AnchoredSettings) -> Traine
         scene=scene,
         motion=motion,
         phases=predictor,
-        revision_weights=revision_weights,
+        revision=forest,
         value_weights=value_weights[:, 0],
         coefficients=coefficients,
         bounds=np.array(bounds),

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from pav_core.records.arrays import Floats, Indices
 from pav_core.verifier.anchored.cost_table import CostTable
+from pav_core.verifier.anchored.forest import Forest
 from pav_core.verifier.anchored.motion import MotionScale
 from pav_core.verifier.anchored.phases import PhasePredictor, joined, surviving
 from pav_core.verifier.anchored.revision import expected_revision
@@ -38,8 +39,7 @@ class Weights:
     scene: SceneFeatures
     motion: MotionScale
     phases: PhasePredictor
-    revision_weights: Floats
-    """(F, K)."""
+    revision: Forest
     value_weights: Floats
     """(F,)."""
     coefficients: Floats
@@ -64,7 +64,7 @@ class Weights:
             predicted = self.phases(features, points, chunks, self.stride)
             from_chunk = self.motion.phases(chunks, displacements, self.stride)
             phases = surviving(joined(predicted, from_chunk, settings), settings)[..., :blocks]
-            revision = expected_revision(features, self.revision_weights)[:, :blocks]
+            revision = expected_revision(self.revision, points, states)[:, :blocks]
         if not (np.isfinite(features).all() and np.isfinite(phases).all()):
             raise ValueError("its values are too large")
         bounds, is_known = tuple(self.bounds.tolist()), bool(distances[0] <= self.farthest)

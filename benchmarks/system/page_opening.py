@@ -61,7 +61,7 @@ def measure(browser: Browser, page: Path) -> dict[str, float]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--json", type=Path, help="write the results here too")
+    parser.add_argument("--json", type=Path, default=Path(__file__).parents[1] / "results/page_opening.json")
     arguments = parser.parse_args()
     results = {}
     with TemporaryDirectory() as name:
@@ -83,8 +83,7 @@ def main() -> int:
                 "load_average": round(os.getloadavg()[0], 1),
             }
     print(text := json.dumps(results, indent=2))
-    if arguments.json:
-        arguments.json.write_text(text + "\n")
+    arguments.json.write_text(text + "\n")
     return int(np.median(results[f"{EPISODES} episodes"]["open_seconds"]) >= TARGET)
 
 
