@@ -37,6 +37,7 @@ VARIANTS = {
     "no prediction": Variant({"direct": True}),
     "no blame": Variant({"blame": 0}),
     "one failure mode": Variant({"failure_modes": False}),
+    "neither of those two": Variant({"blame": 0, "failure_modes": False}, tuple(GROUPS)),
     "no displacement": Variant({"prior_medians": (0.3, 0.12, 1e-6, 0.004, 0.04)}),
     "queries are harmless": Variant({"prior_medians": (0.2, 0.08, 0.2, 0.004, 1e-6)}, ("second",)),
     "no least displacement": Variant({"least_displacement": 0}, ("second",)),

@@ -1,30 +1,17 @@
 """The paper's recipe on four tasks with pauses, against each one's best fixed horizon.
 
-With no task it prints the stored results. Run it from the repository's root, the Meta-World tasks with
-`PYTHONPATH=.venv/metaworld`. It resumes, and docs/results/paper.md explains the method.
+It resumes, and docs/results/paper.md explains the method.
 """
 
-import argparse
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-from cells import (
-    REPORTING,
-    Cell,
-    Cells,
-    Row,
-    add_options,
-    difference,
-    print_table,
-    rank,
-    row_of,
-    run_job,
-    summary,
-)
 
+from benchmarks.cells import Cell, Row, difference, figures, print_table, rank, row_of
+from benchmarks.tasks import BENCHMARKS, SCENES, Task, chosen, study_parser
 from pav_core.control.selectors.base import Selector
 from pav_core.control.selectors.registry import make_selector
 from pav_core.evaluation.lockstep import run_episode
@@ -35,7 +22,7 @@ from pav_core.evaluation.workers.worker import Job, Setup, Worker
 from pav_core.records.arrays import Floats
 from pav_core.records.episode import EpisodeInfo, EpisodeRecord
 from pav_core.records.proposal import Choice, Proposal
-from pav_core.records.seeds import TRAINING, TUNING
+from pav_core.records.seeds import TRAINING
 from pav_core.rollouts.folder import labelled_episodes
 from pav_core.verifier.card import CARD_FILE, read_card
 from pav_core.verifier.checkpoint import TrainedVerifier
@@ -49,47 +36,15 @@ EPOCHS = {50: 60, 200: 100, 1000: 100}
 VARIANTS: dict[str, dict[str, object]] = {"paper": {}, "direct": {"direct": True}} | {
     f"no-{loss}": {f"{loss}_weight": 0} for loss in ("alignment", "swap", "localization")
 }
-BETA_SCENES = TUNING[:50]
+BETA_SCENES, REPORTING = SCENES["tuning"][:50], SCENES["reporting"]
 PLACES = {"in pauses": True, "outside pauses": False}
 
 
-def _joints_rest(chunk: Floats) -> bool:
-    """Under 0.05 rad/s over the first five targets."""
-    return bool(np.linalg.norm(chunk[4, :-1] - chunk[0, :-1]) < 0.05 * 4 / 15)
-
-
-def _hand_rests(chunk: Floats) -> bool:
-    """Under 15 % of full speed over the first four moves."""
+def is_pause(task: Task, chunk: Floats) -> bool:
+    """Whether a chunk starts under 0.05 rad/s on the Franka, or under 15 % of full speed in Meta-World."""
+    if task in BENCHMARKS["second"]:
+        return bool(np.linalg.norm(chunk[4, :-1] - chunk[0, :-1]) < 0.05 * 4 / 15)
     return bool(np.linalg.norm(chunk[:4, :3].mean(axis=0)) < 0.15)
-
-
-@dataclass(frozen=True)
-class Task:
-    name: str
-    policy: str
-    stride: int
-    horizons: tuple[int, ...]
-    baseline_scenes: range
-    """The baseline is the best of `horizons` on these."""
-    is_pause: Callable[[Floats], bool]
-    """Whether a chunk starts with a pause."""
-
-
-def _teleop(name: str) -> Task:
-    return Task(name, "builtin:teleop", 5, (5, 10, 15, 20, 30, 35, 50), TUNING[:200], _joints_rest)
-
-
-def _metaworld(name: str, policy: str) -> Task:
-    spec = f"python:examples/pauses/policy.py:{policy}.with_context"
-    return Task(
-        f"gym:examples.pauses.task:{name}-v0", spec, 4, (4, 8, 12, 16, 24, 32), TUNING[:100], _hand_rests
-    )
-
-
-TASKS = {
-    "teleop_press": _teleop("teleop_press"),
-    "teleop_stack": _teleop("teleop_stack"),
-}
 
 
 class Hybrid(Selector):
@@ -103,7 +58,7 @@ class Hybrid(Selector):
         self._verifier.start(info)
 
     def select(self, proposal: Proposal, state: Floats) -> Choice:
-        if self._task.is_pause(proposal.actions) == self._in_pauses:
+        if is_pause(self._task, proposal.actions) == self._in_pauses:
             return self._verifier.select(proposal, state)
         return Choice(self._baseline)
 
@@ -111,7 +66,6 @@ class Hybrid(Selector):
 @dataclass
 class Study:
     task: Task
-    cells: Cells
     runner: Runner
     folder: Path
     device: str
@@ -125,40 +79,27 @@ class Study:
     ) -> Cell:
         """`spec` is called only if an episode is missing, since it may have to train a verifier."""
         episode = episode or partial(_plain_episode, self.task)
-        return self.cells.measure(
+        return self.task.cells.measure(
             name,
             scenes,
-            lambda missing: self.runner.map(episode, [Job(self.task.name, spec(), one) for one in missing]),
+            lambda missing: self.runner.map(episode, [Job(self.task.task, spec(), one) for one in missing]),
         )
 
-    def baseline(self) -> int:
-        def tuned(horizon: int) -> tuple[float, float]:
-            return rank(
-                self.run(
-                    f"tuning fixed:{horizon}", lambda: f"fixed:{horizon}", self.task.baseline_scenes, run_job
-                )
-            )
-
-        best = max(self.task.horizons, key=tuned)
-        self.cells.note("baseline", {"horizon": str(best)})
-        return best
-
     def measure(self, variant: str, rollouts: int, scenes: range, why: bool) -> None:
-        name, baseline = f"{variant} {rollouts}", self.baseline()
+        name, baseline = f"{variant} {rollouts}", self.task.baseline
         verifier = cache(partial(self.verifier, variant, rollouts))
-        if len(self.cells[f"{name}: reporting"].get("success", ())) < len(scenes) or why:
+        if len(self.task.cells[f"{name}: reporting"].get("success", ())) < len(scenes) or why:
             verifier()  # Now, because one that differs from the last run's outdates that run's cells.
 
         def spec(beta: str) -> Callable[[], str]:
             return lambda: f"pav:beta={beta},verifier={verifier()}"
 
-        notes = self.cells.notes(f"{name}: verifier")
+        notes = self.task.cells.notes(f"{name}: verifier")
         beta = max(
             notes["betas"].split(),
             key=lambda one: rank(self.run(f"{name}: tuning beta {one}", spec(one), BETA_SCENES)),
         )
-        self.cells.note(f"{name}: verifier", notes | {"beta": beta})
-        self.run(f"reporting fixed:{baseline}", lambda: f"fixed:{baseline}", scenes, run_job)
+        self.task.cells.note(f"{name}: verifier", notes | {"beta": beta})
         self.run(f"{name}: reporting", spec(beta), scenes)
         for place, in_pauses in PLACES.items() if why else ():
             self.run(
@@ -173,16 +114,16 @@ class Study:
         name, folder = f"{variant} {rollouts}", self.folder / f"{variant}-{rollouts}"
         if not (folder / CARD_FILE).exists():
             bags, selector = self.folder / "bags", f"random:stride={self.task.stride}"
-            list(collect(self.runner, bags, [self.task.name], selector, TRAINING[:rollouts], images=False))
+            list(collect(self.runner, bags, [self.task.task], selector, TRAINING[:rollouts], images=False))
             records = (one for one in labelled_episodes([bags]) if one.info.seed in TRAINING[:rollouts])
             settings = PaperSettings.model_validate({"epochs": EPOCHS[rollouts]} | VARIANTS[variant])
             run = TrainingRun(folder=folder, device=self.device, progress=True)
             TrainedVerifier.assemble(fit_rules(PaperModel, records, settings, run)).save(folder)
         card = read_card(folder)
-        if self.cells.notes(f"{name}: verifier").get("weights") != card.weights_sha256:
-            self.cells.forget(f"{name}:")  # Another processor rounds differently.
-            betas = " ".join(str(point.value) for point in card.tasks[self.task.name].points)
-            self.cells.note(
+        if self.task.cells.notes(f"{name}: verifier").get("weights") != card.weights_sha256:
+            self.task.cells.forget(f"{name}:")  # Another processor rounds differently.
+            betas = " ".join(str(point.value) for point in card.tasks[self.task.task].points)
+            self.task.cells.note(
                 f"{name}: verifier",
                 {"weights": card.weights_sha256, "epoch": str(card.epoch), "betas": betas},
             )
@@ -208,7 +149,7 @@ def _simulators(worker: Worker) -> Simulators:
 
 
 def _row(task: Task, record: EpisodeRecord) -> Row:
-    paused = [one.choice.horizon for one in record.decisions if task.is_pause(one.actions)]
+    paused = [one.choice.horizon for one in record.decisions if is_pause(task, one.actions)]
     return row_of(record) | {
         "timed out": int(record.outcome != "success" and len(record.steps) >= record.info.max_steps),
         "chosen steps": sum(one.choice.horizon for one in record.decisions),
@@ -217,19 +158,9 @@ def _row(task: Task, record: EpisodeRecord) -> Row:
     }
 
 
-def report(results: Path) -> None:
-    header = ("Task", "Selector", "Scenes", "Success", "Queries", "Against the baseline")
-    print_table(
-        (*header, "Horizon in pauses", "Outside"),
-        (row for task in TASKS for row in _rows(task, Cells(results / f"{task}.json"))),
-    )
-
-
-def _rows(task: str, cells: Cells) -> Iterator[tuple[object, ...]]:
-    fixed = f"fixed:{cells.notes('baseline').get('horizon')}"
-    if not (baseline := cells[f"reporting {fixed}"]):
-        return
-    yield f"`{task}`", f"`{fixed}`", len(baseline["success"]), summary(baseline), "", "", ""
+def rows(task: Task) -> Iterator[tuple[object, ...]]:
+    cells, baseline = task.cells, task.fixed("reporting", task.baseline)
+    yield f"`{task.name}`", f"`fixed:{task.baseline}`", len(REPORTING), figures(baseline), "", "", ""
     for name in (f"{variant} {rollouts}" for rollouts in EPOCHS for variant in VARIANTS):
         notes = cells.notes(f"{name}: verifier")
         labels = {"reporting": f"{name}, epoch {notes.get('epoch')}, β = {notes.get('beta')}"}
@@ -240,41 +171,27 @@ def _rows(task: str, cells: Cells) -> Iterator[tuple[object, ...]]:
                 steps, queries = cell["chosen steps in pauses"].sum(), cell["queries in pauses"].sum()
                 outside = (cell["chosen steps"].sum() - steps) / max(1, cell["queries"].sum() - queries)
                 horizons = f"{steps / max(1, queries):.1f}", f"{outside:.1f}"
-                yield "", label, len(cell["success"]), summary(cell), difference(cell, baseline), *horizons
+                yield "", label, len(cell["success"]), figures(cell), difference(cell, baseline), *horizons
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="*", metavar="TASK", help=", ".join(TASKS))
-    parser.add_argument(
-        "--rollouts",
-        nargs="*",
-        type=int,
-        choices=EPOCHS,
-        default=list(EPOCHS),
-        help="with none, only the baseline is chosen",
-    )
+    parser = study_parser(__doc__, "paper")
+    parser.add_argument("--rollouts", nargs="+", type=int, choices=EPOCHS, default=list(EPOCHS))
     parser.add_argument("--variant", nargs="+", choices=VARIANTS, default=["paper", "direct"])
     parser.add_argument(
-        "--why", action="store_true", help="also let each verifier choose only in pauses, and only outside"
+        "--why", action="store_true", help="also let it choose only in pauses, or only outside"
     )
-    parser.add_argument(
-        "--scenes", type=int, default=len(REPORTING), help="stop after so many reporting scenes"
-    )
+    parser.add_argument("--scenes", type=int, default=len(REPORTING), help="stop after so many for reporting")
     parser.add_argument("--device", default="cpu", help="for training")
-    add_options(parser)
     options = parser.parse_args()
-    if unknown := set(options.tasks) - TASKS.keys():
-        parser.error(f"there is no task {min(unknown)!r}")
-    for name in options.tasks:
-        task, cells = TASKS[name], Cells(options.results / f"{name}.json")
-        with Runner(Setup(task.policy, tasks=(task.name,)), options.workers) as runner:
-            study = Study(task, cells, runner, options.out.resolve() / name, options.device)
-            study.baseline()
+    for task in chosen(options):
+        with Runner(Setup(task.policy, tasks=(task.task,)), options.workers) as runner:
+            study = Study(task, runner, options.out.resolve() / task.name, options.device)
             for rollouts in options.rollouts:
                 for variant in options.variant:
                     study.measure(variant, rollouts, REPORTING[: options.scenes], options.why)
-    report(options.results)
+    header = "Task", "Selector", "Scenes", "Success and queries", "Gain", "Horizon in pauses", "Outside"
+    print_table(header, (row for task in BENCHMARKS["second"] + BENCHMARKS["pauses"] for row in rows(task)))
 
 
 if __name__ == "__main__":

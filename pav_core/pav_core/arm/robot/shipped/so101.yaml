@@ -9,7 +9,7 @@ hand:
   controller: gripper_controller
   joint: gripper_joint
   open: 1.0
-  closed: -0.15
+  closed: 0  # With the makers' own URDF, whose jaw is turned by 0.18 rad, write -0.15.
 home: [0, 0, 0, 0.8, 0]  # The forearm is level, and the hand points forwards and down.
 # The driver sets the servos to 3.68 rad/s and 7.67 rad/s². The URDF's 10 rad/s is no real limit.
 velocity: 3.6
