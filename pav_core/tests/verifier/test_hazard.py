@@ -1,19 +1,15 @@
 """The hazard model on covariates whose true effect is known."""
 
-from dataclasses import replace
 
 import numpy as np
 import pytest
-from corridor import Corridor
 
 from pav_core.verifier.anchored.hazard import HazardModel, label_p_value
 from pav_core.verifier.anchored.phases import PHASES
 from pav_core.verifier.anchored.settings import AnchoredSettings
 from pav_core.verifier.anchored.staleness import KINDS, QUERY
-from pav_core.verifier.dataset import Queries
 
 SETTINGS = AnchoredSettings()
-EPISODES = 800
 
 
 def covariates(staleness):
@@ -22,25 +18,10 @@ def covariates(staleness):
     return values
 
 
-def ended(success, length):
-    few = Queries.read(Corridor().rollouts(1))
-    return replace(few, infos=few.infos * len(success), success=success, length=length)
-
-
-def test_a_horizon_in_the_middle_is_found_where_each_side_fails_in_its_own_way():
-    rng = np.random.default_rng(0)
-    staleness = rng.uniform(-2, 2, EPISODES)
-    odds = np.column_stack([np.ones(EPISODES), np.exp(2 * staleness - 2), np.exp(-2 * staleness - 2)])
-    ending = (rng.random((EPISODES, 1)) * odds.sum(axis=1, keepdims=True) > odds.cumsum(axis=1)).sum(axis=1)
-    queries = ended(ending == 0, np.where(ending == 2, 200, 90))
-    model = HazardModel.fit(queries, covariates(staleness), 1, SETTINGS, rng)
-    chances = [model.success(covariates([one])).mean() for one in (-1.5, 0, 1.5)]
-    assert chances == pytest.approx([0.27, 0.79, 0.27], abs=0.07)
-
-
 def test_a_task_without_failures_still_has_something_to_lose():
-    queries = Queries.read(Corridor(age_risk=0, best=1).rollouts(30))
-    model = HazardModel.fit(queries, covariates(np.zeros(30)), 1, SETTINGS, np.random.default_rng(0))
+    model = HazardModel.fit(
+        np.ones(30, bool), covariates(np.zeros(30)), 1, SETTINGS, np.random.default_rng(0)
+    )
     near, far = (model.success(np.maximum(covariates([one]), 0)).mean() for one in (0, 30))
     assert near > 0.9 > far
 
@@ -49,8 +30,8 @@ def test_the_posterior_finds_a_known_hazard():
     rng = np.random.default_rng(1)
     values = rng.normal(size=(600, len(KINDS), len(PHASES))).astype(np.float32)
     success = rng.random(600) < 1 / (1 + np.exp(values[:, QUERY, 4] - 0.5))
-    model = HazardModel.fit(ended(success, np.full(600, 90)), values, 1, AnchoredSettings(sweeps=300), rng)
-    [found] = model.coefficients.mean(axis=1)
+    model = HazardModel.fit(success, values, 1, AnchoredSettings(sweeps=300), rng)
+    found = model.coefficients.mean(axis=0)
     assert found[QUERY, 4] == pytest.approx(1, abs=0.25)
     assert np.delete(found.ravel(), QUERY * len(PHASES) + 4).max() < 0.12
     assert model.levels.mean() == pytest.approx(0.5, abs=0.25)

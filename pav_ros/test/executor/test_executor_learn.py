@@ -32,7 +32,7 @@ def test_each_episode_runs_a_drawn_candidate_and_labels_move_the_chances(
             wait_for(lambda saved=saved: (statuses[-1].episode_id, statuses[-1].state) == saved, "the bag")
             is_short = read_episode(Path(statuses[-1].path)).decisions[0].choice.horizon < 50
             assert ros.call(SetLabel, "/pav/label", label="success" if is_short else "failure").success
-        executor.wait_for_output("Verdict on place_cube: ")
+        executor.wait_for_output("place_cube: Verdict: ")
         assert executor.stop() == 0
 
     records = sorted(map(read_episode, find_bags([tmp_path])), key=lambda record: record.info.seed)

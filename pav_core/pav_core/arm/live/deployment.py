@@ -149,7 +149,7 @@ class Deployment:
         if self._learning:
             selector, task = self._learning
             try:
-                say(f"Verdict on {task}: {selector.verdict(task)}")
+                say(f"{task}: {selector.verdict(task)}")
             except PavError as error:
                 say(f"No verdict on {task}: {error}")
 

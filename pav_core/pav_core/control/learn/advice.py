@@ -11,6 +11,8 @@ from pav_core.control.learn.standing import Standing
 from pav_core.control.verdict import about
 from pav_core.verifier.verdict import DEPLOY, MORE_ROLLOUTS, Verdict
 
+_FIRST_GAINS = 50
+"""Episodes in which the leader usually makes most of its way."""
 _LONGEST_PROOF = 1000
 """More episodes than this are not worth running for the proof alone."""
 
@@ -62,6 +64,10 @@ def advise(standing: Standing, search_left: int, folder: Path, notes: str = "") 
         left, step = to_prove, f"Go on learning: {about(to_prove)} more episodes should settle it."
     elif answer == MORE_ROLLOUTS and left:
         step = f"Go on learning: {searching}."
+        if (early := _FIRST_GAINS - len(standing.ledger)) > 0:
+            step = (
+                f"Go on learning: a large gain usually shows within {early} more episodes, and {searching}."
+            )
     elif answer == MORE_ROLLOUTS:
         step = (
             f"Stop: {leader.name} is enough, since the proof would take {about(to_prove)} more episodes. "

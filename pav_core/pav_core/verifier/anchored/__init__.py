@@ -20,9 +20,9 @@ coefficients, so everything else is learnt without labels. A chunk is divided in
    A query is a fifth kind of staleness, because a fresh plan can hesitate or change its mind.
 
 5. Hazard model (`hazard.py`). The covariate x[j, p] of an episode is its mean staleness of kind j in phase p.
-   For each failure mode m (early, late, or out of steps), a Bayesian logistic regression fits
+   A Bayesian logistic regression fits
 
-       log P(mode m) / P(success) = sum over j, p of w[m, j, p] x[j, p] - level[m],    with w >= 0.
+       logit P(success) = level - sum over j, p of w[j, p] x[j, p],    with w >= 0.
 
    The posterior mean slope of P(success) gives the hazard coefficients c[j, p]: the chance of success that
    one unit of staleness costs.

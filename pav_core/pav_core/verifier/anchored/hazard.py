@@ -11,11 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_expit, logit, logsumexp, softmax
+from scipy.special import expit, log_expit, logit, logsumexp, softmax
 from scipy.stats import permutation_test
 
 from pav_core.records.arrays import Floats
-from pav_core.verifier.anchored.phases import PHASES, prior_odds
+from pav_core.verifier.anchored.phases import PHASES, PHASES_BY_KIND
 from pav_core.verifier.anchored.settings import AnchoredSettings
 from pav_core.verifier.anchored.staleness import CALM_AGE, KINDS, prefix_staleness
 from pav_core.verifier.dataset import Queries
@@ -53,21 +53,17 @@ def episode_covariates(
 
 @dataclass(frozen=True)
 class HazardModel:
-    """Posterior draws for each of M failure modes, each fitted against the successes alone.
-
-    A stale plan tends to end an episode early, and queries that hesitate make it run out of steps. Fitted as
-    one mode, the two would cancel wherever both act.
-    """
+    """Posterior draws of the logistic regression."""
 
     levels: Floats
-    """(M, draws): the log-odds of success against the mode, at covariates of zero."""
+    """(draws,): the log-odds of success at covariates of zero."""
     coefficients: Floats
-    """(M, draws, kinds, P)."""
+    """(draws, kinds, P)."""
 
     @classmethod
     def fit(
         cls,
-        queries: Queries,
+        success: NDArray[np.bool_],
         covariates: Floats,
         revised_share: float,
         settings: AnchoredSettings,
@@ -76,30 +72,18 @@ class HazardModel:
         """`revised_share` is the mean of g. The prior's total hazard does not depend on it."""
         medians = np.array(settings.prior_medians)
         medians[:CALM_AGE] /= revised_share
-        is_sudden, fits = ~queries.success & ~queries.ran_out, []
-        for failed in _failure_modes(queries, settings):
-            rows = queries.success | failed
-            blamed = prior_odds(settings, (failed & is_sudden).sum() / (failed.sum() + 1))
-            odds = np.array([blamed, blamed, prior_odds(settings)])
-            fits.append(_sample_posterior(covariates[rows], ~failed[rows], medians, odds, settings, rng))
-        return cls(*map(np.array, zip(*fits, strict=True)))
+        return cls(*_sample_posterior(covariates, success, medians, settings, rng))
 
     def success(self, covariates: Floats) -> Floats:
         """(draws,): the chance of success at `covariates`, which are (kinds, P) or (draws, kinds, P)."""
-        chances: Floats = 1 / (1 + self._odds(covariates).sum(axis=0))
+        chances: Floats = expit(self.levels - (self.coefficients * covariates).sum(axis=(1, 2), dtype=float))
         return chances
 
     def slopes(self, covariates: Floats) -> Floats:
         """(kinds, P): the chance of success that one more unit of each covariate costs, at `covariates`."""
-        weights = self._odds(covariates) * self.success(covariates) ** 2
-        slopes: Floats = (weights[..., None, None] * self.coefficients).sum(axis=0).mean(axis=0)
+        chances = self.success(covariates)
+        slopes: Floats = ((chances * (1 - chances))[:, None, None] * self.coefficients).mean(axis=0)
         return slopes
-
-    def _odds(self, covariates: Floats) -> Floats:
-        """(M, draws): of each mode against success."""
-        log_odds = (self.coefficients * covariates).sum(axis=(2, 3), dtype=np.float64) - self.levels
-        odds: Floats = np.exp(log_odds.clip(-50, 50))
-        return odds
 
 
 def label_p_value(success: NDArray[np.bool_], features: Floats, rng: np.random.Generator) -> float:
@@ -117,24 +101,16 @@ def label_p_value(success: NDArray[np.bool_], features: Floats, rng: np.random.G
     return float(permutation_test([labels], best_fit, vectorized=True, random_state=rng, **options).pvalue)
 
 
-def _failure_modes(queries: Queries, settings: AnchoredSettings) -> list[NDArray[np.bool_]]:
-    """Masks over the episodes, one for each mode that occurred. A task that never failed has an empty one."""
-    failed, lengths = ~queries.success, queries.length[queries.success]
-    is_early = queries.length < settings.early * (np.quantile(lengths, 0.1) if len(lengths) else 0)
-    modes = ~queries.ran_out & ~is_early, ~queries.ran_out & is_early, queries.ran_out
-    return [failed & mode for mode in modes if settings.failure_modes and (failed & mode).any()] or [failed]
-
-
 def _sample_posterior(
     covariates: Floats,
     success: NDArray[np.bool_],
     medians: Floats,
-    odds: Floats,
     settings: AnchoredSettings,
     rng: np.random.Generator,
 ) -> tuple[Floats, Floats]:
-    """Draws of the level, (draws,), and of the coefficients, (draws, kinds, P), for one failure mode."""
+    """Draws of the level, (draws,), and of the coefficients, (draws, kinds, P)."""
     centre, (level_mean, level_spread) = covariates.mean(axis=0), settings.level_prior
+    odds = np.tile(np.repeat(settings.phase_odds, PHASES_BY_KIND), (max(_PHASE_GROUP) + 1, 1))
     centred = (covariates - centre).reshape(len(success), -1).T
     signs, spreads = np.where(success, 1, -1).astype(np.float32), np.array(settings.prior_spreads)
 

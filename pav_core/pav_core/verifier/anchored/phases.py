@@ -21,6 +21,8 @@ PHASES = (
     "where the plan changes sharply",
 )
 """The last two are read off the chunk, and the others are predicted."""
+PHASES_BY_KIND = (1, 3, _PROGRESS_KNOTS, 2)
+"""How many are anywhere, near an end, at a share of the way, and read off the chunk."""
 _BATCH = 4096
 
 
@@ -112,17 +114,6 @@ def surviving(phases: Floats, settings: AnchoredSettings) -> Floats:
     alive = np.ones_like(phases[:, :1])
     alive[..., 1:] = (1 - phases[:, :1, :-1]).cumprod(axis=2)
     return np.concatenate([np.maximum(alive, settings.least_alive), alive * phases[:, 1:]], axis=1)
-
-
-def prior_odds(settings: AnchoredSettings, sudden_share: float = 0) -> Floats:
-    """(P,): the odds that a hazard lies in each phase, where this share of the failures end their episode.
-
-    A later query mends most errors. So a failure that ends its episode was most likely caused just before,
-    or where the plan changes sharply, as it does when the hand closes.
-    """
-    odds = np.repeat(np.array(settings.phase_odds), [1, 3, _PROGRESS_KNOTS, 2])
-    odds[[1, 2, 3, -1]] *= 1 + settings.blame * sudden_share
-    return odds
 
 
 def _in_hindsight(queries: Queries, progress: Floats, stride: int, settings: AnchoredSettings) -> Floats:

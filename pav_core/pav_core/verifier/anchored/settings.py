@@ -82,14 +82,9 @@ class AnchoredSettings(FeatureSettings):
         description="prior odds of anywhere, each end phase, each share of the way, and each plan feature",
     )
     phase_spread: float = Field(2.5, ge=0, description="standard deviation of the logarithms of those odds")
-    blame: float = Field(
-        24, ge=0, description="factor on the odds of the end and of sharp changes, for sudden failures"
-    )
     level_prior: tuple[float, float] = Field(
         (0.5, 2.5), description="mean and standard deviation of the log-odds of success"
     )
-    failure_modes: bool = Field(True, description="fit early failures, late ones and time-outs apart")
-    early: float = Field(0.85, ge=0, le=1, description="share of a quick success before which is early")
     visit_prior: float = Field(
         0.25, gt=0, description="usual visits added to each episode's visit to a phase"
     )

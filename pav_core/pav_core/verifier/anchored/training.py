@@ -66,7 +66,7 @@ def train(queries: Queries, baseline: int, settings: AnchoredSettings) -> Traine
     doubt = _doubt_of_outcomes(queries, np.column_stack(clues), settings, rng)
     if doubt:  # Equal covariates leave the prior as it is.
         covariates[:] = covariates.mean(axis=0)
-    hazard = HazardModel.fit(queries, covariates, revised_share, settings, rng)
+    hazard = HazardModel.fit(queries.success, covariates, revised_share, settings, rng)
     bounds = _tried_horizons(queries, baseline, stride, settings)
 
     # What the rule would do at each price. Price 0 is the baseline, whatever the coefficients.
@@ -154,7 +154,7 @@ def _recommend(
     """
     # A replay only guesses where the queries would fall, and the baseline's may fall luckily.
     errors = settings.replay_error * rng.standard_normal(
-        (hazard.levels.shape[1], 1, replayed.covariates.shape[2])
+        (len(hazard.levels), 1, replayed.covariates.shape[2])
     )
     successes = np.array(
         [
