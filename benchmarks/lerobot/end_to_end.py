@@ -16,7 +16,7 @@ from pathlib import Path
 from scipy.stats import binomtest
 
 HERE = Path(__file__).parent
-CURVE_SCENES, LEARNING_SCENES, TEST_SCENES = 0, 10_000, 20_000
+LEARNING_SCENES, TEST_SCENES = 10_000, 20_000
 """The first scene of each set. The demonstrations have scenes of their own."""
 DEFAULT_HORIZON = 100
 
@@ -25,14 +25,11 @@ DEFAULT_HORIZON = 100
 class Sizes:
     demonstrations: int = 300
     training_steps: int = 4000
-    horizons: tuple[int, ...] = (100, 50, 25, 12, 6)
-    curve_episodes: int = 40
-    learning_episodes: tuple[int, ...] = (50, 200)
-    """After each of these, what `learn` advises is tested."""
+    learning_episodes: int = 100
     test_episodes: int = 100
 
 
-SHORT = Sizes(2, 5, (), 0, (6,), 2)
+SHORT = Sizes(2, 5, 6, 2)
 
 
 class Study:
@@ -64,12 +61,12 @@ class Study:
         length = [f"--steps={steps}", f"--scheduler.num_decay_steps={steps}"]
         self.call("lerobot-train", *flags.split(), *folders, *length)
 
-    def own_loop(self, name: str, horizon: int, first_scene: int, episodes: int) -> dict:
+    def own_loop(self, horizon: int) -> dict:
         """Without PAV. LeRobot's loop keeps time even in a simulator, so its clock is made to run faster."""
         flags = ["--strategy.type=base", f"--policy.n_action_steps={horizon}"]
         faster = ["--fps=10000", "--robot.env.fps=10000", "--return_to_initial_position=false"]
-        log = self.results / f"{name}-fixed-{horizon}.csv"
-        self.rollout(log, first_scene, episodes, *flags, *faster)
+        log = self.results / f"test-fixed-{horizon}.csv"
+        self.rollout(log, TEST_SCENES, self.sizes.test_episodes, *flags, *faster)
         return {"flags": flags, **tally(log)}
 
     def learn(self, episodes: int) -> dict:
@@ -85,7 +82,7 @@ class Study:
             printed = self.rollout(log, LEARNING_SCENES, episodes, *flags, *left)
             said.write_text(printed[printed.rindex("Verdict") :].replace(f"{self.work}/", ""))
         if flag := re.search(r"--policy\.n_action_steps=(\d+)", said.read_text()):
-            return self.own_loop("test", int(flag[1]), TEST_SCENES, self.sizes.test_episodes)
+            return self.own_loop(int(flag[1]))
         verifier, log = self.work / f"verifier-{episodes}", self.results / f"test-verifier-{episodes}.csv"
         flags = ["--strategy.type=pav", "--strategy.selector=pav"]
         if (left := self.sizes.test_episodes - len(outcomes(log))) > 0:
@@ -132,7 +129,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", type=Path, default=Path("runs/lerobot"), help="for data, weights and bags")
     parser.add_argument("--results", type=Path, default=HERE.parent / "results/lerobot")
-    parser.add_argument("--curve-only", action="store_true", help="stop after the fixed horizons")
     parser.add_argument("--short", action="store_true", help="the same commands at a size that shows nothing")
     arguments = parser.parse_args()
     for folder in (arguments.work, arguments.results):
@@ -140,16 +136,10 @@ def main() -> None:
     sizes = SHORT if arguments.short else Sizes()
     study = Study(arguments.work.resolve(), arguments.results.resolve(), sizes)
     summary = {
-        f"fixed:{horizon}": study.own_loop("curve", horizon, CURVE_SCENES, sizes.curve_episodes)
-        for horizon in sizes.horizons
+        "before": study.own_loop(DEFAULT_HORIZON),
+        "after": study.learn(sizes.learning_episodes),
+        "while learning": tally(study.results / "learn.csv"),
     }
-    if not arguments.curve_only:
-        summary["before"] = study.own_loop("test", DEFAULT_HORIZON, TEST_SCENES, sizes.test_episodes)
-        for episodes in sizes.learning_episodes:
-            summary["after" if episodes == sizes.learning_episodes[-1] else f"after {episodes}"] = (
-                study.learn(episodes)
-            )
-        summary["while learning"] = tally(study.results / "learn.csv")
     (study.results / "summary.json").write_text(json.dumps(summary, indent=1) + "\n")
     for name, row in summary.items():
         print(f"{name}: {row['successes']} of {row['episodes']}", *row.get("flags", ()))

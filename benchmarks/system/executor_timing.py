@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import json
 import os
 import sys
 import tempfile
@@ -9,16 +10,21 @@ import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "test_support"))
+sys.path.insert(0, str(Path(__file__).parent))
 
 import numpy as np
 from harness import Processes, Ros, private_domain, wait_for
+from kept import RESULTS, load
 from plain_robot import STATED, PlainRobot, Run, picture
 from rollout_samples import make_record
 from trajectory_msgs.msg import JointTrajectory
+from websockets.sync.client import connect
 
 from pav_core.arm.robot.franka import HOME
+from pav_core.policies import wire
 from pav_core.policies.fake_server import FakePolicyServer, ramp
 from pav_core.records.episode import CONTROL_RATE
+from pav_core.records.images import resize_with_pad
 from pav_core.records.observation import CAMERAS
 from pav_core.rollouts.bag import read_episode
 from pav_core.rollouts.folder import find_bags
@@ -46,6 +52,21 @@ def paper_sized_verifier(folder: Path) -> Path:
     ]
     PaperModel.fit(records, PaperSettings(epochs=1), TrainingRun()).save(folder)
     return folder
+
+
+def bare_client(url: str, size: tuple[int, int], own_times: list[float], count: int) -> np.ndarray:
+    """(count, 2) s that a plain loop adds to the policy's time: to resize three frames, and on the wire."""
+    frames, added = {name: np.full((*size[::-1], 3), 9, np.uint8) for name in CAMERAS}, []
+    with connect(url, compression=None, max_size=None, proxy=None) as socket:
+        socket.recv(10)
+        for _ in range(count):
+            started = time.perf_counter()
+            request = {f"observation/{name}": resize_with_pad(frame) for name, frame in frames.items()}
+            resized = time.perf_counter()
+            socket.send(wire.pack(request | {"observation/state": np.append(HOME, 0)}))
+            wire.unpack(socket.recv(10))
+            added.append((resized - started, time.perf_counter() - resized - own_times[-1]))
+    return np.array(added)
 
 
 def measure(folder: Path, steps: int, size: tuple[int, int], **parameters: object) -> dict[str, np.ndarray]:
@@ -82,6 +103,8 @@ def measure(folder: Path, steps: int, size: tuple[int, int], **parameters: objec
             raise RuntimeError(run.result.reason)
         wait_for(lambda: statuses[-1].state == RecorderStatus.SAVED, "the bag")
         targets, executed, decisions = (list(box.take()) for box in boxes)
+        bare = bare_client(server.url, size, own_times, len(decisions))
+        del own_times[len(decisions) :]
     if len(read_episode(find_bags([folder / "rollouts"])[0]).decisions) != run.result.queries:
         raise RuntimeError("The bag lacks decisions")
     sent, stepped = (np.array([when for _, when in messages]) for messages in (targets, executed))
@@ -95,6 +118,7 @@ def measure(folder: Path, steps: int, size: tuple[int, int], **parameters: objec
         "targets": np.diff(sent),
         "steps": np.diff(stepped)[within],
         "added": np.array(added),
+        "bare": bare,
         "start": np.array(start_up),
         "wire": np.array([one.policy_seconds for one, _ in decisions[1:]]) - own_times[1:],
         "verifier": np.array([one.selector_seconds for one, _ in decisions[1:]]),
@@ -112,15 +136,25 @@ def main() -> int:
         )
     errors, added = 1000 * np.abs(figures["targets"] - 1 / CONTROL_RATE), 1000 * figures["added"]
     on_time, rate = np.mean(errors <= 10), 1 / figures["steps"].mean()
-    print(f"Intervals within 10 ms of 1/15 s: {on_time:.2%} of {len(errors)} (target 99 %)")
-    print(f"  error: median {np.median(errors):.2f} ms, 99th percentile {np.percentile(errors, 99):.1f} ms")
-    print(f"Rate within a prefix: {rate:.3f} Hz (target 15 Hz within 5 %)")
-    print(f"Added to a query: median {np.median(added):.1f} ms of {len(added)} (target 10 ms)")
-    print(f"  95th percentile {np.percentile(added, 95):.1f} ms, worst {added.max():.1f} ms")
-    wire, verifier = (1000 * np.median(figures[part]) for part in ("wire", "verifier"))
-    print(f"  of which to the server and back {wire:.1f} ms, and checks and verifier {verifier:.1f} ms")
-    print(f"From the process's start to ready: {figures['start']:.1f} s (target 3 s)")
-    is_slow = np.median(added) > 10 or figures["start"] > 3
+    resizing, sending = 1000 * np.median(figures["bare"], axis=0)
+    results = {
+        "share of intervals within 10 ms of 1/15 s (target 0.99)": on_time,
+        "Hz within a prefix (target 15)": rate,
+        "queries": len(added),
+        "ms added to a query, median": np.median(added),
+        "95th percentile": np.percentile(added, 95),
+        "of the median, to the server and back": 1000 * np.median(figures["wire"]),
+        "of the median, the verifier": 1000 * np.median(figures["verifier"]),
+        "ms that a bare client adds on the wire": sending,
+        "and to resize the frames": resizing,
+        "ms that the executor adds beyond that client's wire (target 10)": np.median(added) - sending,
+        "the same without the verifier": np.median(added - 1000 * figures["verifier"]) - sending,
+        "s from the start to ready (target 3)": figures["start"],
+        "load": load(),
+    }
+    print(text := json.dumps({name: round(float(value), 2) for name, value in results.items()}, indent=1))
+    (RESULTS / "executor_timing.json").write_text(text + "\n")
+    is_slow = np.median(added) - sending > 10 or figures["start"] > 3
     return int(on_time < 0.99 or abs(rate / CONTROL_RATE - 1) > 0.05 or is_slow)
 
 

@@ -84,7 +84,8 @@ class Contest:
 
 
 def in_points(gain: float, interval: Interval) -> str:
-    return f"{100 * gain:+.1f} points ({100 * interval[0]:+.1f} to {100 * interval[1]:+.1f})"
+    own, low, high = (round(100 * one, 1) + 0.0 for one in (gain, *interval))  # The sum turns -0.0 into 0.0.
+    return f"{own:+.1f} points ({low:+.1f} to {high:+.1f})"
 
 
 def about(episodes: int | None) -> str:

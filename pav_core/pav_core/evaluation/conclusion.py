@@ -63,7 +63,7 @@ def conclude_learning(lesson: Lesson, stem: Path, *, simulated: bool) -> None:
     write_learning_report(Path(f"{stem}.html"), [lesson], about)
     print(f"Results: {stem}.json\nReport:  {stem}.html\n\n{lesson_text(lesson)}")
     if not lesson.advice.is_final:
-        print(f"To go on, run the same command with episodes:= raised by up to {lesson.advice.episodes_left}.")
+        print(f"To go on, run it again with episodes:= raised by up to {lesson.advice.episodes_left}.")
 
 
 def _rig(simulated: bool) -> str:

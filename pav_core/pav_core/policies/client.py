@@ -23,6 +23,7 @@ from websockets.uri import parse_uri
 from pav_core.policies import wire
 from pav_core.policies.backend import Backend, Card, Options
 from pav_core.policies.profile import Deadlines, Profile
+from pav_core.policies.watchdog import Watchdog
 from pav_core.policies.wire import Message
 from pav_core.records.errors import ErrorCode, PavError
 from pav_core.records.settings import parse_settings
@@ -57,6 +58,7 @@ class RemoteBackend(Backend):
         self._running: int | None = None
         """While a request runs: `_abandonments` when it was made."""
         self._closed = False
+        self._watchdog = Watchdog(self._cut)
         try:
             with self._request():
                 self._announced = self._connect(profile.deadlines if profile else Deadlines())
@@ -183,24 +185,15 @@ class RemoteBackend(Backend):
     @contextmanager
     def _within(self, name: str, seconds: float) -> Iterator[None]:
         """Hold the block to the deadline of that name, and put whatever goes wrong into one line."""
-        is_late, code = threading.Event(), ErrorCode.POLICY_LOST
-
-        def expire() -> None:
-            is_late.set()
-            self._cut()
-
-        timer = threading.Timer(seconds, expire)
-        timer.daemon = True
-        timer.start()
+        code = ErrorCode.POLICY_LOST
+        self._watchdog.set(seconds)
         try:
             try:
                 yield
             except ValueError as error:  # A redirect that was not followed comes as one.
                 raise error.__cause__ if isinstance(error.__cause__, InvalidStatus) else error from None
             finally:
-                timer.cancel()
-                timer.join()
-                if is_late.is_set():
+                if self._watchdog.clear():
                     raise TimeoutError
             return
         except TimeoutError:
@@ -238,6 +231,7 @@ class RemoteBackend(Backend):
         with self._guard:
             self._connection, self._socket, self._has_replied = None, None, False
         self._opened.close()
+        self._watchdog.rest()
 
 
 def _fault_in(text: str) -> str:

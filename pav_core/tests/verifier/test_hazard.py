@@ -1,6 +1,5 @@
 """The hazard model on covariates whose true effect is known."""
 
-
 import numpy as np
 import pytest
 

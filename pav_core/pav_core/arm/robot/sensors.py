@@ -95,6 +95,8 @@ class Sensors:
         self._keys = {name: _JOINT + name for name in names}
         self._joints, self._finger = list(self._keys.values()), _JOINT + robot.hand.joint
         """The joints' keys among the readings."""
+        self._joint_limits = dict.fromkeys(self._joints, ("max_joint_age", limits.max_joint_age))
+        self._joint_limits[self._finger] = "max_gripper_age", limits.max_gripper_age
         self._readings: dict[str, _Reading] = {}
         self._liveliness: dict[str, Liveliness] = defaultdict(Liveliness)
         self._other_joints: dict[str, None] = {}
@@ -133,8 +135,10 @@ class Sensors:
             yield self._unpaired_fault() or self._lack(missing)
         for name in self._joints:
             if name not in missing:
-                for fault in self._staleness(name, name, now, pause, ErrorCode.JOINTS_LOST):
-                    yield self._unpaired_fault() or fault
+                if self._is_stale(name, now, pause):
+                    yield self._unpaired_fault() or self._staleness(
+                        name, name, now, pause, ErrorCode.JOINTS_LOST
+                    )
                 if not math.isfinite(position := self._readings[name].value):
                     yield PavError(
                         f"The {name} is {position}",
@@ -221,8 +225,7 @@ class Sensors:
 
     def _age_limit(self, name: str) -> tuple[str, float]:
         """The setting that applies to a camera or joint, and its value in s."""
-        kind = "gripper" if name == self._finger else "joint" if name in self._joints else "camera"
-        return f"max_{kind}_age", getattr(self.limits, f"max_{kind}_age")
+        return self._joint_limits.get(name) or ("max_camera_age", self.limits.max_camera_age)
 
     def _lack(self, missing: list[str]) -> PavError:
         cause = f"No position has come for {', '.join(key.removeprefix(_JOINT) for key in missing)}"
@@ -256,8 +259,8 @@ class Sensors:
                 ErrorCode.CAMERA_LOST,
             )
             return
-        what = f"frame of the {camera} camera"
-        yield from self._staleness(camera, what, now, pause, ErrorCode.CAMERA_LOST)
+        if self._is_stale(camera, now, pause):
+            yield self._staleness(camera, f"frame of the {camera} camera", now, pause, ErrorCode.CAMERA_LOST)
         if seconds := self._liveliness[camera].frozen_for:
             yield PavError(
                 f"The {camera} camera has repeated one frame for {seconds:.1f} s while the arm moved",
@@ -265,25 +268,25 @@ class Sensors:
                 ErrorCode.CAMERA_FROZEN,
             )
 
-    def _staleness(self, name: str, what: str, now: int, pause: float, code: ErrorCode) -> Iterator[PavError]:
+    def _is_stale(self, name: str, now: int, pause: float) -> bool:
+        timely = self._readings[name].last_timely
+        return timely is None or abs(now - timely) > max(self._age_limit(name)[1], pause) * 1e9
+
+    def _staleness(self, name: str, what: str, now: int, pause: float, code: ErrorCode) -> PavError:
         reading = self._readings[name]
         setting, limit = self._age_limit(name)
-        patience = max(limit, pause)
-        if reading.last_timely is not None and abs(now - reading.last_timely) <= patience * 1e9:
-            return
         age = (now - reading.stamp) / 1e9
         delay = (reading.first_seen - reading.stamp) / 1e9
         if abs(delay) > limit:
-            yield PavError(
+            return PavError(
                 f"The {what} is stamped {abs(delay):.2f} s {'behind' if delay > 0 else 'ahead of'} "
                 f"this node's clock ({setting} is {limit} s): the clocks differ, or it is delayed",
                 "Give all nodes the same use_sim_time, and synchronise the machines' clocks",
                 ErrorCode.CLOCK_FAULT,
             )
-        else:
-            setting = "max_pause" if pause > limit else setting
-            yield PavError(
-                f"The newest {what} is {age:.2f} s old ({setting} is {patience:g} s)",
-                "Check its driver and its connection",
-                code,
-            )
+        setting = "max_pause" if pause > limit else setting
+        return PavError(
+            f"The newest {what} is {age:.2f} s old ({setting} is {max(limit, pause):g} s)",
+            "Check its driver and its connection",
+            code,
+        )
