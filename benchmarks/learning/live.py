@@ -21,7 +21,7 @@ from benchmarks.tasks import SCENES, TASKS, Task, chosen, study_parser
 
 STARTS = {"teleop_stack": (30, 600), "teleop_press": (30, 600), "place_cube": (7, 200)}
 """The baseline, and the episodes."""
-FIRST_SCENES = (710_000, 720_000, 730_000)
+FIRST_SCENES = (740_000, 750_000, 760_000)
 
 
 def pav(*arguments: object) -> None:

@@ -29,6 +29,11 @@ def run(pool: Pool, baseline: int, episodes: int, seed: int) -> dict[str, Any]:
     return row | {"first cost": round(losses[:200].mean(), 2), "last cost": round(losses[-200:].mean(), 2)}
 
 
+def stored_runs(runs: Runs, pool: Pool, baseline: int, episodes: int) -> list[dict[str, Any]]:
+    case = f"{pool.task.name} from fixed:{baseline} for {episodes}"
+    return [runs.row(case, seed, run, pool, baseline, episodes, seed) for seed in SEEDS]
+
+
 def from_the_whole_chunk(pool: Pool, rows: list[dict[str, Any]]) -> list[float]:
     learnt = [np.mean([pool.judged(row[key]) for row in rows]) for key in ("early leader", "leader")]
     deploys = 100 * np.mean([row["deploy"] > 0 for row in rows])
@@ -52,8 +57,7 @@ def main() -> None:
     for pool in (Pool(task, options.workers) for task in chosen(options) or LEARNT):
         starts = (whole, from_the_whole_chunk, pool.chunk_length, 200), (best, from_the_best, pool.best, 1000)
         for table, summed_up, start, episodes in starts:
-            case = f"{pool.task.name} from fixed:{start} for {episodes}"
-            rows = [runs.row(case, seed, run, pool, start, episodes, seed) for seed in SEEDS]
+            rows = stored_runs(runs, pool, start, episodes)
             table[f"`{pool.task.name}`, `fixed:{pool.best}`"] = summed_up(pool, rows)
     print_with_mean(["Whole chunk", "Best horizon", "After 50", "After 200", "Runs with `deploy`"], whole)
     start, goal, *learnt, _ = np.mean(list(whole.values()), axis=0)

@@ -9,7 +9,8 @@ from pathlib import Path
 from time import perf_counter
 
 from lerobot.robots.sim_robot import SimRobot
-from lerobot.rollout import RolloutContext, RolloutStrategy, send_next_action
+from lerobot.rollout import RolloutContext, RolloutStrategy
+from lerobot.rollout.strategies.core import send_next_action
 from lerobot.utils import keyboard_input
 from lerobot.utils.constants import OBS_STR
 from lerobot.utils.cycle_timer import CycleTimer

@@ -21,6 +21,8 @@ ROOT = Path(__file__).parents[3]
 SHAPES = {"observation.images.top": (3, 32, 32), "observation.state": (3,)}
 NARROW = {"vision_backbone": "resnet_narrow"}
 STEPS = 16
+GROUP_NORM = {"use_group_norm": True}
+"""Batch norm cannot be set up on the 1x1 feature map of such small pictures."""
 PATIENCE = 300
 RIGHT, LEFT = "\x1b[C", "\x1b[D"
 
@@ -69,8 +71,8 @@ def records_in(folder):
     [
         ("act", NARROW, 5, 1),
         ("act", NARROW, 11, 2),
-        ("diffusion", {}, 3, 1),
-        ("diffusion", {}, 15, 1),
+        ("diffusion", GROUP_NORM, 3, 1),
+        ("diffusion", GROUP_NORM, 15, 1),
         ("smolvla", {}, 7, 1),
         ("pi05", {"use_relative_actions": True, "num_inference_steps": 2}, 7, 1),
     ],

@@ -26,6 +26,8 @@ class Candidate:
     """The fixed horizon whose success it is expected to have, before it has run."""
     verifier: Path | None = None
     operating_point: float = 0.0
+    is_trained: bool = False
+    """Whether `learn` trained it, and not the user."""
     is_retired: bool = False
     """Whether a later verifier has taken its place. It then runs only while it leads."""
 

@@ -20,8 +20,8 @@ from pav_core.rollouts.summary import EpisodeSummary
 
 TRAININGS = (100, 250, 400)
 """Episodes of a task after which a verifier is trained. The later ones need the search to be still open."""
-_EXPLORING_SHARE = 0.25
-"""From the first training to the last, these episodes vary the horizon as they run, to teach the next one."""
+_EXPLORING_SHARES = (0.25, 0.5, 0.0)
+"""After each training, the share of episodes that vary the horizon within them, to teach the next."""
 
 
 @dataclass(frozen=True)
@@ -118,14 +118,26 @@ class Course:
         if not self.entries:
             return [(_draw(self.candidates[0]), 1.0)]
         standing = self.standing
-        is_teaching = self._trains and TRAININGS[0] <= len(self.entries) < TRAININGS[-1]
+        passed = sum(count <= len(self.entries) for count in TRAININGS)
+        share = _EXPLORING_SHARES[passed - 1] if passed and self._trains else 0.0
         is_busy = standing.is_settled or standing.challenger is not None or is_proving(standing)
-        exploring = _EXPLORING_SHARE if is_teaching and not is_busy and not self.shelf.fault else 0.0
+        exploring = 0.0 if is_busy or self.shelf.fault else share
         options = [
             (_draw(candidate), (1 - exploring) * float(chance))
             for candidate, chance in zip(self.candidates, chances(standing), strict=True)
         ]
-        return [option for option in [*options, (_exploration(self.leader), exploring)] if option[1]]
+        return [option for option in [*options, (_exploration(self._guide()), exploring)] if option[1]]
+
+    def _guide(self) -> Candidate:
+        """What to explore around: the leader if it is a verifier, or else the newest one that was trained.
+
+        Only around a verifier do rollouts try the very short horizons that its delicate phases may need.
+        """
+        pairs = zip(self.candidates, self.standing.open, strict=True)
+        trained = [one for one, is_open in pairs if is_open and one.is_trained]
+        return (
+            self.leader if self.leader.verifier or not trained else min(trained, key=lambda one: one.horizon)
+        )
 
     def advice(self) -> Advice:
         standing, count = self.standing, len(self.entries)

@@ -61,6 +61,7 @@ class Shelf:
                 listing.anchor if listing.episodes else horizon,
                 self.folder / name,
                 point,
+                is_trained=listing.episodes > 0,
                 is_retired=0 < listing.episodes < newest,
             )
             for name, listing in self._listings.items()
@@ -85,17 +86,17 @@ class Shelf:
         self.refresh()
 
     def add_trained(self, source: Path, task: str, anchor: int, episodes: int) -> None:
-        """Copy a verifier of one task, with the operating point that it recommends and those next to it."""
+        """Copy a verifier of one task, with the operating point that it recommends and more cautious ones."""
         trained = load_verifier(source)
         points = trained.operating_points(task)
         values = [point.value for point in points]
         recommended = values.index(own) if (own := trained.card.operating_point) in values else 0
-        first = max(0, min(recommended - 1, len(points) - _MOST_TRAINED_POINTS))
+        last = max(recommended + 1, 2)
         listing = _Listing(
             episodes=episodes,
             anchor=anchor,
             operating_point_name=trained.recipe.operating_point_name,
-            points=_with_horizons(points[first:][:_MOST_TRAINED_POINTS], anchor),
+            points=_with_horizons(points[:last][-_MOST_TRAINED_POINTS:], anchor),
         )
         # The weights are in the name, so that one trained again never inherits another's episodes.
         with new_folder(self.folder / f"trained{episodes}-{trained.card.weights_sha256[:4]}") as draft:
