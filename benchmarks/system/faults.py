@@ -30,8 +30,8 @@ from pav_ros.common.presence import EXECUTOR_TOPIC, LATCHED
 from pav_ros.franka_sim.arm import OTHER_CONTROLLER
 
 HORIZON = 12
-TABLE = 0.19
-"""m under the fingertips' sweep, which thus keeps its speed."""
+TABLE = {"fr3": 0.19, "ur5e": 0.19, "so101": 0.12}
+"""m under the fingertips' sweep: far enough for full speed, and near enough that a plunge is refused."""
 PAUSE = 0.4
 """s: the longest that the real FR3 driver's state was seen to pause."""
 
@@ -70,7 +70,8 @@ class Bench:
                 "start_timeout": self._start_timeout,
             }
             robot = self.driver.robot
-            settings["safety.workspace.table_height"] = float(robot.chain.position(robot.home)[2]) - TABLE
+            height = float(robot.chain.position(robot.home)[2])
+            settings["safety.workspace.table_height"] = height - TABLE[robot.name]
             return self.driver.start_executor(self.processes, needs_recorder=True, **settings)
         if name == "recorder":
             return self.processes.node(name, rollouts=self.rollouts, min_free_gb=0.1)

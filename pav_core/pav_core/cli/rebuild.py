@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, default, meaning in (
         ("demonstrations", 200, "for each task"),
         ("steps", 4000, "of the policy's training"),
-        ("rollouts", 200, "for each task, to train the verifier on"),
+        ("rollouts", 600, "for each task, to train the verifier on"),
         ("workers", 1, "processes that run the rollouts"),
     ):
         parser.add_argument(

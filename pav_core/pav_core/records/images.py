@@ -88,7 +88,13 @@ def frame_picture(image: _Picture, framing: Framing = OPENPI_FRAMING) -> Image:
     return framed
 
 
-def _decode_raw(data: Image, encoding: str, width: int, height: int, step: int) -> _Picture:
+def check_layout(message: Any) -> None:
+    """Raise if a raw message's bytes cannot be the image that it claims to be. This decodes nothing."""
+    if not hasattr(message, "format"):
+        _check_raw(len(message.data), message.encoding, message.width, message.height, message.step)
+
+
+def _check_raw(size: int, encoding: str, width: int, height: int, step: int) -> None:
     if encoding.lower() in UNORDERED:
         raise PavError(
             f"The image encoding {encoding!r} does not say the order of its colours",
@@ -99,14 +105,19 @@ def _decode_raw(data: Image, encoding: str, width: int, height: int, step: int) 
             f"The image encoding {encoding[:40]!r} is not supported",
             f"Publish one of {', '.join(_ENCODINGS)}",
         )
-    depth, order = _ENCODINGS[encoding.lower()]
+    depth, _ = _ENCODINGS[encoding.lower()]
     _check_size(width, height)
     splits_pixel_pair = depth == 2 and width % 2
     is_tiny_mosaic = encoding.lower().startswith("bayer") and min(width, height) < 3
-    if step < width * depth or data.size != height * step or splits_pixel_pair or is_tiny_mosaic:
+    if step < width * depth or size != height * step or splits_pixel_pair or is_tiny_mosaic:
         raise PavError(
-            f"{data.size} bytes in rows of {step} are no {width}x{height} {encoding} image", _CHECK_DRIVER
+            f"{size} bytes in rows of {step} are no {width}x{height} {encoding} image", _CHECK_DRIVER
         )
+
+
+def _decode_raw(data: Image, encoding: str, width: int, height: int, step: int) -> _Picture:
+    _check_raw(data.size, encoding, width, height, step)
+    depth, order = _ENCODINGS[encoding.lower()]
     rows = data.reshape(height, step)[:, : width * depth].reshape(height, width, depth)
     if order == "RGB":
         return rows

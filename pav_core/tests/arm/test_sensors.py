@@ -1,5 +1,7 @@
 """Joints merge by name, and every input has an age."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -127,3 +129,17 @@ def test_joints_under_another_prefix_are_listed_and_the_prefix_can_be_set(robot,
     with pytest.raises(PavError, match=f"name fr3v2_finger_joint1, .*fr3v2_joint7.*{words}"):
         sensors.state(NOW)
     assert renamed.state(NOW).tolist() == [*ARM.values(), 0.75]
+
+
+def test_a_malformed_frame_brakes_the_arm_at_once_and_is_named_if_it_lasts(sensors):
+    cut_short = SimpleNamespace(**vars(FRAME) | {"data": FRAME.data[:-1]})
+    tell(sensors)
+    for now in (NOW + SECOND // 5, NOW + 3 * SECOND):
+        tell(sensors, cameras=CAMERAS[1:], stamp=now)
+        sensors.see(CAMERAS[0], cut_short, now, now)
+        assert sensors.is_overdue(now, CAMERAS)
+        assert len(list(sensors.faults(now))) == (now > NOW + 2 * SECOND)
+    with pytest.raises(PavError, match=f"The {CAMERAS[0]} camera: .* bytes in rows of"):
+        sensors.state(now, CAMERAS)
+    tell(sensors, stamp=now + 1)
+    assert not sensors.is_overdue(now + 1, CAMERAS)

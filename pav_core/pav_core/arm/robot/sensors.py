@@ -17,7 +17,7 @@ from pav_core.arm.robot.evidence import Liveliness
 from pav_core.records.arrays import Floats, Image
 from pav_core.records.errors import ErrorCode, PavError
 from pav_core.records.framing import OPENPI_FRAMING, Framing
-from pav_core.records.images import policy_image
+from pav_core.records.images import check_layout, policy_image
 from pav_core.records.observation import CAMERAS, Observation
 from pav_core.records.settings import Settings
 
@@ -60,6 +60,10 @@ def camera_setting(camera: str) -> str:
     return f"{camera}_camera" if camera in CAMERAS else "`cameras`"
 
 
+def _bad_image(camera: str, error: PavError) -> PavError:
+    return PavError(f"The {camera} camera: {error.cause}", error.remedy, ErrorCode.BAD_IMAGE)
+
+
 class _Reading(NamedTuple):
     value: Any
     stamp: int
@@ -99,6 +103,8 @@ class Sensors:
         self._joint_limits[self._finger] = "max_gripper_age", limits.max_gripper_age
         self._readings: dict[str, _Reading] = {}
         self._liveliness: dict[str, Liveliness] = defaultdict(Liveliness)
+        self._malformed: dict[str, PavError] = {}
+        """By camera, what is wrong with its newest message."""
         self._other_joints: dict[str, None] = {}
         self._unpaired = ""
         """What is wrong with the newest joint state, if its names and positions differ in number."""
@@ -106,7 +112,16 @@ class Sensors:
         """By camera, how many nodes publish on its topic. Whoever subscribes keeps this up to date."""
 
     def see(self, camera: str, message: Any, stamp: int, now: int) -> None:
-        """Keep an image message that came at `now`; it is decoded only if it comes to be used."""
+        """Keep an image message that came at `now`; it is decoded only if it comes to be used.
+
+        A malformed one counts as missing, so that the arm brakes at once and not only at the next query.
+        """
+        try:
+            check_layout(message)
+        except PavError as error:
+            self._malformed[camera] = _bad_image(camera, error)
+            return
+        self._malformed.pop(camera, None)
         self._keep(camera, _Frame(message), stamp, now)
         is_new = self._readings[camera].first_seen == now
         if self._refuse_frozen and is_new and self._readings.keys() >= set(self._joints):
@@ -204,9 +219,7 @@ class Sensors:
             try:
                 images[camera] = self._readings[camera].value.picture(framing)
             except PavError as error:
-                raise PavError(
-                    f"The {camera} camera: {error.cause}", error.remedy, ErrorCode.BAD_IMAGE
-                ) from None
+                raise _bad_image(camera, error) from None
         return Observation(images, state, instruction, arm=self._robot)
 
     def prepare(self, cameras: Sequence[str], framing: Framing) -> None:
@@ -253,14 +266,17 @@ class Sensors:
                 ErrorCode.BAD_IMAGE,
             )
         if camera not in self._readings:
-            yield PavError(
+            yield self._malformed.get(camera) or PavError(
                 f"No frame has come from the {camera} camera",
                 f"Start its driver, and check that {camera_setting(camera)} names its topic",
                 ErrorCode.CAMERA_LOST,
             )
             return
         if self._is_stale(camera, now, pause):
-            yield self._staleness(camera, f"frame of the {camera} camera", now, pause, ErrorCode.CAMERA_LOST)
+            what = f"frame of the {camera} camera"
+            yield self._malformed.get(camera) or self._staleness(
+                camera, what, now, pause, ErrorCode.CAMERA_LOST
+            )
         if seconds := self._liveliness[camera].frozen_for:
             yield PavError(
                 f"The {camera} camera has repeated one frame for {seconds:.1f} s while the arm moved",
