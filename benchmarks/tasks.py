@@ -72,6 +72,10 @@ BENCHMARKS = {
         _example("peg_insert_side", "metaworld:PegInsertSide", "peg_insert_side", _TO_32),
         _example("shelf_place", "metaworld:ShelfPlace", "shelf_place", _TO_32),
     ],
+    "pauses": [
+        _example("bin_picking", "pauses:BinPicking", "bin_picking", _TO_32[1:]),
+        _example("box_close", "pauses:BoxClose", "box_close", _TO_32[1:]),
+    ],
 }
 TASKS = {task.name: task for tasks in BENCHMARKS.values() for task in tasks}
 

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "test_support"))
@@ -27,7 +27,7 @@ from pav_core.records.errors import PavError
 from pav_core.rollouts.bag import read_episode
 from pav_core.rollouts.folder import find_bags
 from pav_msgs.msg import Episode, RecorderStatus
-from pav_ros.stand_in.trajectory_controller import TrajectoryController
+from pav_ros.stand_in.trajectory_controller import RejectedTrajectory, TrajectoryController
 
 COUNTS = {"fr3": 1000, "ur5e": 300, "so101": 300}
 FIRST_COMMAND = 0.02
@@ -54,7 +54,8 @@ def motion(commands: list, due: float) -> dict[str, float]:
         while waiting and waiting[0][0] <= now:
             sent, message, there = waiting.pop(0)
             if not waiting or waiting[0][0] > now:
-                controller.receive(message, sent, there, np.zeros_like(there))
+                with suppress(RejectedTrajectory):  # A suspended executor's last command can expire.
+                    controller.receive(message, sent, there, np.zeros_like(there))
         samples.append(controller.sample(now))
     positions = np.array(samples)[:, 0]
     away = np.flatnonzero(np.abs(positions - positions[-1]).max(axis=1) > HOLD)

@@ -11,6 +11,7 @@ import mujoco
 import numpy as np
 from gymnasium.envs.mujoco import MujocoEnv
 from metaworld import ALL_V3_ENVIRONMENTS
+from numpy.typing import ArrayLike
 
 TASKS = {"PickPlace-v0": "pick-place", "PegInsertSide-v0": "peg-insert-side", "ShelfPlace-v0": "shelf-place"}
 STEP_LIMIT = 200
@@ -43,12 +44,7 @@ class MetaWorld(gymnasium.Env):
         self._hand, self._right, self._left = (
             data.body(part).xpos for part in ("hand", "rightclaw", "leftclaw")
         )
-        if name == "peg-insert-side":
-            self._position, self._rotation = data.site("pegGrasp").xpos, data.site("pegGrasp").xmat
-            self._judged, self._miss_scale = data.site("pegHead").xpos, np.array([1.0, 2.0, 2.0])
-        else:
-            self._position, self._rotation = data.body("obj").xpos, data.geom("objGeom").xmat
-            self._judged, self._miss_scale = self._position, np.ones(3)
+        self._find_object(name, data)
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
@@ -65,18 +61,33 @@ class MetaWorld(gymnasium.Env):
         mujoco.mj_forward(original.model, original.data)
         before, self._now = self._now, self._hand_and_object()
         observation = np.concatenate([self._now, before, self._goal]).clip(space.low, space.high)
-        success = math.hypot(*(self._judged - self._goal) * self._miss_scale) <= SUCCESS_RADIUS
+        success = self._succeeded()
         return observation, float(success), success, False, {"success": success}
 
     def _hand_and_object(self) -> np.ndarray:
-        now, quaternion = np.zeros(18), np.zeros(4)
-        now[:3], now[4:7] = self._hand, self._position
+        now = np.zeros(18)
+        now[:3], now[4:7], now[7:11] = self._hand, self._position, self._quaternion()
         now[3] = min(math.dist(self._right, self._left) / 0.1, 1.0)
-        mujoco.mju_mat2Quat(quaternion, self._rotation)
-        # As SciPy gives it to the original: w last, and the largest part positive.
-        w, x, y, z = quaternion.tolist()
-        now[7:11] = (x, y, z, w) if max(x, y, z, w, key=abs) > 0 else (-x, -y, -z, -w)
         return now
+
+    def _find_object(self, name: str, data: mujoco.MjData) -> None:
+        """Keeps views of `data`, which follow the simulation."""
+        if name == "peg-insert-side":
+            self._position, self._rotation = data.site("pegGrasp").xpos, data.site("pegGrasp").xmat
+            self._judged, self._miss_scale = data.site("pegHead").xpos, np.array([1.0, 2.0, 2.0])
+        else:
+            self._position, self._rotation = data.body("obj").xpos, data.geom("objGeom").xmat
+            self._judged, self._miss_scale = self._position, np.ones(3)
+
+    def _quaternion(self) -> ArrayLike:
+        """The object's, as SciPy gives it to the original: w last, and the largest part positive."""
+        quaternion = np.zeros(4)
+        mujoco.mju_mat2Quat(quaternion, self._rotation)
+        w, x, y, z = quaternion.tolist()
+        return (x, y, z, w) if max(x, y, z, w, key=abs) > 0 else (-x, -y, -z, -w)
+
+    def _succeeded(self) -> bool:
+        return math.hypot(*(self._judged - self._goal) * self._miss_scale) <= SUCCESS_RADIUS
 
 
 for task_id, task_name in TASKS.items():

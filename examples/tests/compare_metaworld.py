@@ -4,6 +4,8 @@ import numpy as np
 
 from examples.metaworld.policy import TaskPolicy
 from examples.metaworld.task import STEP_LIMIT, TASKS, MetaWorld, original_task
+from examples.pauses import task as pauses
+from examples.pauses.policy import PausingPolicy
 
 
 def episode(task, policy, seed):
@@ -20,8 +22,10 @@ def episode(task, policy, seed):
 
 
 if __name__ == "__main__":
-    for name in TASKS.values():
-        ours, original, policy = MetaWorld(name), original_task(name), TaskPolicy(name)
+    cases = [(name, MetaWorld, TaskPolicy) for name in TASKS.values()]
+    cases += [(name, pauses.CarryTask, PausingPolicy) for name in pauses.TASKS.values()]
+    for name, task_type, policy_type in cases:
+        ours, original, policy = task_type(name), original_task(name), policy_type(name)
         episode(ours, policy, seed=100)  # The original starts fresh, so nothing of this one may be left over.
         first, steps = next(run for seed in range(20) if (run := episode(ours, policy, seed))[1][-1][2])
         original._freeze_rand_vec, original._last_rand_vec = True, ours.original._last_rand_vec

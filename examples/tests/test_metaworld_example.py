@@ -16,4 +16,4 @@ def test_the_faster_tasks_move_and_succeed_as_the_originals_do():
         timeout=300,
     )
     assert run.returncode == 0, run.stderr
-    assert run.stdout.split() == ["pick-place", "peg-insert-side", "shelf-place"]
+    assert run.stdout.split() == ["pick-place", "peg-insert-side", "shelf-place", "bin-picking", "box-close"]

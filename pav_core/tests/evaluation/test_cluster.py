@@ -20,6 +20,7 @@ from pav_core.evaluation.workers.collection import collect
 from pav_core.evaluation.workers.runner import Runner
 from pav_core.evaluation.workers.worker import Job
 from pav_core.policies.fake_server import FakePolicyServer, ramp
+from pav_core.policies.wire import API_KEY_VARIABLE
 from pav_core.records.errors import PavError
 from pav_core.rollouts.bag import read_episode
 
@@ -99,6 +100,13 @@ def test_a_lost_worker_changes_nothing(cluster, tmp_path):
     assert [read_episode(bag).outcome for bag in sorted(bags.iterdir())] == [
         one.outcome for one in expected[:8]
     ]
+
+
+def test_the_workers_get_the_key_of_the_policys_server(cluster, monkeypatch):
+    monkeypatch.setenv(API_KEY_VARIABLE, "secret")  # The cluster has started without it.
+    with server_of("one") as server, Runner(replace(SETUP, policy=server.url), cluster=cluster) as runner:
+        assert len(list(runner.run(Job("press_button", "fixed:50", seed) for seed in range(2)))) == 2
+    assert {headers.get("Authorization") for headers in server.headers} == {"Api-Key secret"}
 
 
 def test_servers_of_one_policy_take_turns():

@@ -42,6 +42,18 @@ def test_it_chooses_as_it_did_and_so_does_a_copy_in_the_present_format(name, tmp
         assert choices(folder, spec) == choices(tmp_path / "copy", spec) == horizons
 
 
+@pytest.mark.parametrize(
+    ("spec", "horizons"),
+    [
+        ("pav:task=corridor", "20 20 5 5 5 5 5 5 5 5 25 25 15 5 15 15 5 10" + " 5" * 12),
+        ("pav:0.003,task=corridor", "15 15 5 5 5 5 5 5 5 5 15 15 15 5 10 10" + " 5" * 14),
+        ("pav:task=easy", "15" + " 15" * 29),
+    ],
+)
+def test_each_task_of_format_3_chooses_as_it_did(spec, horizons, tmp_path):
+    assert choices(unpacked("verifier_format_3", tmp_path), spec) == horizons
+
+
 def test_the_manuals_lines_of_python_choose_as_the_selector_does(tmp_path):
     for name, stored in CHOICES.items():
         verifier = load_verifier(unpacked(name, tmp_path))
