@@ -38,4 +38,7 @@ class CarryTask(MetaWorld):
 
 
 for task_id, task_name in TASKS.items():
-    gymnasium.register(task_id, CarryTask, max_episode_steps=STEP_LIMIT, kwargs={"name": task_name})
+    # Gymnasium's checker warns of the lid's goal, whose height never varies.
+    gymnasium.register(
+        task_id, CarryTask, max_episode_steps=STEP_LIMIT, disable_env_checker=True, kwargs={"name": task_name}
+    )

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PUSHT, METAWORLD = re.findall(r"```sh\n(.+)\n```", (ROOT / "examples/README.md").read_text())
+COMMANDS = re.findall(r"```sh\n(.+)\n```", (ROOT / "examples/README.md").read_text())
 
 
-@pytest.mark.parametrize("command", [PUSHT, METAWORLD], ids=["pusht", "metaworld"])
+@pytest.mark.parametrize("command", COMMANDS, ids=["pusht", "metaworld", "pauses"])
 def test_the_example_succeeds_through_the_public_flags(command, tmp_path):
     results = tmp_path / "results.json"
     run = subprocess.run(

@@ -29,9 +29,8 @@ class Camera:
             self.picture += changing
             names = [*PANDA.joint_names, PANDA.finger_joint]
             self.sensors.measure(names, [*self.joints, 0.04], self.now, self.now)
-            self.sensors.see(
-                "wrist", SimpleNamespace(data=self.picture.to_bytes(8, "big")), self.now, self.now
-            )
+            frame = SimpleNamespace(data=self.picture.to_bytes(8, "big"), format="jpeg")
+            self.sensors.see("wrist", frame, self.now, self.now)
             if fault := next(self.sensors.faults(self.now, ["wrist"]), None):
                 assert (fault.code, fault.cause[:30]) == (
                     ErrorCode.CAMERA_FROZEN,

@@ -97,7 +97,7 @@ def test_a_lost_policy_stops_the_run_and_the_next_run_goes_on(tmp_path):
 
 
 def test_progress_of_other_settings_or_weights_is_never_used(tmp_path):
-    from pav_core.verifier.checkpoint import load_verifier, update_task
+    from pav_core.verifier.checkpoint import update_task
 
     verifier = train_verifier(tmp_path / "verifier")
 
@@ -109,8 +109,7 @@ def test_progress_of_other_settings_or_weights_is_never_used(tmp_path):
     assert episodes_run("fixed:10", fingerprint="retrained") == 1
     assert episodes_run("fixed:10", fingerprint="") == episodes_run("fixed:10", fingerprint="") == 1
     assert [episodes_run("pav"), episodes_run("pav")] == [1, 0]
-    for task in load_verifier(verifier).card.tasks:
-        update_task(verifier, task, operating_point=0.5, source="a test")
+    update_task(verifier, "place_cube", operating_point=0.5, source="a test")
     assert episodes_run("pav") == 1
     assert episodes_run(f"pav:0.5,verifier={train_verifier(tmp_path / 'other', seed=8)}") == 1
 

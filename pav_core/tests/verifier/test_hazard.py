@@ -29,10 +29,10 @@ def test_the_posterior_finds_a_known_hazard():
     rng = np.random.default_rng(1)
     values = rng.normal(size=(600, len(KINDS), len(PHASES))).astype(np.float32)
     success = rng.random(600) < 1 / (1 + np.exp(values[:, QUERY, 4] - 0.5))
-    model = HazardModel.fit(success, values, 1, AnchoredSettings(sweeps=300), rng)
+    model = HazardModel.fit(success, values, 1, AnchoredSettings(sweeps=300, chains=16), rng)
     found = model.coefficients.mean(axis=0)
     assert found[QUERY, 4] == pytest.approx(1, abs=0.25)
-    assert np.delete(found.ravel(), QUERY * len(PHASES) + 4).max() < 0.12
+    assert np.delete(found.ravel(), QUERY * len(PHASES) + 4).max() < 0.2  # Two standard errors.
     assert model.levels.mean() == pytest.approx(0.5, abs=0.25)
 
 
