@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 MAX_GROWTH = 50.0
 """MB a node."""
 
@@ -15,6 +17,13 @@ class Usage(NamedTuple):
     def is_flat_since(self, earlier: "Usage") -> bool:
         growth = self.megabytes - earlier.megabytes
         return growth < MAX_GROWTH and self.threads <= earlier.threads and self.files <= earlier.files
+
+
+def leaks(episodes: list[Usage]) -> bool:
+    """Whether a node holds more after every episode. A pool of threads, or an open bag, adds only once."""
+    _, threads, files = (np.diff(column) for column in zip(*episodes, strict=True))
+    growth = episodes[-1].megabytes - episodes[1].megabytes
+    return bool(growth >= MAX_GROWTH or (threads > 0).all() or (files > 0).all())
 
 
 def usage_by_node(launch: int) -> dict[str, Usage]:

@@ -11,6 +11,9 @@ from torque_arm import KINDS, TorqueArm
 
 from pav_core.arm.robot.franka import FR3, PANDA
 
+FIRST_SEED = 1000
+"""The margins were set on the seeds below this."""
+
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -19,7 +22,7 @@ def main() -> int:
     options = parser.parse_args()
     done = {(row["robot"], row["seed"]) for row in read_rows(options.results)}
     arms = [TorqueArm(PANDA), TorqueArm(FR3)]
-    for seed in range(options.chunks):
+    for seed in range(FIRST_SEED, FIRST_SEED + options.chunks):
         for arm in arms:
             if (arm.robot.name, seed) not in done:
                 kind, measured = arm.run_random(seed)

@@ -1,4 +1,4 @@
-"""Picture encoders, for the contexts that PAV builds. benchmarks/study/contexts.py compares them."""
+"""Picture encoders, for the contexts that PAV builds. benchmarks/anchored/encoders.py compares them."""
 
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from live_world import INFO, Horizon, IdealEnv, Scripted, World
 
+from pav_core.arm.motion.margins import without_margins
 from pav_core.arm.motion.prefix import Prefix
 from pav_core.arm.motion.safety import Safety
 from pav_core.arm.motion.spline import Motion
@@ -37,7 +38,10 @@ def test_a_chunk_past_the_speed_cap_takes_the_same_path_more_slowly(scale):
     world, miss = run(dash_and_close(np.array([0.03, 2 / 15, 0, 0, 0, 0, 0]), 8), scale)
     path = np.array([world.reference(sent) for sent, _ in world.sent]) - HOME
     assert miss < 0.005
-    assert path[:, 0] == pytest.approx(path[:, 1] * 0.03 * 15 / 2, abs=0.005)
+    aside, turn = np.abs(path[:, 0] - path[:, 1] * 0.03 * 15 / 2), path[:, 1].argmax()
+    assert aside[:turn].max() < 0.002
+    # The hand acts between two ticks of the plan, so the faster joint sets off up to a tick late.
+    assert aside[turn:].max() < 0.015
     assert path[:, 1].max() == pytest.approx(16 / 15, abs=0.002)
     assert [step.step for step in world.of(ExecutedStep)] == list(range(12))
 
@@ -62,7 +66,7 @@ def test_a_place_at_the_limits_which_an_fr3_cannot_quite_reach_does_not_stall_th
 
 def test_slowed_ticks_are_no_boundaries_and_lock_step_takes_the_same_ones():
     chunk = dash_and_close(np.array([0, 0.15, 0, 0, 0, 0, 0]), 5)
-    world, _ = run(chunk, 1)
+    world, _ = run(chunk, 1, without_margins(PANDA))
     info = replace(INFO, max_steps=len(chunk))
     record = run_episode(IdealEnv(), Scripted(lambda _: chunk), Horizon(50), info, images=True)
     assert np.array_equal([s.target for s in world.of(ExecutedStep)], [s.target for s in record.steps])
@@ -71,5 +75,5 @@ def test_slowed_ticks_are_no_boundaries_and_lock_step_takes_the_same_ones():
 
 
 def test_a_chunk_within_the_cap_takes_a_tick_for_each_action():
-    chunk = dash_and_close(np.full(7, 0.09), 5)
+    chunk = dash_and_close(np.full(7, 0.08), 5)
     assert np.array_equal(Prefix(chunk, HOME, 1, Motion(PANDA, HOME, 1 / 15).pace).targets, chunk[:, :7])

@@ -41,3 +41,10 @@ def test_each_kind_of_random_chunk_keeps_the_limits(robot):
         kind, measured = arm.run_random(seed)
         assert measured.speed < 1, kind
         assert min(measured.clearance, measured.room) > 0, kind
+
+
+@pytest.mark.parametrize(("robot", "seed"), [(PANDA, 87), (FR3, 87), (FR3, 405), (FR3, 534), (FR3, 777)])
+def test_chunks_that_shake_the_arm_or_brake_at_a_joints_end_keep_the_limits(robot, seed):
+    _, measured = TorqueArm(robot).run_random(seed)
+    assert measured.speed < 1
+    assert min(measured.clearance, measured.room) > 0

@@ -9,7 +9,7 @@ import pytest
 from harness import Processes, killable, wait_for
 from stack import bring_up
 from terminal import terminal
-from usage import usage_by_node
+from usage import leaks, usage_by_node
 from visualization_msgs.msg import Marker, MarkerArray
 
 from pav_core.policies.fake_server import FakePolicyServer, ramp
@@ -143,7 +143,8 @@ def test_a_comparison_is_blind_and_ends_in_a_report(stack, ros):
         operator.send(" ")
         assert operator.finish() == 0
     assert len(usage[1]) == 5
-    assert all(usage[3][name].is_flat_since(earlier) for name, earlier in usage[1].items()), usage
+    for name in usage[1]:
+        assert not leaks([one[name] for one in usage]), (name, [one[name] for one in usage])
     shown = [view for view in views if "=1+1" in view.markers[-1].text]
     assert shown
     assert not any("fixed" in view.markers[-1].text or "\x1b" in view.markers[-1].text for view in shown)

@@ -18,18 +18,20 @@ from pav_core.records.arrays import Floats
 
 LIMIT_SHARE = 0.95
 """The share of each velocity, acceleration and jerk limit that any command may use."""
-_SPEED_RESERVE = 7.0
+_SPEED_RESERVE = 12.0
 """1/s: times T, the overshoot that is allowed for, as a share of the commanded speed."""
 _BOX_MARGIN = 0.02
 """m/s: times T, how far the fingertips' targets stay inside the workspace."""
 _JOINT_MARGIN = 0.4
 """rad/s: times T, how far the targets stay inside the joint limits."""
-_SWING = 3.0
+_SWING = 5.0
 """In units of T: the speed is at most the clearance divided by this time."""
-_SETTLING = 8.0
+_SETTLING = 10.0
 """In units of T: the time constant of slowing down, which lets an earlier swing die away."""
 _COUPLING = 0.5
 """How much the fastest joint's motion counts for each other joint, which its inertia pulls along."""
+_TAPER_SHARE = 0.8
+"""A further reserve under a speed limit that falls towards a joint's end, since the arm brakes late."""
 _CRAWL = 0.01
 """rad/s: keeps the time finite where a tapered limit allows no speed."""
 _WRIST_LEVER = 0.15
@@ -68,9 +70,11 @@ def least_seconds(robot: Robot, path: Floats, box: Floats | None) -> Floats:
     room = np.maximum(np.minimum(path - robot.lower, robot.upper - path), joint_margin(robot))
     seconds = _seconds(felt, room, robot.compliance).max(axis=1)
     if taper := robot.taper:
-        ahead = np.where(path[1:] > path[:-1], taper.ends[1] - path[1:], path[1:] - taper.ends[0])
-        limits = np.sqrt(taper.gain * np.maximum(ahead, joint_margin(robot))) - taper.offset
-        seconds = np.maximum(seconds, (turns / np.maximum(speed_share(robot) * limits, _CRAWL)).max(axis=1))
+        # Towards the nearer end, whichever way the joint moves: the swing reverses it.
+        to_end = np.minimum(taper.ends[1] - path[1:], path[1:] - taper.ends[0])
+        limits = np.sqrt(taper.gain * np.maximum(to_end, joint_margin(robot))) - taper.offset
+        speeds = np.maximum(_TAPER_SHARE * speed_share(robot) * limits, _CRAWL)
+        seconds = np.maximum(seconds, (felt / speeds).max(axis=1))
     if box is not None:
         tips = robot.chain.position(path)
         # From outside the box, the limit is that the fingertips go no further out.
