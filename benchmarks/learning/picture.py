@@ -1,4 +1,4 @@
-"""Draws the README's picture from the stored runs of replay.py: docs/images/learn.png."""
+"""Draws docs/images/learn.png from the stored runs of replay.py. It needs `pip install matplotlib`."""
 
 from pathlib import Path
 
