@@ -1,6 +1,7 @@
 """`pav train`."""
 
 import argparse
+import json
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -35,6 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="|".join(RECIPES),
         help=f"default: {RECIPES[0]}; the bags of the selector learn give its winners instead",
     )
+    parser.add_argument(
+        "--report", type=Path, metavar="F", help="for the bags of learn: write a page of what it learnt"
+    )
     paper = "for the recipe paper"
     parser.add_argument("--epochs", type=options.positive_int, metavar="N", help=f"{paper} (default: 100)")
     parser.add_argument("--seed", type=options.seed, metavar="S", help="default: the recipe's")
@@ -63,10 +67,13 @@ def run(arguments: argparse.Namespace) -> None:
     episodes = survey(arguments.folders)
     with claim(arguments.out):
         if not recipe and any(one.info.assignment for one in episodes):
-            from pav_core.control.learn.freezing import freeze
-
-            print(freeze(arguments.folders, arguments.out))
+            _freeze(arguments)
             return
+        if arguments.report:
+            raise PavError(
+                "--report shows what the selector learn measured, and this training measures nothing",
+                "Leave it out, and get a report on the new verifier from `pav eval --report`",
+            )
         print(_tally(episodes), flush=True)
         how = TrainingRun(
             arguments.baseline or 0, arguments.out, arguments.device, True, arguments.tensorboard
@@ -74,6 +81,23 @@ def run(arguments: argparse.Namespace) -> None:
         verifier = train(episodes, kind, settings, how)
         verifier.save(arguments.out)
     print("\n".join(_summary(verifier, arguments.out)))
+
+
+def _freeze(arguments: argparse.Namespace) -> None:
+    from pav_core.cli.simulation import prepare_output
+    from pav_core.control.learn.freezing import freeze
+
+    prepare_output(arguments.report)
+    lessons, out = freeze(arguments.folders, arguments.out), str(arguments.out)
+    print(f'Wrote {out}. Run it with Chooser("pav", verifier={json.dumps(out)}), or selector:=pav on ROS.')
+    for lesson in lessons:
+        advice, task = lesson.advice, f"{lesson.task}: " * (len(lessons) > 1)
+        more = f" To learn more, run up to {advice.episodes_left:,} further episodes." * (not advice.is_final)
+        print(f"{task}Verdict: {advice.answer}. {advice.finding}{more}")
+    if arguments.report:
+        from pav_core.evaluation.report import write_learning_report
+
+        write_learning_report(arguments.report, lessons, {"bags": ", ".join(map(str, arguments.folders))})
 
 
 def _settings(kind: type[Model], written: dict[Any, Any], arguments: argparse.Namespace) -> Settings:

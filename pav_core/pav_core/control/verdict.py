@@ -17,7 +17,6 @@ MOST_EPISODES_ADVISED = 5000
 _ADVISED = np.array(
     [10, 20, 30, 50, 75, 100, 150, 200, 300, 400, 500, 750, 1000, 1500, 2000, 3000, 4000, 5000]
 )
-_ADVICE_HOLDS = 0.8
 _TYPICAL_GAIN = 0.15
 """The standard deviation of gains, before any episode."""
 _PRICE_OF_LOOKING = 1.5
@@ -54,22 +53,26 @@ class Contest:
         """Whether it is shown to succeed less often, or to be no cheaper at a gain within the tolerance."""
         return not self.is_won and self.interval[1] < self._mark + self.tolerance
 
-    def episodes_needed(self, variance: float) -> int | None:
-        """Further episodes after which it is won or lost four times in five; None past the most advised.
+    def episodes_needed(
+        self, variance: float, belief: tuple[float, float] | None = None, chance: float = 0.8
+    ) -> int | None:
+        """Further episodes after which it is won or lost with that `chance`; None past the most advised.
 
-        `variance` is that of the gain's estimate from one further episode. The true gain is taken to be as
-        uncertain as the episodes so far leave it, so a few lucky ones do not promise a quick end.
+        `variance` is that of the gain's estimate from one further episode. `belief` is the mean and the
+        variance of the true gain. By default that is as uncertain as the evidence leaves it, so a few lucky
+        episodes do not promise a quick end.
         """
         evidence, added = self.evidence, _ADVISED / variance
         known = float(np.sum(1 / np.maximum(evidence.variances, 1e-3)))
-        belief, total = known + _TYPICAL_GAIN**-2, known + added
-        mean = evidence.gain * known * (1 + added / belief) / total
-        deviation = added / total * np.sqrt(1 / belief + 1 / added)
+        precision, total = known + _TYPICAL_GAIN**-2, known + added
+        gain, uncertainty = belief or (evidence.gain * known / precision, 1 / precision)
+        mean = (evidence.gain * known + gain * added) / total
+        deviation = added / total * np.sqrt(uncertainty + 1 / added)
         wealth = _PRICE_OF_LOOKING - math.log(RISK * max(float(evidence.stakes.sum()), 0.01))
         reach = np.maximum(np.sqrt(2 * wealth / total), wealth / (len(evidence.estimates) + _ADVISED))
         won = ndtr((mean - reach - self._mark) / deviation)
         lost = ndtr((self._mark + self.tolerance - mean - reach) / deviation)
-        enough = _ADVISED[won + lost >= _ADVICE_HOLDS]
+        enough = _ADVISED[won + lost >= chance]
         return int(enough[0]) if len(enough) else None
 
     def figures(self, baseline: str) -> str:

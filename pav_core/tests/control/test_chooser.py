@@ -252,6 +252,7 @@ def test_a_task_that_the_verifier_does_not_know_is_named_once(verifier, caplog):
 @pytest.mark.parametrize("page", ["README.md", "docs/own-policy.md"])
 def test_the_manuals_loop_records_and_deploys_without_heavy_imports(page, verifier, tmp_path):
     snippet = re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+    snippet = snippet.replace("fixed:50", "fixed:8")  # This policy's chunks are shorter.
     frozen = f"Chooser('pav:task=reach', verifier='{verifier}', rollouts='deployed')"
     deploying = re.sub(r"Chooser\(.*", frozen, snippet)
     script = f"""if True:
@@ -276,6 +277,8 @@ def test_the_manuals_loop_records_and_deploys_without_heavy_imports(page, verifi
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=120
     )
     assert (run.returncode, run.stdout.splitlines()[-1:]) == (0, ["heavy:"]), run.stderr
-    [recorded], [deployed] = records(tmp_path / "runs/bags"), records(tmp_path / "deployed")
-    assert {recorded.outcome, deployed.outcome} <= {"success", "failure"}
-    assert [len(one.decisions[0].choice.scores) > 0 for one in (recorded, deployed)] == [False, True]
+    for folder, has_scores in (("runs/bags", False), ("deployed", True)):
+        episodes = records(tmp_path / folder)
+        assert len(episodes) == 50
+        assert {one.outcome for one in episodes} <= {"success", "failure"}
+        assert {len(one.decisions[0].choice.scores) > 0 for one in episodes} == {has_scores}

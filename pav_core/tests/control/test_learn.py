@@ -54,6 +54,28 @@ def test_it_names_the_shorter_horizon_with_its_gain_and_the_next_step(learnt):
     assert f"pav train {folder} --out" in verdict
 
 
+def test_the_verdict_gives_both_tallies(learnt):
+    folder, verdict = learnt
+    outcomes = {name: [] for name in (verdict.run, "fixed:24")}
+    for episode in FolderIndex(folder).episodes:
+        outcomes.get(episode.info.assignment.candidate, []).append(episode.outcome == "success")
+    own, baseline = (f"{sum(one)} of {len(one)}" for one in outcomes.values())
+    assert f"It succeeded in {own} episodes, and fixed:24 in {baseline}." in verdict
+
+
+def test_a_plain_gain_is_not_said_to_need_hundreds_of_episodes(learnt, tmp_path):
+    for episode in FolderIndex(learnt[0]).episodes[:30]:
+        shutil.copytree(episode.path, tmp_path / episode.path.name)
+    verdict = learn(tmp_path, 0)
+    assert verdict.answer == "more rollouts"
+    assert verdict.episodes_left <= 100
+
+
+def test_freezing_can_write_the_report(learnt, tmp_path):
+    assert pav("train", learnt[0], "--out", tmp_path / "frozen", "--report", tmp_path / "page.html") == 0
+    assert f"Run {learnt[1].run}: after 70 episodes" in (tmp_path / "page.html").read_text()
+
+
 def test_each_bag_holds_its_draw_and_ran_what_was_drawn(learnt):
     episodes = FolderIndex(learnt[0]).episodes
     assert episodes[0].info.assignment.chances == {"fixed:24": 1}

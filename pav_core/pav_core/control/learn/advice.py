@@ -4,6 +4,8 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from pav_core.control.confidence import Interval
 from pav_core.control.learn.allocation import proof_variance
 from pav_core.control.learn.ledger import Ledger
@@ -51,17 +53,17 @@ class Record:
     """These two are differences of success rates against the baseline, and None for the baseline itself."""
 
 
-def advise(standing: Standing, search_left: int, folder: Path, notes: str = "") -> Advice:
-    """`search_left` is the most episodes that the search can still take."""
+def advise(standing: Standing, count: int, search_left: int, folder: Path, notes: str = "") -> Advice:
+    """After `count` episodes. `search_left` is the most that the search can still take."""
     leader = standing.candidates[standing.leader]
-    answer, finding, to_prove = _finding(standing)
+    answer, finding, to_prove = _finding(standing, count)
     freeze = f"`pav train {shlex.quote(str(folder))} --out VERIFIER`"
     left = 0 if standing.is_settled else search_left
     searching = f"the search ends within {left:,} more episodes"
     if standing.is_settled and not standing.ledger.success.any():
         step = "Stop: no horizon helps. Check the labels, or improve the policy."
     elif answer == MORE_ROLLOUTS and standing.leader and to_prove and to_prove <= _LONGEST_PROOF:
-        left, step = to_prove, f"Go on learning: {about(to_prove)} more episodes should settle it."
+        left, step = to_prove, f"Go on learning: {about(to_prove)} more episodes may settle it."
     elif answer == MORE_ROLLOUTS and left:
         step = f"Go on learning: {searching}."
         if (early := _FIRST_GAINS - len(standing.ledger)) > 0:
@@ -95,17 +97,23 @@ def records(standing: Standing, ledger: Ledger) -> list[Record]:
     return found
 
 
-def _finding(standing: Standing) -> tuple[str, str, int | None]:
+def _finding(standing: Standing, count: int) -> tuple[str, str, int | None]:
     """The answer, its reason, and the episodes that would prove an unproven leader."""
-    baseline, leader, count = standing.candidates[0], standing.leader, len(standing.ledger)
+    baseline, leader = standing.candidates[0], standing.leader
     episodes = f"{count:,} episode{'s' * (count != 1)}"
     if leader:
         name, contest = standing.candidates[leader].name, standing.contest(leader)
+        own, other = (f"{standing.successes[one]:.0f} of {standing.episodes[one]:.0f}" for one in (leader, 0))
         figures = f"after {episodes} it has {contest.figures(baseline.name)}"
+        tally = f"It succeeded in {own} episodes, and {baseline.name} in {other}."
         if contest.is_won:
-            return DEPLOY, f"Run {name}: {figures}.", None
-        needed = contest.episodes_needed(proof_variance(standing))
-        return MORE_ROLLOUTS, f"Run {name} for now: {figures}, which is not proven yet.", needed
+            return DEPLOY, f"Run {name}: {figures}. {tally}", None
+        if min(contest.interval) <= -1:
+            figures = f"it leads after {episodes}"
+        gains = np.subtract(*standing.belief.success()[:, [leader, 0]].T)
+        # The median, because this advice is renewed after every episode.
+        needed = contest.episodes_needed(proof_variance(standing), (gains.mean(), gains.var()), chance=0.5)
+        return MORE_ROLLOUTS, f"Run {name} for now: {figures}. {tally} That is no proof yet.", needed
     if not standing.is_settled:
         return MORE_ROLLOUTS, f"Run {baseline.name} for now: nothing has beaten it in {episodes}.", None
     keep = Verdict.keep(int(baseline.horizon), "").answer

@@ -149,7 +149,7 @@ class Course:
             notes.append("An earlier leader fell behind the baseline, so only the episodes since then count.")
         if self.shelf.fault:
             notes.append(f"It tries no new verifier, because training failed: {self.shelf.fault}")
-        return advise(standing, max(left, 20), self.folder, " ".join(notes))
+        return advise(standing, count, max(left, 20), self.folder, " ".join(notes))
 
     def lesson(self) -> Lesson:
         found = records(self.standing, self.ledger)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from pav_core.control.learn.course import Course
+from pav_core.control.learn.course import Course, Lesson
 from pav_core.control.learn.learner import Learner
 from pav_core.control.learn.settings import parse_learn
 from pav_core.control.selectors.spec import Spec
@@ -13,8 +13,8 @@ from pav_core.rollouts.summary import FolderIndex
 from pav_core.verifier.checkpoint import Rule, write_rules
 
 
-def freeze(folders: Sequence[Path], out: Path) -> str:
-    """Write each task's leader to `out`, even if that is a fixed horizon. Return what to tell the user."""
+def freeze(folders: Sequence[Path], out: Path) -> list[Lesson]:
+    """Write each task's leader to `out`, even if that is a fixed horizon. Return what was learnt."""
     courses: dict[str, tuple[EpisodeInfo, Course]] = {}
     for folder in folders:
         for info, course in latest_courses(FolderIndex(folder)):
@@ -33,16 +33,14 @@ def freeze(folders: Sequence[Path], out: Path) -> str:
             "The tasks were learnt with different policies or control rates, and a verifier serves one",
             "Keep each policy's bags in a folder of their own",
         )
-    rules, lines = {}, [f"Wrote {out}. Run it as the selector pav."]
+    rules = {}
     for task, (_, course) in courses.items():
         leader, advice = course.leader, course.advice()
         choice = (leader.verifier, leader.operating_point) if leader.verifier else int(leader.horizon)
         rules[task] = Rule(course.baseline, choice, advice.answer, advice.finding)
-        more = f" To learn more, run up to {advice.episodes_left:,} further episodes." * (not advice.is_final)
-        lines.append(f"{task}: " * (len(courses) > 1) + f"Verdict: {advice.answer}. {advice.finding}{more}")
     [(fingerprint, rate)] = conditions
     write_rules(out, rules, control_rate=rate, policy_fingerprint=fingerprint)
-    return "\n".join(lines)
+    return [course.lesson() for _, course in courses.values()]
 
 
 def latest_courses(index: FolderIndex) -> list[tuple[EpisodeInfo, Course]]:
