@@ -87,7 +87,7 @@ def measure(selector: str, kills: int, folder: str) -> dict[str, object]:
     for seed in range(kills):
         kill_once(selector, folder, seed, reports)
     outcomes, unreadable, wrong, most_lost = {}, 0, 0, 0
-    for bag in Path(folder).resolve().glob("[!.]*"):
+    for bag in set(Path(folder).resolve().glob("[!.]*")) - {Path(folder, "verifiers").resolve()}:
         report = reports.get(bag, {})
         try:
             stored = read_episode(bag, images=True)

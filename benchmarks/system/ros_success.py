@@ -15,14 +15,14 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "test_support"))
 
+import numpy as np
 from harness import Processes, private_domain
 from kept import RESULTS, add_row, load, read_rows
 from made_up_clock import MadeUpClock
 from stack import bring_up
 
-from pav_core.control.results import EpisodeResult
 from pav_core.control.selectors.registry import make_selector
-from pav_core.evaluation.statistics import compare
+from pav_core.evaluation.statistics import student_interval
 from pav_core.evaluation.workers.runner import Runner
 from pav_core.evaluation.workers.worker import Job, Setup
 from pav_core.plugins.franka.tasks import TASKS
@@ -74,14 +74,10 @@ def on_made_up_clock(references: list[EpisodeRecord], selector: str) -> Iterator
 
 
 def report(rows: list[dict]) -> bool:
-    live, lock_step = (
-        [EpisodeResult("", kind, str(row["seed"]), row[kind], (1,)) for row in rows]
-        for kind in ("live", "lock_step")
-    )
-    pairs, aborted = compare(live, lock_step), [row for row in rows if row["live"] == "aborted"]
-    low, high = pairs.success_interval
-    wins = [sum(result.succeeded for result in results) for results in (live, lock_step)]
-    print(f"Of {len(rows)} scenes, {wins[0]} succeed live and {wins[1]} in lock-step.")
+    wins = np.array([[row[kind] == "success" for row in rows] for kind in ("live", "lock_step")], dtype=int)
+    low, high = student_interval(list(wins[0] - wins[1]))
+    aborted = [row for row in rows if row["live"] == "aborted"]
+    print(f"Of {len(rows)} scenes, {wins[0].sum()} succeed live and {wins[1].sum()} in lock-step.")
     print(f"The difference is {low:+.1%} to {high:+.1%} (95 %, paired; the target is that it includes 0).")
     print(f"False stops: {len(aborted)} (target 0)", *aborted, sep="\n")
     if queries := sum(row.get("queries", 0) for row in rows):
@@ -94,7 +90,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--task", choices=TASKS, default="stack_cubes")
     parser.add_argument("--selector", default="random")
-    parser.add_argument("--episodes", type=int, default=200)
+    parser.add_argument("--episodes", type=int, default=400)
     parser.add_argument("--made-up-clock", action="store_true", help="leave out DDS and real time")
     parser.add_argument("--results", type=Path, help="by default a file in results/, named by the options")
     options = parser.parse_args()

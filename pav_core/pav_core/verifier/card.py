@@ -5,6 +5,7 @@ import json
 import logging
 import math
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -179,7 +180,7 @@ class Card(Settings):
             difference = f"fingerprint {own}, against {fingerprint}"
         else:
             if not (own and fingerprint) and self.recipe != NO_MODEL:
-                _log.warning("Without both fingerprints, nothing shows that the verifier fits %s.", source)
+                _warn_of_no_fingerprint(source)
             return
         raise PavError(
             f"The verifier was made for another policy: {difference} for {source}",
@@ -269,4 +270,13 @@ def read_weights(folder: Path, card: Card, shapes: Shapes | None = None) -> dict
 def _card_text(card: Card, **changes: Any) -> str:
     return (
         card.model_copy(update={"format_version": FORMAT_VERSION} | changes).model_dump_json(indent=1) + "\n"
+    )
+
+
+@cache  # Once, since `learn` opens many verifiers.
+def _warn_of_no_fingerprint(source: str) -> None:
+    _log.warning(
+        "A fingerprint is missing, so PAV cannot check that a verifier fits %s. "
+        "If the policy's weights change, record and train again.",
+        source,
     )

@@ -84,8 +84,9 @@ def test_another_policy_is_refused(folder, policy, message):
 
 @pytest.mark.parametrize(("fingerprint", "warned"), [("sample", False), ("", True)])
 def test_a_policy_without_fingerprint_passes_with_a_warning(folder, fingerprint, warned, caplog):
-    load_verifier(folder).check_policy(PolicyInfo("p", fingerprint, CONTEXT, 6))
-    assert bool(caplog.records) == warned
+    for _ in range(2):
+        load_verifier(folder).check_policy(PolicyInfo("warned once", fingerprint, CONTEXT, 6))
+    assert len(caplog.records) == warned
 
 
 def test_operating_points_are_stored_and_their_initial_states_add_up(folder):

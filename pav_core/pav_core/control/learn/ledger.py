@@ -1,8 +1,10 @@
 """The counted episodes of one task, as arrays."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,13 +51,18 @@ class Ledger:
         """`names` starts with the baseline. Any other candidate that an entry mentions is added."""
         entries = [entry for entry in entries if entry.assignment.candidate != EXPLORE]
         draws = [entry.assignment for entry in entries]
-        every = dict.fromkeys([*names, *(name for draw in draws for name in draw.chances)])
+        offers = defaultdict(list)  # Few sets of candidates occur, so each is laid out at once.
+        for row, draw in enumerate(draws):
+            offers[tuple(draw.chances)].append(row)
+        every = dict.fromkeys(chain(names, *offers))
         every.pop(EXPLORE, None)
         column = {name: index for index, name in enumerate([*every, EXPLORE])}
         chances = np.zeros((len(draws), len(column)))
-        rows = np.repeat(np.arange(len(draws)), [len(draw.chances) for draw in draws])
-        columns = [column[name] for draw in draws for name in draw.chances]
-        chances[rows, columns] = [chance for draw in draws for chance in draw.chances.values()]
+        for offered, rows in offers.items():
+            values = np.fromiter(chain.from_iterable(draws[row].chances.values() for row in rows), np.float64)
+            chances[np.ix_(rows, [column[name] for name in offered])] = values.reshape(
+                len(rows), len(offered)
+            )
         figures = np.array([(one.success, one.queries, one.steps) for one in entries], dtype=np.float64)
         ran = np.array([column[draw.candidate] for draw in draws], dtype=np.intp)
         return cls(tuple(every), ran, chances[:, :-1], *figures.reshape(-1, 3).T)
