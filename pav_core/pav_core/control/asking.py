@@ -24,6 +24,8 @@ class Asker:
     def __init__(self, loop: EpisodeLoop[Any], policy: Policy) -> None:
         self._loop = loop
         self._policy = with_context(policy, loop.info.context_source)
+        # `learn` trains verifiers on its episodes, also on those of a candidate that reads no context.
+        self._recorded = self._policy.info.signals & {"context"} if loop.info.assignment else frozenset()
 
     def query(self, step: int, observation: Observation) -> Decision:
         """Get a proposal for the observation at `step`, and the loop's decision on it."""
@@ -35,7 +37,8 @@ class Asker:
 
         def ask(needs: Needs) -> Proposal:
             needs = replace(needs, guide=guide) if guide else needs
-            reply = self._policy.propose(observation, seed=seed ^ len(extra_calls), needs=needs)
+            wanted = replace(needs, signals=needs.signals | self._recorded) if self._recorded else needs
+            reply = self._policy.propose(observation, seed=seed ^ len(extra_calls), needs=wanted)
             extra_calls.append(needs.extra_calls)
             check_signals(reply, needs, loop.info.selector)
             return reply

@@ -41,9 +41,8 @@ class BlockCollector:
             self._keep(record, STATE, seen)
         if self._taken[True, info.task] < MOST_EPISODES:
             cameras = cameras_of(info.context_source)
-            if cameras and info.context_source == name_source(cameras):
-                known = {step: one.context for step, one in record.boundaries.items()}
-                seen = {step: context for step, context in known.items() if context is not None}
+            seen = {step: one.context for step, one in record.boundaries.items() if one.context is not None}
+            if seen and cameras and info.context_source == name_source(cameras):
                 self._keep(record, info.context_source, seen)
             elif episode.has_images:
                 self._keep(record, *_from_pictures(bag, record, cameras))

@@ -95,13 +95,12 @@ def _play(
     start_time, seed, draw = order
     check_shared(folder)
     job = Job(like.task, draw.spec, seed, images=images, verifier=draw.verifier, baseline=draw.baseline)
-    record = worker.run(job)
+    record = worker.run(replace(job, assignment=draw.assignment))
     record.info = replace(
         record.info,
         episode_id=f"{like.task}-{seed:07d}-{secrets.token_hex(4)}",
         selector=like.selector,
         baseline=like.baseline,
-        assignment=draw.assignment,
     )
     write_episode(folder, record, start_time=start_time)
     return EpisodeResult.of(record)

@@ -197,3 +197,9 @@ def test_a_function_drives_an_arm_by_joint_targets():
     own = Worker(Setup("python:other.py:stay", open_env=Slider, tasks=("press_button",)))
     record = own.run(Job("press_button", "fixed:4", 0))
     assert (record.outcome, len(record.decisions), own.policy.info.is_native) == ("failure", 30, False)
+
+
+def test_the_bags_of_learn_can_train_a_verifier_although_the_policy_gives_no_context():
+    assert pav("learn", *OWN, "--baseline", "fixed:4", "--episodes", 25, "--out", "bags") == 0
+    assert pav("train", "bags", "--recipe", "anchored", "--out", "verifier") == 0
+    assert json.loads(Path("verifier/verifier.json").read_text())["context_source"] == "state"

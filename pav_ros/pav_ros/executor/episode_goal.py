@@ -14,6 +14,7 @@ from pav_core.arm.live.request import MAX_TEXT_LENGTH, Request, check_length, ch
 from pav_core.arm.robot.recorded import describe
 from pav_core.control.selectors.base import Selector
 from pav_core.policies.base import PolicyInfo
+from pav_core.policies.contexts import source_for
 from pav_core.records.episode import EpisodeInfo, Outcome
 from pav_core.records.errors import ErrorCode, PavError
 from pav_msgs.action import ExecuteTask
@@ -150,7 +151,7 @@ class EpisodeGoal(Goal):
             prefetch=settings.prefetch.lead,
             joining=settings.prefetch.joining,
             baseline=getattr(selector, "baseline", 0) or parts.deployment.baseline,
-            context_source=selector.needs.context_source,
+            context_source=source_for(policy) if learns(request.selector) else selector.needs.context_source,
         )
 
     def _goes_on(self, now: int) -> bool:

@@ -193,6 +193,8 @@ def test_learning_shows_the_verdict_after_each_label_and_follows_an_undo(stack):
         (drawn[1], False),
     ]
     assert "more rollouts" in (stack.folder / "learning.html").read_text()
+    # This server gives no context, and a verifier can only be trained with one.
+    assert all(record.decisions[0].context is not None for record in stack.records("learning"))
 
 
 def test_it_needs_a_terminal(processes):

@@ -21,7 +21,7 @@ from pav_core.evaluation.workers.simulators import Simulator, Simulators
 from pav_core.policies.base import Policy
 from pav_core.policies.python_callable import NATIVE, PythonPolicy
 from pav_core.records.arrays import Floats
-from pav_core.records.episode import EpisodeInfo, EpisodeRecord
+from pav_core.records.episode import Assignment, EpisodeInfo, EpisodeRecord
 from pav_core.records.errors import PavError, UnsafeMotion
 from pav_core.records.files import digest
 from pav_core.records.observation import Observation
@@ -66,6 +66,8 @@ class Job:
     verifier: Path | None = None
     baseline: int | None = None
     """These two replace the `Setup`'s."""
+    assignment: Assignment | None = None
+    """The draw of `learn` that the episode carries out."""
 
 
 @dataclass(frozen=True)
@@ -185,6 +187,7 @@ class Worker:
             joining=self.setup.prefetch.joining,
             latency=self.setup.latency,
             baseline=getattr(selector, "baseline", self.setup.baseline) or 0,
+            assignment=job.assignment,
         )
         return simulator, *selector.assign(info)
 
