@@ -6,7 +6,9 @@ set -euo pipefail
 out=${1:-runs/pusht} episodes=${2:-500} scenes=${3:-400}
 pusht=(--task gym:examples.pusht.task:PushT-v0 --policy python:examples/pusht/policy.py:act --workers 2)
 
-pav learn "${pusht[@]}" --baseline fixed:32 --episodes "$episodes" --out "$out/bags" --report "$out/report.html"
+# Verifiers gain nothing on PushT, and they train in the background, so that no two runs would be alike.
+pav learn "${pusht[@]}" --baseline fixed:32 --no-verifiers --episodes "$episodes" \
+  --out "$out/bags" --report "$out/report.html"
 pav train "$out/bags" --out "$out/verifier"
 pav eval "${pusht[@]}" --verifier "$out/verifier" --selector pav fixed:32 \
   --seed 5000000 --episodes "$scenes" --json "$out/results.json" --report "$out/comparison.html"

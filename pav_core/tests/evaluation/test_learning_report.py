@@ -27,7 +27,7 @@ def make_lesson(task="fold", winner="fixed:8", outcomes="FfSsFs"):
 
 
 def test_the_trailing_mean():
-    assert trailing_mean(np.array([1.0, 0, 0, 1, 1]), 2).tolist() == [0.5, 0, 0.5, 1]
+    assert trailing_mean(np.array([1.0, 0, 0, 1, 1]), 2).tolist() == [1, 0.5, 0, 0.5, 1]
 
 
 def test_each_episode_has_a_mark_in_its_candidates_row_and_the_gain_has_its_interval():

@@ -58,16 +58,18 @@ def draw_lesson(lesson: Lesson, width: int) -> Drawing:
 
 
 def trailing_mean(values: Floats, window: int) -> Floats:
-    """(N,) -> (N - window + 1,): the mean of each run of `window` values."""
-    sums = np.concatenate([[0], values.cumsum()])
-    return (sums[window:] - sums[:-window]) / window
+    """(N,) -> (N,): the mean of the last `window` values, or of all so far."""
+    sums, ends = np.concatenate([[0], values.cumsum()]), np.arange(1, len(values) + 1)
+    starts = np.maximum(ends - window, 0)
+    return np.asarray((sums[ends] - sums[starts]) / (ends - starts))
 
 
 def _curve(axes: Axes, lesson: Lesson, success: Floats) -> list[Shape]:
     window = min(len(success), max(_SMALLEST_WINDOW, len(success) // _WINDOWS_IN_A_RUN))
     title = f"Success in the last {window} episodes, whichever candidate ran"
     shapes = [Text(axes.box.left, 10, title, INK, 12, bold=True), *axes.y_axis(range(0, 101, 25), " %")]
-    means, ends = 100 * trailing_mean(success, window), np.arange(window, len(success) + 1)
+    ends = np.arange(min(window, _SMALLEST_WINDOW), len(success) + 1)  # Most of the rise comes early.
+    means = 100 * trailing_mean(success, window)[ends - 1]
     shapes += [axes.line(ends, means, BLUE, 2), axes.dot(ends[-1], means[-1], BLUE), *axes.x_axis()]
     levels = {
         record.candidate: 100 * record.successes / record.episodes
