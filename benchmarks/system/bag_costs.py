@@ -17,9 +17,9 @@ from statistics import median
 from time import process_time, sleep
 from types import SimpleNamespace
 
-import matplotlib.cbook
 import numpy as np
 import PIL.Image
+from sklearn.datasets import load_sample_image
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "test_support"))
 
@@ -80,8 +80,7 @@ def frame_costs() -> dict[str, float]:
 
 def disk_costs(folder: Path, seconds: int = 4) -> dict[str, float]:
     """MB a minute of what the recorder writes for three 640x480 cameras that see a noisy photograph."""
-    with matplotlib.cbook.get_sample_data("grace_hopper.jpg") as file:
-        photograph = np.asarray(PIL.Image.open(file).resize((640, 480)))
+    photograph = np.asarray(PIL.Image.fromarray(load_sample_image("flower.jpg")).resize((640, 480)))
     rng = np.random.default_rng(0)
     noisy = (np.roll(photograph, 7 * n, axis=1) + rng.normal(0, 4, photograph.shape) for n in range(8))
     frames = [frame.clip(0, 255).astype(np.uint8) for frame in noisy]

@@ -8,9 +8,9 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-import matplotlib.cbook
 import numpy as np
 import PIL.Image
+from sklearn.datasets import load_sample_image
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "test_support"))
 
@@ -61,8 +61,7 @@ def streams(seconds: float) -> None:
 
 def noisy_frames(deviation: float, count: int = 16) -> list[np.ndarray]:
     """A photograph at 640x480 that slides by, with a sensor's noise of that many grey levels."""
-    with matplotlib.cbook.get_sample_data("grace_hopper.jpg") as file:
-        photograph = np.asarray(PIL.Image.open(file).resize((640, 480)))
+    photograph = np.asarray(PIL.Image.fromarray(load_sample_image("flower.jpg")).resize((640, 480)))
     rng = np.random.default_rng(0)
     noisy = (
         np.roll(photograph, 7 * n, axis=1) + rng.normal(0, deviation, photograph.shape) for n in range(count)

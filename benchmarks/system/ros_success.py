@@ -90,7 +90,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--task", choices=TASKS, default="stack_cubes")
     parser.add_argument("--selector", default="random")
-    parser.add_argument("--episodes", type=int, default=400)
+    parser.add_argument("--episodes", type=int, default=200)
     parser.add_argument("--made-up-clock", action="store_true", help="leave out DDS and real time")
     parser.add_argument("--results", type=Path, help="by default a file in results/, named by the options")
     options = parser.parse_args()

@@ -106,8 +106,9 @@ def test_an_afternoon(ros, processes, tmp_path, name, make):
 
         homed = answer(ros.ask(ros.send_goal(Home, "/pav/home").get_result_async)).result
         assert homed.success, homed.reason
-        pose = [measured(joint) for joint in (*robot.joint_names, robot.hand.joint)]
-        assert pose == pytest.approx([*robot.home, robot.hand.open], abs=1e-3)
+        joints = *robot.joint_names, robot.hand.joint
+        home = pytest.approx([*robot.home, robot.hand.open], abs=1e-3)
+        wait_for(lambda: list(map(measured, joints)) == home, "the states, which this process hears late")
 
         server.script = lambda _: {"actions": np.zeros((50, 8))}
         assert f"{robot.joint_names[-1]}, gripper" in Run(ros, selector="fixed:5").result.reason

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,8 +25,7 @@ _DUEL_CHANCE, _DUEL_WEIGHT = 0.4, 10
 stakes it counts as so many episodes."""
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     assignment: Assignment
     success: bool
     queries: int
@@ -63,7 +63,7 @@ class Ledger:
             chances[np.ix_(rows, [column[name] for name in offered])] = values.reshape(
                 len(rows), len(offered)
             )
-        figures = np.array([(one.success, one.queries, one.steps) for one in entries], dtype=np.float64)
+        figures = np.fromiter(chain.from_iterable(entry[1:] for entry in entries), np.float64)
         ran = np.array([column[draw.candidate] for draw in draws], dtype=np.intp)
         return cls(tuple(every), ran, chances[:, :-1], *figures.reshape(-1, 3).T)
 
