@@ -73,13 +73,14 @@ cp checkout/test_support/{own_world,toy_reach}.py .
 rm -rf checkout
 wheel=$(echo wheels/*.whl)
 
+empty=$(du -sm venv | cut -f1)
 # NumPy 1.24 has no build for Python 3.12.
 pip install 'numpy==1.24.*; python_version < "3.12"' 'numpy==1.26.*; python_version >= "3.12"'
 pip install "$wheel"
-megabytes=$(du -sm venv | cut -f1)
+megabytes=$(($(du -sm venv | cut -f1) - empty))
 ((megabytes < 400)) || fail "The base install takes $megabytes MB"
 venv/bin/python -c 'import numpy; assert numpy.__version__.startswith(("1.24", "1.26")), numpy.__version__'
-echo "The base install takes $megabytes MB, with Python's own tools and byte code"
+echo "The base install takes $megabytes MB with NumPy and byte code, on top of an empty environment's $empty"
 use_base
 
 pip install "${wheel}[gym]"
