@@ -10,10 +10,13 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
+# First, so that a base install is told of the extra `sim`, which includes what the robot needs.
+from pav_core.plugins.franka.builtin.programs import WRONG_WEIGHTS, Program, Weights
+
+# isort: split
 from pav_core.arm.robot.franka import ARM_JOINTS
 from pav_core.plugins.franka.builtin import policy_folder
 from pav_core.plugins.franka.builtin.inputs import proprioception, thumbnails, tokenise
-from pav_core.plugins.franka.builtin.programs import WRONG_WEIGHTS, Program, Weights
 from pav_core.plugins.franka.builtin.sizes import ACTION_DIM, CHUNK_LENGTH, CONTEXT_DIM
 from pav_core.policies.base import Policy, PolicyInfo
 from pav_core.records.arrays import Floats
