@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 def open_simulator(task: str, robot: "Robot | None" = None) -> "FrankaEnv":
     if find_spec("mujoco") is None:
-        raise PavError("The simulator needs MuJoCo", "Install pav_core with its `sim` extra")
+        raise PavError(
+            "The simulator needs MuJoCo", "In PAV's repository, run: pip install './pav_core[sim]'"
+        )
     from pav_core.plugins.franka.simulator.franka import FrankaEnv
 
     return FrankaEnv(task, robot) if robot else FrankaEnv(task)
