@@ -94,8 +94,16 @@ def _play(
 ) -> EpisodeResult:
     start_time, seed, draw = order
     check_shared(folder)
-    job = Job(like.task, draw.spec, seed, images=images, verifier=draw.verifier, baseline=draw.baseline)
-    record = worker.run(replace(job, assignment=draw.assignment))
+    job = Job(
+        like.task,
+        draw.spec,
+        seed,
+        images=images,
+        verifier=draw.verifier,
+        baseline=draw.baseline,
+        assignment=draw.assignment,
+    )
+    record = worker.run(job)
     record.info = replace(
         record.info,
         episode_id=f"{like.task}-{seed:07d}-{secrets.token_hex(4)}",

@@ -33,14 +33,15 @@ def freeze(folders: Sequence[Path], out: Path) -> list[Lesson]:
             "The tasks were learnt with different policies or control rates, and a verifier serves one",
             "Keep each policy's bags in a folder of their own",
         )
-    rules = {}
+    rules, lessons = {}, []
     for task, (_, course) in courses.items():
-        leader, advice = course.leader, course.advice()
+        lessons.append(lesson := course.lesson())
+        leader, advice = course.leader, lesson.advice
         choice = (leader.verifier, leader.operating_point) if leader.verifier else int(leader.horizon)
         rules[task] = Rule(course.baseline, choice, advice.answer, advice.finding)
     [(fingerprint, rate)] = conditions
     write_rules(out, rules, control_rate=rate, policy_fingerprint=fingerprint)
-    return [course.lesson() for _, course in courses.values()]
+    return lessons
 
 
 def latest_courses(index: FolderIndex) -> list[tuple[EpisodeInfo, Course]]:
