@@ -8,20 +8,16 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
-import numpy as np
-
 from benchmarks.cells import Cell, Row, difference, figures, print_table, rank, row_of
+from benchmarks.paper.controls import CONTROLS, Control, Overruled, is_pause
 from benchmarks.tasks import BENCHMARKS, SCENES, Task, chosen, study_parser
-from pav_core.control.selectors.base import Selector
 from pav_core.control.selectors.registry import make_selector
 from pav_core.evaluation.lockstep import run_episode
 from pav_core.evaluation.workers.collection import collect
 from pav_core.evaluation.workers.runner import Runner
 from pav_core.evaluation.workers.simulators import Simulators
 from pav_core.evaluation.workers.worker import Job, Setup, Worker
-from pav_core.records.arrays import Floats
-from pav_core.records.episode import EpisodeInfo, EpisodeRecord
-from pav_core.records.proposal import Choice, Proposal
+from pav_core.records.episode import EpisodeRecord
 from pav_core.records.seeds import TRAINING
 from pav_core.rollouts.folder import labelled_episodes
 from pav_core.verifier.card import CARD_FILE, read_card
@@ -37,30 +33,6 @@ VARIANTS: dict[str, dict[str, object]] = {"paper": {}, "direct": {"direct": True
     f"no-{loss}": {f"{loss}_weight": 0} for loss in ("alignment", "swap", "localization")
 }
 BETA_SCENES, REPORTING = SCENES["tuning"][:50], SCENES["reporting"]
-PLACES = {"in pauses": True, "outside pauses": False}
-
-
-def is_pause(task: Task, chunk: Floats) -> bool:
-    """Whether a chunk starts under 0.05 rad/s on the Franka, or under 15 % of full speed in Meta-World."""
-    if task in BENCHMARKS["second"]:
-        return bool(np.linalg.norm(chunk[4, :-1] - chunk[0, :-1]) < 0.05 * 4 / 15)
-    return bool(np.linalg.norm(chunk[:4, :3].mean(axis=0)) < 0.15)
-
-
-class Hybrid(Selector):
-    """The verifier chooses either only in pauses or only outside them, and the baseline runs elsewhere."""
-
-    def __init__(self, verifier: Selector, baseline: int, task: Task, in_pauses: bool) -> None:
-        self._verifier, self._baseline, self._task, self._in_pauses = verifier, baseline, task, in_pauses
-        self.needs, self.stride = verifier.needs, verifier.stride
-
-    def start(self, info: EpisodeInfo) -> None:
-        self._verifier.start(info)
-
-    def select(self, proposal: Proposal, state: Floats) -> Choice:
-        if is_pause(self._task, proposal.actions) == self._in_pauses:
-            return self._verifier.select(proposal, state)
-        return Choice(self._baseline)
 
 
 @dataclass
@@ -86,7 +58,7 @@ class Study:
         )
 
     def measure(self, variant: str, rollouts: int, scenes: range, why: bool) -> None:
-        name, baseline = f"{variant} {rollouts}", self.task.baseline
+        name = f"{variant} {rollouts}"
         verifier = cache(partial(self.verifier, variant, rollouts))
         if len(self.task.cells[f"{name}: reporting"].get("success", ())) < len(scenes) or why:
             verifier()  # Now, because one that differs from the last run's outdates that run's cells.
@@ -101,13 +73,12 @@ class Study:
         )
         self.task.cells.note(f"{name}: verifier", notes | {"beta": beta})
         self.run(f"{name}: reporting", spec(beta), scenes)
-        for place, in_pauses in PLACES.items() if why else ():
-            self.run(
-                f"{name}: only {place}",
-                spec(beta),
-                scenes,
-                partial(_hybrid_episode, self.task, baseline, in_pauses),
-            )
+        if why:
+            jobs = [Job(self.task.task, spec(beta)(), scene) for scene in BETA_SCENES]
+            usual = [horizon for horizons in self.runner.map(_horizons, jobs) for horizon in horizons]
+            for one in CONTROLS:
+                control = Control(one, self.task, self.task.baseline, usual)
+                self.run(f"{name}: {one}", spec(beta), scenes, partial(_overruled_episode, control))
 
     def verifier(self, variant: str, rollouts: int) -> Path:
         """Trained on first use, from rollouts with uniformly random horizons, as the paper collects them."""
@@ -134,13 +105,16 @@ def _plain_episode(task: Task, worker: Worker, job: Job) -> Row:
     return _row(task, worker.run(job))
 
 
-def _hybrid_episode(task: Task, baseline: int, in_pauses: bool, worker: Worker, job: Job) -> Row:
+def _horizons(worker: Worker, job: Job) -> list[int]:
+    return [decision.choice.horizon for decision in worker.run(job).decisions]
+
+
+def _overruled_episode(control: Control, worker: Worker, job: Job) -> Row:
     policy = worker.policy
     simulator = _simulators(worker).get(job.task, policy)
-    selector = Hybrid(make_selector(job.selector, policy.info), baseline, task, in_pauses)
-    return _row(
-        task, run_episode(simulator.env, policy, selector, simulator.describe(policy, selector, job.seed))
-    )
+    selector = Overruled(make_selector(job.selector, policy.info), control)
+    info = simulator.describe(policy, selector, job.seed)
+    return _row(control.task, run_episode(simulator.env, policy, selector, info))
 
 
 @cache
@@ -164,9 +138,7 @@ def rows(task: Task) -> Iterator[tuple[object, ...]]:
     for name in (f"{variant} {rollouts}" for rollouts in EPOCHS for variant in VARIANTS):
         notes = cells.notes(f"{name}: verifier")
         labels = {"reporting": f"{name}, epoch {notes.get('epoch')}, β = {notes.get('beta')}"}
-        for part, label in (
-            labels | {f"only {place}": f"the same, only {place}" for place in PLACES}
-        ).items():
+        for part, label in (labels | {one: f"the same, {one}" for one in CONTROLS}).items():
             if cell := cells[f"{name}: {part}"]:
                 steps, queries = cell["chosen steps in pauses"].sum(), cell["queries in pauses"].sum()
                 outside = (cell["chosen steps"].sum() - steps) / max(1, cell["queries"].sum() - queries)
@@ -178,9 +150,7 @@ def main() -> None:
     parser = study_parser(__doc__, "paper")
     parser.add_argument("--rollouts", nargs="+", type=int, choices=EPOCHS, default=list(EPOCHS))
     parser.add_argument("--variant", nargs="+", choices=VARIANTS, default=["paper", "direct"])
-    parser.add_argument(
-        "--why", action="store_true", help="also let it choose only in pauses, or only outside"
-    )
+    parser.add_argument("--why", action="store_true", help="also overrule some of its choices")
     parser.add_argument("--scenes", type=int, default=len(REPORTING), help="stop after so many for reporting")
     parser.add_argument("--device", default="cpu", help="for training")
     options = parser.parse_args()
