@@ -18,11 +18,10 @@ from time import process_time, sleep
 from types import SimpleNamespace
 
 import numpy as np
-import PIL.Image
-from sklearn.datasets import load_sample_image
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "test_support"))
 
+from camera_frames import noisy_frames
 from foreign_bags import build, header, raw
 from rollout_samples import make_detailed_record, make_record
 
@@ -80,10 +79,7 @@ def frame_costs() -> dict[str, float]:
 
 def disk_costs(folder: Path, seconds: int = 4) -> dict[str, float]:
     """MB a minute of what the recorder writes for three 640x480 cameras that see a noisy photograph."""
-    photograph = np.asarray(PIL.Image.fromarray(load_sample_image("flower.jpg")).resize((640, 480)))
-    rng = np.random.default_rng(0)
-    noisy = (np.roll(photograph, 7 * n, axis=1) + rng.normal(0, 4, photograph.shape) for n in range(8))
-    frames = [frame.clip(0, 255).astype(np.uint8) for frame in noisy]
+    frames = noisy_frames(deviation=4, count=8)
     record = make_record(steps=15 * seconds - 1, context_dim=0)
     for step, boundary in record.boundaries.items():
         pictures = {name: resize_with_pad(frames[(step + n) % 8]) for n, name in enumerate(CAMERAS)}

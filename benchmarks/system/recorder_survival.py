@@ -9,11 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import PIL.Image
-from sklearn.datasets import load_sample_image
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "test_support"))
 
+from camera_frames import noisy_frames
 from foreign_bags import build, header, joint_state, raw
 from harness import Processes, Ros, private_domain, wait_for
 from recorder_rig import (
@@ -57,16 +56,6 @@ def streams(seconds: float) -> None:
             f"{'Slowed' if slow else 'Plain'}: {kept.total() / (3 * sent):.1%} of {3 * sent} frames kept, "
             f"{lost or 'none'} counted as lost, {uncounted} unaccounted for (target: 99 %, or all counted)."
         )
-
-
-def noisy_frames(deviation: float, count: int = 16) -> list[np.ndarray]:
-    """A photograph at 640x480 that slides by, with a sensor's noise of that many grey levels."""
-    photograph = np.asarray(PIL.Image.fromarray(load_sample_image("flower.jpg")).resize((640, 480)))
-    rng = np.random.default_rng(0)
-    noisy = (
-        np.roll(photograph, 7 * n, axis=1) + rng.normal(0, deviation, photograph.shape) for n in range(count)
-    )
-    return [np.clip(frame, 0, 255).astype(np.uint8) for frame in noisy]
 
 
 def size(seconds: float) -> None:

@@ -1,10 +1,9 @@
 """The tasks of the built-in benchmarks, as far as they are known without the simulator."""
 
 from dataclasses import replace
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from pav_core.records.errors import PavError
+from pav_core.records.extras import needs_extra
 from pav_core.records.tasks import Task
 
 if TYPE_CHECKING:
@@ -13,11 +12,8 @@ if TYPE_CHECKING:
 
 
 def open_simulator(task: str, robot: "Robot | None" = None) -> "FrankaEnv":
-    if find_spec("mujoco") is None:
-        raise PavError(
-            "The simulator needs MuJoCo", "In PAV's repository, run: pip install './pav_core[sim]'"
-        )
-    from pav_core.plugins.franka.simulator.franka import FrankaEnv
+    with needs_extra("sim"):
+        from pav_core.plugins.franka.simulator.franka import FrankaEnv
 
     return FrankaEnv(task, robot) if robot else FrankaEnv(task)
 

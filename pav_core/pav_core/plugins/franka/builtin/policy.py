@@ -10,20 +10,20 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-# First, so that a base install is told of the extra `sim`, which includes what the robot needs.
-from pav_core.plugins.franka.builtin.programs import WRONG_WEIGHTS, Program, Weights
-
-# isort: split
-from pav_core.arm.robot.franka import ARM_JOINTS
 from pav_core.plugins.franka.builtin import policy_folder
-from pav_core.plugins.franka.builtin.inputs import proprioception, thumbnails, tokenise
-from pav_core.plugins.franka.builtin.sizes import ACTION_DIM, CHUNK_LENGTH, CONTEXT_DIM
 from pav_core.policies.base import Policy, PolicyInfo
 from pav_core.records.arrays import Floats
 from pav_core.records.errors import PavError
+from pav_core.records.extras import needs_extra
 from pav_core.records.files import replace_file
 from pav_core.records.observation import Observation
 from pav_core.records.proposal import NO_NEEDS, Needs, Pins, Proposal
+
+with needs_extra("sim"):
+    from pav_core.arm.robot.franka import ARM_JOINTS
+    from pav_core.plugins.franka.builtin.inputs import proprioception, thumbnails, tokenise
+    from pav_core.plugins.franka.builtin.programs import WRONG_WEIGHTS, Program, Weights
+    from pav_core.plugins.franka.builtin.sizes import ACTION_DIM, CHUNK_LENGTH, CONTEXT_DIM
 
 if TYPE_CHECKING:
     from pav_core.plugins.franka.builtin.network import FlowNetwork

@@ -6,13 +6,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import onnxruntime
 from numpy.typing import NDArray
-
-from pav_core.records.extras import needs_extra
-
-with needs_extra("sim"):
-    import onnxruntime
-    from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidGraph
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidGraph
 
 GRAPHS = Path(__file__).with_name("graphs")
 """What `export` wrote: NAME.onnx for each pass, and in NAME.json the names of the weights that it reads."""
