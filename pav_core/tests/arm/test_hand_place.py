@@ -41,7 +41,7 @@ def test_a_chunk_past_the_speed_cap_takes_the_same_path_more_slowly(scale):
     aside, turn = np.abs(path[:, 0] - path[:, 1] * 0.03 * 15 / 2), path[:, 1].argmax()
     assert aside[:turn].max() < 0.002
     # The hand acts between two ticks of the plan, so the faster joint sets off up to a tick late.
-    assert aside[turn:].max() < 0.015
+    assert aside[turn:].max() < 0.008
     assert path[:, 1].max() == pytest.approx(16 / 15, abs=0.002)
     assert [step.step for step in world.of(ExecutedStep)] == list(range(12))
 
