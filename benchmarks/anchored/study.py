@@ -16,7 +16,7 @@ from pav_core.records.seeds import TRAINING
 from pav_core.rollouts.bag import write_episode
 from pav_core.verifier.anchored.model import AnchoredModel
 from pav_core.verifier.anchored.settings import AnchoredSettings
-from pav_core.verifier.card import CARD_FILE, read_card
+from pav_core.verifier.card import CARD_FILE
 from pav_core.verifier.interface import TrainingRun
 
 SIZES = (50, 200, 1000)
@@ -58,7 +58,6 @@ class Study:
     def bags(self, size: int, seed: int) -> list[Path]:
         before = max((smaller for smaller in SIZES if smaller < size), default=0)
         earlier, guide = (self.bags(before, seed), self.verifier(before, seed)) if before else ([], None)
-        guide = guide if guide and read_card(guide).operating_point else None
         return earlier + self.record(
             TRAINING[10_000 * seed :][before:size], guide, images=self.images and not before
         )

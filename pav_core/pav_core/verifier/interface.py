@@ -106,6 +106,10 @@ class Model(ABC):
         Without outputs, it gives about six points that usually do.
         """
 
+    def promising_point(self, recommended: float) -> float:
+        """The operating point around which further rollouts teach most."""
+        return recommended
+
     def success_estimate(self, outputs: Any, steps: int) -> float | None:
         """The chance that the episode succeeds if the first `steps` actions run; None if it is unknown."""
         return None

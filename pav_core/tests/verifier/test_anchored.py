@@ -192,3 +192,19 @@ def test_a_later_round_explores_around_the_verifier(verifier, tmp_path):
     chances = [selector.select(proposal(place), np.array([place / 100])).chances for place in (15, 88)]
     before_the_fork, in_the_narrows = (np.searchsorted(one.cumsum(), 0.5) + 1 for one in chances)
     assert before_the_fork > 15 > in_the_narrows
+
+
+def test_a_later_round_explores_around_a_verifier_that_training_does_not_recommend_yet(rollouts, tmp_path):
+    trained(rollouts, 15, fewest_episodes=1000).save(tmp_path)
+
+    def chances(spec, verifier=tmp_path):
+        selector = make_selector(spec, INFO, verifier, baseline=15)
+        selector.reset(np.random.default_rng(0))
+        return [selector.select(proposal(place), np.array([place / 100])).chances for place in (15, 50, 88)]
+
+    card = load_verifier(tmp_path).card
+    assert card.operating_point == 0
+    assert make_selector("pav", INFO, tmp_path).running.operating_point == 0
+    assert np.array_equal(chances("explore"), chances(f"explore:{card.settings['price']}"))
+    assert not np.array_equal(chances("explore"), chances("explore", None))
+    assert np.array_equal(chances("explore:0"), chances("explore", None))

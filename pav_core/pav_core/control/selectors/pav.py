@@ -46,13 +46,17 @@ class PavSelector(Selector):
         force: bool = False,
         task: str | None = None,
         baseline: int | None = None,
+        guides: bool = False,
     ) -> None:
-        """`operating_point` replaces the stored ones, and implies `force`. `baseline` is the user's."""
+        """`operating_point` replaces the stored ones, and implies `force`. `baseline` is the user's.
+
+        If it `guides` exploration, a model that stays at its baseline runs at its most promising point.
+        """
         verifier.check_policy(policy)
         self.verifier, self.card = verifier, verifier.card
         self.control_rate = self.card.control_rate or None
         self._point, self._force = operating_point, force or operating_point is not None
-        self.borrowed_task, self._baseline = task, baseline or 0
+        self.borrowed_task, self._baseline, self._guides = task, baseline or 0, guides
         if task is not None and not self.card.rule(task):
             raise PavError(f"The verifier has no task {task!r}", f"Choose from {', '.join(self.card.tasks)}")
         for model in verifier.models.values() if operating_point is not None else ():
@@ -82,6 +86,8 @@ class PavSelector(Selector):
         if rule.horizon:
             return Running(rule.baseline, rule.horizon, f"This task's rule is fixed:{rule.horizon}.")
         point = rule.operating_point if self._point is None else self._point
+        if self._guides and self._point is None:
+            point = self.verifier.models[rule.model].promising_point(point)
         return Running(rule.baseline, model=rule.model, operating_point=point)
 
     def assign(self, info: EpisodeInfo) -> tuple[Selector, EpisodeInfo]:

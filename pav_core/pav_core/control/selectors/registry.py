@@ -242,7 +242,8 @@ def _pav(
     spec: Spec, policy: PolicyInfo, verifier: Path | None, baseline: int | None, task: str | None
 ) -> PavSelector:
     (trained, point), settings = _with_spec(spec, policy, verifier), _split(spec, PavSettings)[1]
-    return PavSelector(trained, policy, point, force=settings.force, task=task, baseline=baseline)
+    force, guides = settings.force, spec.name == "explore"
+    return PavSelector(trained, policy, point, force=force, task=task, baseline=baseline, guides=guides)
 
 
 def _without_baseline(spec: Spec) -> tuple[Spec, int | None]:

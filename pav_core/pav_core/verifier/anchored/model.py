@@ -130,6 +130,10 @@ class AnchoredModel(Model):
         octaves = range(-6, 7) if outputs else range(-3, 3)
         return list(dict.fromkeys(min(1.0, float(f"{self.settings.price * 2**n:.3g}")) for n in octaves))
 
+    def promising_point(self, recommended: float) -> float:
+        """Around the baseline again, rollouts would never try the horizons that a delicate phase needs."""
+        return recommended or self.settings.price
+
     def success_estimate(self, outputs: Assessment, steps: int) -> float:
         return outputs.value
 
