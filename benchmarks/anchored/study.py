@@ -21,8 +21,8 @@ from pav_core.verifier.interface import TrainingRun
 
 SIZES = (50, 200, 1000)
 """Rollouts of a task. Each size adds a round, recorded around the verifier of the size before."""
-SEEDS = (0, 1, 2)
-"""Each has training scenes of its own."""
+SEEDS = (20, 21, 22, 23, 24)
+"""Each has training scenes of its own. The seeds below 20 served to develop the recipe."""
 REPORTING = SCENES["reporting"]
 
 

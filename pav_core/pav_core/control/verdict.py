@@ -8,10 +8,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from pav_core.control.confidence import RISK, Evidence, Interval
-from pav_core.verifier.verdict import TOLERANCE
+from pav_core.verifier.verdict import LEAST_SAVING, TOLERANCE
 
-LEAST_SAVING = 0.1
-"""A rule counts as cheaper if it saves at least this share of the queries."""
 MOST_EPISODES_ADVISED = 5000
 
 _ADVISED = np.array(

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 TOLERANCE = 0.03
 """The loss of success that a rule with fewer queries may bring."""
+LEAST_SAVING = 0.1
+"""A rule counts as cheaper if it saves at least this share of the queries."""
 DEPLOY, MORE_ROLLOUTS = "deploy", "more rollouts"
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from corridor import CHUNK, INFO, Corridor, trained
+from scipy.special import logit
 
 from benchmarks.anchored import stretches
 from benchmarks.anchored.stretch_tasks import Conveyor
@@ -15,7 +16,10 @@ from pav_core.records.episode import Check
 from pav_core.records.errors import PavError
 from pav_core.records.proposal import Proposal
 from pav_core.verifier.anchored.forest import Forest
+from pav_core.verifier.anchored.hazard import HazardModel
+from pav_core.verifier.anchored.replay import Replay
 from pav_core.verifier.anchored.settings import AnchoredSettings
+from pav_core.verifier.anchored.training import recommend
 from pav_core.verifier.checkpoint import load_verifier
 from pav_core.verifier.dataset import Queries
 
@@ -102,6 +106,18 @@ def test_without_evidence_it_is_the_baseline_and_says_why(rollouts, change, caus
     assert verifier.card.verdict == "more rollouts"
     assert cause in verifier.card.verdict_reason
     assert {choice(verifier, place).horizon for place in range(0, 100, 9)} == {13}
+
+
+@pytest.mark.parametrize(
+    ("success", "queries", "is_recommended"),
+    [(0.52, 12, False), (0.51, 9.5, False), (0.55, 12, True), (0.55, 25, False), (0.49, 5, True)],
+)
+def test_a_price_is_recommended_only_for_a_clear_gain_or_saving(success, queries, is_recommended):
+    """The baseline succeeds half the time with 10 queries, and the forecast is certain."""
+    hazard = HazardModel(np.zeros(8), np.ones((8, 1, 1)))
+    replayed = Replay(-logit([0.5, success])[:, None, None], np.array([10, queries]), np.zeros(2))
+    found = recommend(replayed, hazard, AnchoredSettings(), np.random.default_rng(0))
+    assert found == (1, is_recommended, pytest.approx(queries / 10))
 
 
 def test_shuffled_labels_are_not_believed(rollouts):

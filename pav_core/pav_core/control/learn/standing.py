@@ -11,8 +11,9 @@ from pav_core.control.learn.belief import Belief
 from pav_core.control.learn.candidates import Candidate, within_reach
 from pav_core.control.learn.ledger import Ledger
 from pav_core.control.learn.settings import LearnSettings
-from pav_core.control.verdict import LEAST_SAVING, Contest
+from pav_core.control.verdict import Contest
 from pav_core.records.arrays import Floats
+from pav_core.verifier.verdict import LEAST_SAVING
 
 PATIENCE = 350
 """Episodes after the newest verifier joined, or without one after the first, at which the search ends."""

@@ -18,6 +18,7 @@ from pav_core.verifier.anchored.staleness import DISPLACEMENT, LOG_AGE, step_sta
 from pav_core.verifier.anchored.weights import Weights
 from pav_core.verifier.dataset import Queries
 from pav_core.verifier.features import FOLDS, Ridge, SceneFeatures, kernel_features
+from pav_core.verifier.verdict import LEAST_SAVING
 
 _PRICES = np.geomspace(0.003, 1, 21)
 """In chance of success for all the queries of one of the baseline's episodes."""
@@ -79,7 +80,7 @@ def train(queries: Queries, baseline: int, settings: AnchoredSettings) -> Traine
 
     at_baseline = replay_with(np.zeros(covariates.shape[1:], np.float32), prices[:1]).covariates[0]
     coefficients = (hazard.slopes(at_baseline) / usual_steps).astype(np.float32)
-    best, is_recommended, query_share = _recommend(replay_with(coefficients, prices), hazard, settings, rng)
+    best, is_recommended, query_share = recommend(replay_with(coefficients, prices), hazard, settings, rng)
     is_recommended &= len(queries.infos) >= settings.fewest_episodes and bool(queries.success.any())
 
     weights = Weights(
@@ -143,14 +144,16 @@ def _tried_horizons(
     return min([baseline, *below]), max([baseline, *above])
 
 
-def _recommend(
+def recommend(
     replayed: Replay, hazard: HazardModel, settings: AnchoredSettings, rng: np.random.Generator
 ) -> tuple[int, bool, float]:
     """The best price's index, whether it beats the baseline, and its share of the baseline's queries.
 
         utility = change in success + 2 tolerance (share of the queries saved)
 
-    The best price has the highest mean utility among those whose `risk` quantile is above 0.
+    The best price has the highest mean utility among those whose `risk` quantile is above 0. The prior
+    alone forecasts a small gain from shorter horizons. So unless that price is cheaper than the
+    baseline, it must also gain more than the tolerance, at the same quantile.
     """
     # A replay only guesses where the queries would fall, and the baseline's may fall luckily.
     errors = settings.replay_error * rng.standard_normal(
@@ -163,10 +166,13 @@ def _recommend(
         ]
     )
     shares = replayed.queries / replayed.queries[0]
-    utilities = (successes - successes[0] + 2 * settings.tolerance * (1 - shares[:, None]))[1:]
+    gains, savings = (successes - successes[0])[1:], 1 - shares[1:]
+    utilities = gains + 2 * settings.tolerance * savings[:, None]
     is_safe = np.quantile(utilities, settings.risk, axis=1) > 0
-    best = 1 + int(np.where(is_safe | ~is_safe.any(), utilities.mean(axis=1), -np.inf).argmax())
-    return best, bool(is_safe.any()), float(shares[best])
+    best = int(np.where(is_safe | ~is_safe.any(), utilities.mean(axis=1), -np.inf).argmax())
+    sure_gain = np.quantile(gains[best], settings.risk)
+    is_worth_it = savings[best] >= LEAST_SAVING or sure_gain > settings.tolerance
+    return 1 + best, bool(is_safe[best] and is_worth_it), float(1 - savings[best])
 
 
 def _why_it_stays(bounds: tuple[int, int], is_whole_chunk: bool) -> str:
