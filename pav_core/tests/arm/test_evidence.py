@@ -1,16 +1,20 @@
 """Fresh data that is false is noticed, and data that merely stands still is not."""
 
+from contextlib import closing
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
+from camera_frames import noisy_frames
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from live_world import TICK
 
-from pav_core.arm.robot.evidence import POSE_TOLERANCE, Agreement, Response
+from pav_core.arm.robot.evidence import POSE_TOLERANCE, Agreement, Liveliness, Response
 from pav_core.arm.robot.franka import HOME, PANDA
 from pav_core.arm.robot.sensors import AgeLimits, Sensors
+from pav_core.evaluation.envs.registry import open_env
 from pav_core.records.errors import ErrorCode
 
 
@@ -19,17 +23,17 @@ class Camera:
 
     def __init__(self, **options):
         self.sensors, self.now, self.joints = Sensors(PANDA, AgeLimits(), **options), 10**12, HOME.copy()
-        self.picture = 0
+        self.picture, self.rng = np.zeros(48 * 64 * 3, np.uint8), np.random.default_rng(0)
 
     def show(self, ticks, *, moving, changing):
-        """The tick of the first fault, or None."""
+        """The tick of the first fault, or None. `changing` is the share of the bytes that a frame alters."""
         for tick in range(ticks):
             self.now += TICK
             self.joints[0] += 0.005 * moving
-            self.picture += changing
+            self.picture += self.rng.random(self.picture.size) < changing
             names = [*PANDA.joint_names, PANDA.finger_joint]
             self.sensors.measure(names, [*self.joints, 0.04], self.now, self.now)
-            frame = SimpleNamespace(data=self.picture.to_bytes(8, "big"), format="jpeg")
+            frame = SimpleNamespace(data=self.picture.tobytes(), format="jpeg")
             self.sensors.see("wrist", frame, self.now, self.now)
             if fault := next(self.sensors.faults(self.now, ["wrist"]), None):
                 assert (fault.code, fault.cause[:30]) == (
@@ -76,6 +80,58 @@ def test_an_arm_may_leave_the_view_of_a_rendered_camera():
     camera.show(30, moving=True, changing=True)
     camera.show(4, moving=False, changing=True)  # A cube falls.
     assert camera.show(100, moving=True, changing=False) is None
+
+
+@pytest.mark.parametrize("rested", [0, 5])
+def test_the_few_pixels_that_flip_while_a_rendered_arm_settles_are_no_noise(rested):
+    camera = Camera()
+    camera.show(rested, moving=False, changing=False)
+    camera.show(10, moving=True, changing=0.1)
+    camera.show(15, moving=False, changing=0.002)
+    camera.show(10, moving=True, changing=0.1)
+    camera.show(1, moving=True, changing=0.002)  # The last of the arm leaves the view.
+    assert camera.show(100, moving=True, changing=False) is None
+
+
+def test_a_rendered_camera_stays_known_when_the_arm_leaves_its_view_at_once():
+    camera = Camera()
+    camera.show(5, moving=False, changing=False)
+    camera.show(10, moving=True, changing=0.1)
+    camera.show(15, moving=False, changing=0.002)
+    camera.now += 15 * TICK  # The reader is held up, and meanwhile the scene is set anew.
+    camera.show(1, moving=False, changing=0.1)
+    camera.show(10, moving=True, changing=0.1)
+    assert camera.show(100, moving=True, changing=False) is None
+
+
+def test_the_simulated_arm_may_go_home_out_of_the_side_cameras_view():
+    liveliness, pictures = Liveliness(), []
+    with closing(open_env("place_cube", PANDA)) as env:
+        env.reset(0)
+        for tick, reach in enumerate(np.linspace(1, 0, 25)):
+            env.displace(HOME + reach * np.array([0, 0.3, 0, 0, 0, 0, 0]))
+            pictures.append(env.render()["side"].tobytes())
+            liveliness.see(pictures[-1], env.joints(), tick * TICK)
+    assert (len(set(pictures[:5])), len(set(pictures[-10:]))) == (5, 1)
+    assert not liveliness.frozen_for
+
+
+@pytest.mark.parametrize("share", [0.03, 0.3, 1])
+def test_faint_noise_is_known_again_after_a_stall_at_rest(share):
+    camera = Camera()
+    camera.show(5, moving=False, changing=False)
+    camera.show(10, moving=False, changing=share)
+    assert camera.show(30, moving=True, changing=False) == 7
+
+
+@pytest.mark.parametrize("encoding", [".bmp", ".jpg", ".png"])
+def test_a_photograph_with_a_quiet_sensors_noise_is_named_when_it_freezes(encoding):
+    still = [np.roll(frame, -7 * n, axis=1) for n, frame in enumerate(noisy_frames(0.3, count=5))]
+    frames = [cv2.imencode(encoding, frame)[1].tobytes() for frame in still]
+    liveliness = Liveliness()
+    for tick in range(15):
+        liveliness.see(frames[min(tick, 4)], HOME + 0.005 * max(tick - 4, 0), tick * TICK)
+    assert liveliness.frozen_for == pytest.approx(10 * TICK / 1e9)
 
 
 def test_recorded_pictures_need_not_be_judged():

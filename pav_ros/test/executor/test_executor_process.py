@@ -215,7 +215,8 @@ def test_only_the_simulators_picture_may_come_to_a_stand_while_the_arm_moves(
 ) -> None:
     frame = picture((9, 9, 9))
     PlainRobot(ros, {f"/camera/{name}/image_raw": (frame, 1) for name in CAMERAS})
-    noise = ros.node.create_timer(0.01, lambda: frame.data.__setitem__(0, (frame.data[0] + 1) % 256))
+    pixels, rng = np.frombuffer(frame.data, np.uint8), np.random.default_rng(0)
+    noise = ros.node.create_timer(0.01, lambda: np.copyto(pixels, rng.integers(8, 11, pixels.size, np.uint8)))
     start(processes, server, simulated=simulated)
     run = Run(ros, max_steps=45).reach(15)
     noise.cancel()

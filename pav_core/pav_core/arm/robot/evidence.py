@@ -7,6 +7,7 @@ from collections import deque
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pav_core.records.arrays import Floats
 
@@ -20,6 +21,9 @@ _JITTER = 1e-4
 """All in rad."""
 _RUN = 3
 """Readings in a row that are no accident."""
+_NOISE_SHARE = 0.01
+"""Of a frame's bytes. A rendered arm that settles, or leaves the view, changes about 0.002."""
+_SAMPLED_BYTES = 4096
 
 
 class Agreement:
@@ -54,8 +58,9 @@ class Agreement:
 class Liveliness:
     """Whether a camera's picture follows the arm's motion.
 
-    A real sensor's noise changes every frame, so repeated bytes mean that it has frozen. A rendered picture
-    repeats whenever nothing moves in its view; it is known by standing still while the arm does.
+    A real sensor's noise changes much of every frame, so repeated bytes mean that it has frozen. A rendered
+    picture repeats whenever nothing moves in its view. It is known by standing still while the arm does, or
+    by changing in only a few pixels before it repeats.
     """
 
     def __init__(self) -> None:
@@ -63,34 +68,34 @@ class Liveliness:
         """s, or 0 while the picture is believed."""
         self._bytes = np.zeros(0, np.uint8)
         self._is_rendered = False
-        self._changes = self._repeats = self._repeats_at_rest = 0
+        self._noisy_changes = self._repeats = self._repeats_at_rest = 0
         self._changed: tuple[int, Floats] | None = None
         self._resting: tuple[int, Floats] | None = None
-        """When, and in which pose, the arm came to rest, or else the picture last repeated."""
+        """When, and in which pose, the arm came to rest, or else the picture last showed no noise."""
 
     def see(self, data: Any, pose: Floats, now: int) -> None:
         """A frame's bytes, and the joints at about that time."""
         last, self._bytes = self._bytes, np.frombuffer(data, np.uint8)
         resting = self._resting if self._resting and _distance(pose, self._resting[1]) < _AT_REST else None
-        if (
-            self._changed
-            and np.array_equal(last[::997], self._bytes[::997])
-            and np.array_equal(last, self._bytes)
-        ):
+        share = _changed_share(last, self._bytes)
+        if self._changed and share == 0 and np.array_equal(last, self._bytes):
             self._repeats += 1
             self._repeats_at_rest += resting is not None
             since, then = self._changed
-            is_suspect = not self._is_rendered and min(self._changes, self._repeats) >= _RUN
+            is_suspect = not self._is_rendered and min(self._noisy_changes, self._repeats) >= _RUN
             if is_suspect and now - since > GRACE and _distance(pose, then) > _VISIBLE:
                 self.frozen_for = (now - since) / 1e9
             self._resting = now, pose
             return
+        is_in_a_run = self._changed and now - self._changed[0] < GRACE
+        if is_in_a_run and share >= _NOISE_SHARE:
+            self._noisy_changes += 1
+        else:
+            self._noisy_changes, resting = 0, None
         if self._repeats_at_rest >= _RUN:
             self._is_rendered = True
         elif resting and now - resting[0] > GRACE:
             self._is_rendered = False
-        is_in_a_run = self._changed and now - self._changed[0] < GRACE
-        self._changes = self._changes + 1 if is_in_a_run else 0
         self._changed, self._resting = (now, pose), resting or (now, pose)
         self._repeats = self._repeats_at_rest = 0
         self.frozen_for = 0.0
@@ -122,6 +127,14 @@ class Response:
             self._measured, self._answered = measured, measured if self._command is None else self._command
             self._due, self._asked = None, 0.0
         return self._asked if self._due is not None and stamp > self._due else 0.0
+
+
+def _changed_share(one: NDArray[np.uint8], other: NDArray[np.uint8]) -> float:
+    """Of the bytes, from a sample. Compressed frames that differ in length differ throughout."""
+    if one.size != other.size or not one.size:
+        return 1.0
+    stride = one.size // _SAMPLED_BYTES | 1  # An even one might meet only the alpha channel.
+    return float(np.mean(one[::stride] != other[::stride]))
 
 
 def _distance(one: Floats, other: Floats) -> float:
