@@ -22,7 +22,7 @@ class MotionScale:
     action_scale: Floats
     """(A,): each column's standard deviation."""
     usual: Floats
-    """(2,): a block's median speed, and the change of one action that a fifth of the blocks exceed."""
+    """(2,): a block's median speed, and the `sharp_quantile` of the largest change of one action."""
 
     @classmethod
     def fit(
@@ -39,12 +39,13 @@ class MotionScale:
         moves = np.abs(_changes(raw, stride).sum(axis=2)).reshape(-1, len(is_rate))
         # A column that seldom moves, and then far, as a gripper does, says little about the distance.
         power = np.square(moves).mean(axis=0)
-        scale = np.median(moves, axis=0) / np.maximum(power, 0.3 * np.median(power) + 1e-12)
+        scale = np.median(moves, axis=0) / np.maximum(power, settings.least_power * np.median(power) + 1e-12)
         scale *= 2 / (np.linalg.norm(scale * raw[:, min(baseline, raw.shape[1] - 1)], axis=1).mean() + 1e-9)
         spread = chunks.std(axis=(0, 1))
-        spread = np.maximum(spread, 0.1 * np.median(spread) + 1e-6)
+        spread = np.maximum(spread, settings.least_spread * np.median(spread) + 1e-6)
         speeds, jumps = _speeds(scale * raw, stride), _jumps(chunks / spread, stride)
-        usual = np.array([np.median(speeds[:, :2]), np.quantile(jumps[:, :2], 0.8)], np.float32) + 1e-9
+        sharp = np.quantile(jumps[:, :2], settings.sharp_quantile)
+        usual = np.array([np.median(speeds[:, :2]), sharp], np.float32) + 1e-9
         return cls(is_rate, scale.astype(np.float32), spread, usual)
 
     def displacements(self, chunks: Floats) -> Floats:

@@ -79,7 +79,8 @@ class PhasePredictor:
             for batch in np.array_split(own, len(own) * hindsight.shape[2] // _BATCH + 1):
                 predicted[batch] = blind._by_block(chunks[batch], guesses[batch], points[batch], stride)
         # No phase feature is negative, so what falls below zero shows how large the errors above it are.
-        noise = np.maximum(-np.quantile(predicted[rows, :, blocks], 0.05, axis=0), 0).astype(np.float32)
+        lowest = np.quantile(predicted[rows, :, blocks], settings.error_quantile, axis=0)
+        noise = np.maximum(-lowest, 0).astype(np.float32)
         predictor = cls(guess_weights, mean, axes, block_points[chosen], weights, noise)
         return predictor, predictor._cleaned(predicted)
 

@@ -11,11 +11,6 @@ from pav_core.verifier.anchored.settings import AnchoredSettings
 from pav_core.verifier.anchored.staleness import block_count
 from pav_core.verifier.dataset import Queries
 
-_NO_REVISION = 1e-3
-"""As a share of a chunk's usual motion. Anything smaller may be rounding."""
-_STATE_COLUMNS = 64
-"""So many go into the forest as they are, since a tree splits best along a real coordinate."""
-
 
 def fit_revision(
     queries: Queries,
@@ -41,12 +36,13 @@ def fit_revision(
     if is_little or not settings.full_revision or 1 - queries.success.mean() > settings.most_failures:
         return uninformed
     sizes = revision_sizes(queries, motion, baseline, settings)
-    sizes = np.minimum(sizes / max(float(np.quantile(sizes, settings.revision_quantile)), _NO_REVISION), 1)
+    largest = max(float(np.quantile(sizes, settings.revision_quantile)), settings.least_revision)
+    sizes = np.minimum(sizes / largest, 1)
     targets = _by_block(queries, sizes, stride)
-    forest, predicted = Forest.fit(_inputs(points, queries.states), targets, fold, settings, rng)
+    forest, predicted = Forest.fit(_inputs(points, queries.states, settings), targets, fold, settings, rng)
     tail = 1 - settings.revision_quantile
     lowest, highest = np.quantile(predicted[:, 0], [2 * tail, 1 - tail])
-    if sizes.mean() < _NO_REVISION or highest <= 0:
+    if sizes.mean() < settings.least_revision or highest <= 0:
         return uninformed
     # What is revised even in the calmest stretch is the policy's own noise, which no fresh query removes.
     noise = min(lowest, settings.most_noise * highest)
@@ -58,13 +54,14 @@ def fit_revision(
     return replace(forest, values=rescaled(forest.values)), _gate(rescaled(predicted))
 
 
-def expected_revision(forest: Forest, points: Floats, states: Floats) -> Floats:
+def expected_revision(forest: Forest, points: Floats, states: Floats, settings: AnchoredSettings) -> Floats:
     """(1, K) for one query: g for each block, from 0 where a fresh query would change nothing to 1."""
-    return _gate(forest(_inputs(points, states)[0]))[None]
+    return _gate(forest(_inputs(points, states, settings)[0]))[None]
 
 
-def _inputs(points: Floats, states: Floats) -> Floats:
-    return np.concatenate([points, states[:, :_STATE_COLUMNS]], axis=1)
+def _inputs(points: Floats, states: Floats, settings: AnchoredSettings) -> Floats:
+    """The state goes in as it is too, since a tree splits best along a real coordinate."""
+    return np.concatenate([points, states[:, : settings.state_columns]], axis=1)
 
 
 def _by_block(queries: Queries, sizes: Floats, stride: int) -> Floats:
@@ -101,7 +98,8 @@ def revision_sizes(
     differences = np.where(motion.is_rate, differences.cumsum(axis=1), differences)
     sample = queries.chunks[:: -(-len(queries.chunks) // settings.sampled_rows)]
     usual = np.sqrt(np.square(unscaled_displacements(sample, motion.is_rate)).mean(axis=(0, 1)))
-    squares = np.square(differences / np.maximum(usual, 0.1 * np.median(usual) + 1e-6)).mean(axis=2)
+    usual = np.maximum(usual, settings.least_spread * np.median(usual) + 1e-6)
+    squares = np.square(differences / usual).mean(axis=2)
     sizes = np.sqrt(np.average(squares, axis=1, weights=old_steps < length) / np.maximum(gaps / baseline, 1))
     moved = np.linalg.norm(motion.displacements(new)[:, -1], axis=1) + 1e-9
     weighted: Floats = sizes * np.clip(np.median(moved) / moved, 1, settings.slow_plan_factor)

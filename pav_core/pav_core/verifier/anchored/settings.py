@@ -5,7 +5,7 @@ from pydantic import Field
 from pav_core.records.limits import MAX_STRIDE
 from pav_core.verifier.features import FeatureSettings
 from pav_core.verifier.monitor.alarm import FALSE_ALARMS, MOST_FALSE_ALARMS
-from pav_core.verifier.verdict import TOLERANCE
+from pav_core.verifier.verdict import LEAST_SAVING, TOLERANCE
 
 
 class AnchoredSettings(FeatureSettings):
@@ -36,6 +36,12 @@ class AnchoredSettings(FeatureSettings):
         16_000_000, ge=10_000, description="size of a task's training set, past which episodes are sampled"
     )
 
+    # Scale of a chunk's motion
+    least_spread: float = Field(
+        0.1, ge=0, le=1, description="floor of an action column's spread, as a share of the median column's"
+    )
+    least_power: float = Field(0.3, ge=0, le=1, description="the same floor for its mean squared move")
+
     # Phase features
     direct: bool = Field(False, description="judge every block by the present scene, without predicting")
     end_lengths: tuple[float, float, float] = Field(
@@ -49,10 +55,19 @@ class AnchoredSettings(FeatureSettings):
     part_components: int = Field(16, ge=1, le=256, description="principal components of each of those")
     fitted_blocks: int = Field(20_000, ge=100, description="executed blocks that the block regression fits")
     least_alive: float = Field(0.05, gt=0, le=1, description="chance of outlasting the predicted end")
+    sharp_quantile: float = Field(
+        0.8, gt=0, lt=1, description="quantile of the blocks' largest steps by which a sharp change is judged"
+    )
+    error_quantile: float = Field(
+        0.05, gt=0, lt=1, description="quantile of a predicted phase that shows the size of its errors"
+    )
 
     # Plan revision
     revision_quantile: float = Field(
         0.95, gt=0.7, le=1, description="revisions above this quantile count alike"
+    )
+    least_revision: float = Field(
+        1e-3, gt=0, lt=1, description="share of a chunk's usual motion below which a revision is rounding"
     )
     slow_plan_factor: float = Field(4, ge=1, description="a slow plan's revision counts up to this much more")
     full_revision: float = Field(
@@ -61,6 +76,7 @@ class AnchoredSettings(FeatureSettings):
     most_noise: float = Field(
         0.3, ge=0, lt=1, description="share of the highest predicted revision that may be the policy's noise"
     )
+    state_columns: int = Field(64, ge=0, description="columns of the state that the forest gets as they are")
     trees: int = Field(40, ge=5, le=500, description="trees of the forest that predicts the revision")
     tree_depth: int = Field(9, ge=1, le=20, description="most splits from a tree's root to a leaf")
     leaf_queries: int = Field(8, ge=1, description="fewest recorded queries in a leaf")
@@ -98,11 +114,21 @@ class AnchoredSettings(FeatureSettings):
     least_displacement: float = Field(
         0.5, ge=0, description="blocks of usual motion that a prefix shorter than the baseline must cover"
     )
+    known_quantile: float = Field(
+        0.99, gt=0, le=1, description="quantile of the recorded scenes' squared distances from a landmark"
+    )
     unknown_scene: float = Field(
-        3.0, ge=1, description="factor on the recorded squared distances past which a scene is unknown"
+        3.0, ge=1, description="factor on that distance past which a scene is unknown"
     )
 
     # Recommended price
+    lowest_price: float = Field(
+        0.003, gt=0, le=1, description="least chance of success that a baseline episode's queries are worth"
+    )
+    prices: int = Field(21, ge=1, le=100, description="prices tried from there up to 1, at equal ratios")
+    least_saving: float = Field(
+        LEAST_SAVING, ge=0, le=1, description="share of the queries that a price must save, or gain success"
+    )
     replayed_steps: int = Field(6000, ge=1, description="recorded steps along which each price is replayed")
     replay_error: float = Field(0.2, ge=0, description="standard deviation of a replay's mean staleness")
     risk: float = Field(

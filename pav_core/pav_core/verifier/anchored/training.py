@@ -18,10 +18,6 @@ from pav_core.verifier.anchored.staleness import DISPLACEMENT, LOG_AGE, step_sta
 from pav_core.verifier.anchored.weights import Weights
 from pav_core.verifier.dataset import Queries
 from pav_core.verifier.features import FOLDS, Ridge, SceneFeatures, kernel_features
-from pav_core.verifier.verdict import LEAST_SAVING
-
-_PRICES = np.geomspace(0.003, 1, 21)
-"""In chance of success for all the queries of one of the baseline's episodes."""
 
 
 class Trained(NamedTuple):
@@ -72,7 +68,8 @@ def train(queries: Queries, baseline: int, settings: AnchoredSettings) -> Traine
 
     # What the rule would do at each price. Price 0 is the baseline, whatever the coefficients.
     paths = Paths.lay(queries, phases, revision, displacements, stride, settings.replayed_steps)
-    prices = np.append(0, np.minimum(_PRICES * baseline / queries.length.mean(), 1))
+    episode_prices = np.geomspace(settings.lowest_price, 1, settings.prices)
+    prices = np.append(0, np.minimum(episode_prices * baseline / queries.length.mean(), 1))
 
     def replay_with(coefficients: Floats, prices: Floats) -> Replay:
         table_for = partial(CostTable, baseline, stride, coefficients, bounds=bounds, settings=settings)
@@ -94,7 +91,7 @@ def train(queries: Queries, baseline: int, settings: AnchoredSettings) -> Traine
         value_weights=value_weights[:, 0],
         coefficients=coefficients,
         bounds=np.array(bounds),
-        farthest=settings.unknown_scene * max(float(np.quantile(distances, 0.99)), 1),
+        farthest=settings.unknown_scene * max(float(np.quantile(distances, settings.known_quantile)), 1),
     )
     if is_recommended:
         advice = (
@@ -171,7 +168,7 @@ def recommend(
     is_safe = np.quantile(utilities, settings.risk, axis=1) > 0
     best = int(np.where(is_safe | ~is_safe.any(), utilities.mean(axis=1), -np.inf).argmax())
     sure_gain = np.quantile(gains[best], settings.risk)
-    is_worth_it = savings[best] >= LEAST_SAVING or sure_gain > settings.tolerance
+    is_worth_it = savings[best] >= settings.least_saving or sure_gain > settings.tolerance
     return 1 + best, bool(is_safe[best] and is_worth_it), float(1 - savings[best])
 
 

@@ -64,7 +64,7 @@ class Weights:
             predicted = self.phases(features, points, chunks, self.stride)
             from_chunk = self.motion.phases(chunks, displacements, self.stride)
             phases = surviving(joined(predicted, from_chunk, settings), settings)[..., :blocks]
-            revision = expected_revision(self.revision, points, states)[:, :blocks]
+            revision = expected_revision(self.revision, points, states, settings)[:, :blocks]
         if not (np.isfinite(features).all() and np.isfinite(phases).all()):
             raise ValueError("its values are too large")
         bounds, is_known = tuple(self.bounds.tolist()), bool(distances[0] <= self.farthest)
