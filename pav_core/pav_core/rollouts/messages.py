@@ -37,6 +37,8 @@ from pav_core.records.proposal import Choice
 from pav_core.rollouts.layout import MAX_MESSAGE_BYTES
 
 FORMAT_VERSION = 3
+BLIND = "blind"
+"""The reason in the start of an episode whose selector the operator must not see."""
 
 EPISODE_TOPIC = "/pav/episode"
 DECISION_TOPIC = "/pav/decision"
@@ -132,9 +134,9 @@ class Narrator:
     def counts(self) -> Counts:
         return Counts(self._told[DECISION_TOPIC], self._told[STEP_TOPIC], self._told[BOUNDARY_TOPIC])
 
-    def start(self, stamp: int, *, is_dry_run: bool = False) -> Told:
+    def start(self, stamp: int, *, is_dry_run: bool = False, is_blind: bool = False) -> Told:
         """A dry run says so at its start too: if it is killed, it must not count as a failure."""
-        return self._announce(_START, "", DRY_RUN if is_dry_run else "", stamp)
+        return self._announce(_START, "", DRY_RUN if is_dry_run else BLIND if is_blind else "", stamp)
 
     def tell(self, event: Event, stamp: int) -> Told:
         told = self.pack(event, stamp)

@@ -14,6 +14,8 @@ from pav_ros.common.mailbox import Mailbox
 
 EXECUTOR_TOPIC = "/pav/executor_status"
 HEARTBEAT_TOPIC = "/pav/heartbeat"
+BLIND_TOPIC = "/pav/blind"
+"""Carries nothing. Episodes are blind while it has a publisher, so that none stays blind after a crash."""
 SIMULATED = "/pav/simulated"
 """Where the executor of a simulated launch, and no other, offers its actions a second time."""
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)

@@ -14,6 +14,7 @@ from pav_core.arm.robot.sensors import Sensors
 from pav_core.records.episode import EpisodeInfo, Outcome
 from pav_core.rollouts import messages
 from pav_msgs import msg
+from pav_ros.common.presence import BLIND_TOPIC
 from pav_ros.common.running import other_publishers
 from pav_ros.executor.peers import BRIDGE_TOPIC
 
@@ -85,6 +86,7 @@ class ArmTopics:
 
 class RecordTopics:
     def __init__(self, node: Node) -> None:
+        self._node = node
         self._clock = node.get_clock()
         self._publishers = {
             topic: node.create_publisher(
@@ -99,7 +101,8 @@ class RecordTopics:
 
     def start(self, info: EpisodeInfo) -> None:
         self._narrator = messages.Narrator(info)
-        self._publish(self._narrator.start(self._clock.now().nanoseconds))
+        is_blind = self._node.count_publishers(BLIND_TOPIC) > 0
+        self._publish(self._narrator.start(self._clock.now().nanoseconds, is_blind=is_blind))
 
     def add(self, episode_id: str, event: Event) -> None:
         self._publish(self._narrator.tell(event, self._clock.now().nanoseconds))

@@ -25,7 +25,7 @@ class Display:
         """A camera that is not among `cameras` gets its topic with its first picture."""
         self.scene = Scene(robot)
         self.inputs: dict[str, tuple[type, Callable[[Any], None]]] = {
-            messages.EPISODE_TOPIC: (Episode, self._on_episode),
+            messages.EPISODE_TOPIC: (Episode, self.take_episode),
             messages.DECISION_TOPIC: (Decision, self._on_decision),
             messages.CHOICE_TOPIC: (Choice, self._on_choice),
             messages.REASON_TOPIC: (Reason, self._on_reason),
@@ -57,7 +57,7 @@ class Display:
             take(deserialize_message(data, kind))
             self.draw()
 
-    def _on_episode(self, message: Episode) -> None:
+    def take_episode(self, message: Episode) -> None:
         if message.event == Episode.START:
             self.scene.start(messages.unpack_info(message.info))
         else:

@@ -29,7 +29,8 @@ _LINE_LENGTH, _REASON_LINES = 70, 3
 
 def scene_markers(scene: Scene) -> MarkerArray:
     """In the robot's base frame. The stamps are zero, which viewers read as "now"."""
-    decision, robot = scene.decision, scene.robot
+    # A decision can overtake its episode's start, which says whether it may be shown.
+    decision, robot = scene.decision if scene.info else None, scene.robot
     points = robot.chain.position(decision.actions[:, :-1]) if decision else np.zeros((0, 3))
     groups = {
         "arm": (part_count(robot), [] if scene.state is None else arm_markers(robot, scene.state)),

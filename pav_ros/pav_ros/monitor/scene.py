@@ -9,8 +9,6 @@ from pav_core.records.arrays import Floats
 from pav_core.records.episode import STRIDE, Check, Decision, EpisodeInfo, ExecutedStep, Outcome
 from pav_core.records.limits import MAX_CHUNK_LENGTH
 
-BLIND_TOPIC = "/pav/blind"
-"""Carries nothing. The view is blind while it has a publisher, so that none stays blind after a crash."""
 TRAIL_STEPS = 450
 HISTORY_QUERIES = 40
 
@@ -20,12 +18,11 @@ class Scene:
         self.robot = robot
         self.state: Floats | None = None
         """(J + 1,): the arm's newest pose."""
-        self._blind = False
         self._clear("")
 
     def _clear(self, episode_id: str) -> None:
         self._episode_id = episode_id
-        self.hidden = self._blind
+        self.hidden = False
         """Whether the episode is part of a blind comparison. It stays so when that pauses."""
         self.info: EpisodeInfo | None = None
         self.outcome: Outcome | None = None
@@ -63,14 +60,12 @@ class Scene:
         choice = self.decision and self.decision.step, len(self.surprises), self.value, self.alarm
         return self.info, self.outcome, self.steps, self.hidden, self.reason, *choice, *pose
 
-    def set_blind(self, blind: bool) -> None:
-        """Decisions give the selector away, so a blind scene keeps none."""
-        self._blind = blind
-        if blind:
-            self.hidden = True
-            self.decision = None
-            self.horizons.clear()
-            self.value, self.alarm = None, False
+    def hide(self) -> None:
+        """For the rest of the episode. Decisions give the selector away, so a blind scene keeps none."""
+        self.hidden = True
+        self.decision = None
+        self.horizons.clear()
+        self.value, self.alarm = None, False
 
     def start(self, info: EpisodeInfo) -> None:
         if self.outcome:  # Also when the same bag plays again.

@@ -24,11 +24,11 @@ from pav_core.records.errors import PavError
 from pav_core.records.settings import Settings
 from pav_core.rollouts.summary import FolderIndex
 from pav_core.verifier.card import read_card
+from pav_ros.common.presence import BLIND_TOPIC
 from pav_ros.common.rig import Rig
 from pav_ros.common.tool import run_tool
-from pav_ros.executor.deployed import executor_settings
+from pav_ros.executor.deployed import executor_parameters, executor_settings
 from pav_ros.executor.settings import ExecutorSettings
-from pav_ros.monitor.scene import BLIND_TOPIC
 from pav_ros.trials.keyboard import Keyboard
 from pav_ros.trials.session import Session
 
@@ -119,7 +119,7 @@ def lead(rig: Rig, settings: TrialsSettings) -> int:
     with locked(path), keyboard:
         logbook = Logbook(path, plan, settings.episodes)
         if comparing or learning:
-            rig.node.create_publisher(Empty, BLIND_TOPIC, 1)
+            _hide_selectors(rig)
         finished = Session(rig, keyboard, logbook, verdict).lead()
     if not finished:
         print(f"Paused at {logbook.tally()}. The same command resumes.")
@@ -131,6 +131,12 @@ def lead(rig: Rig, settings: TrialsSettings) -> int:
     else:
         conclude(logbook, path.with_name(name), simulated=rig.simulated)
     return 0
+
+
+def _hide_selectors(rig: Rig) -> None:
+    rig.node.create_publisher(Empty, BLIND_TOPIC, 1)
+    # DDS announces writers in order, so the executor knows this one once it has answered a newer client.
+    executor_parameters(rig, ["selector"])
 
 
 def _named_selectors(settings: TrialsSettings) -> list[str]:

@@ -79,6 +79,22 @@ def test_a_replay_shows_what_the_monitor_showed(ros, processes, tmp_path):
     assert bytes(pictures[-1].data) == RECORD.boundaries[20].images["wrist"].tobytes()
 
 
+def test_a_monitor_that_has_not_discovered_trials_hides_a_blind_episode(ros, processes):
+    views = ros.listen(MarkerArray, "/pav/markers")
+    episodes = ros.node.create_publisher(msg.Episode, messages.EPISODE_TOPIC, 10)
+    processes.node("monitor", robot="fr3")
+    wait_for(lambda: views and episodes.get_subscription_count(), "the monitor")
+
+    def shown(name, *, is_blind):
+        narrator = messages.Narrator(replace(RECORD.info, episode_id=name, instruction=name))
+        episodes.publish(dict(narrator.start(0, is_blind=is_blind))[messages.EPISODE_TOPIC])
+        texts = wait_for(lambda: [text for view in views if name in (text := view.markers[-1].text)], name)
+        return texts[0]
+
+    assert shown("first", is_blind=True) == "first\nselector hidden, step 0, running"
+    assert shown("second", is_blind=False) == "second\nrandom, step 0, running"
+
+
 @pytest.mark.parametrize(
     ("word", "line"),
     [

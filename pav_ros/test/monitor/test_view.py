@@ -113,7 +113,7 @@ def test_a_reason_shows_with_its_own_decision_unless_the_comparison_is_blind():
     assert "grasp" not in by_name(scene)["status", 0].text
     scene.decide(INFO.episode_id, replace(DECISION, step=15))
     assert by_name(scene)["status", 0].text.endswith("\nThe grasp is near.")
-    scene.set_blind(True)
+    scene.hide()
     assert "grasp" not in by_name(scene)["status", 0].text
 
 
@@ -133,14 +133,15 @@ def test_a_long_episode_adds_no_marker_and_a_new_one_starts_clean():
     assert len(markers["horizons", 0].points) == 2
 
 
-def test_an_episode_stays_hidden_when_its_comparison_pauses():
+def test_an_episode_stays_hidden_and_the_next_shows_no_decision_before_its_start():
     scene = running()
-    scene.set_blind(True)
-    scene.set_blind(False)
+    scene.hide()
     scene.decide(INFO.episode_id, DECISION)
     assert INFO.selector not in by_name(scene)["status", 0].text
     assert by_name(scene)["cut", 1].action == Marker.DELETE
     scene.decide("next", DECISION)
+    assert by_name(scene)["cut", 1].action == Marker.DELETE
+    scene.start(replace(INFO, episode_id="next"))
     assert by_name(scene)["cut", 1].action == Marker.ADD
 
 
@@ -153,7 +154,7 @@ def test_a_surprise_and_the_alarm_are_drawn_unless_the_comparison_is_blind():
     markers = by_name(scene)
     np.testing.assert_allclose(points(markers["cut", 0]), fingertip_position(CHUNK[[14, 9], :7]))
     assert markers["status", 0].text.endswith("chance of success 12%\nALARM: the episode looks lost")
-    scene.set_blind(True)
+    scene.hide()
     scene.assess(INFO.episode_id, 0.12, True)
     assert by_name(scene)["status", 0].text.endswith("running")
     assert by_name(scene)["cut", 0].action == Marker.DELETE

@@ -119,11 +119,12 @@ def test_the_arm_stops_when_trials_is_killed(stack, ros):
     end = wait_for(lambda: episodes and episodes[-1].event == Episode.END and episodes[-1], "the end")
     assert (end.outcome, "trials" in end.reason) == ("aborted", True)
     assert end.steps < 100
+    assert "blind" not in {one.reason for one in episodes}
     assert end.info.selector == "random:baseline=20"
 
 
 def test_a_comparison_is_blind_and_ends_in_a_report(stack, ros):
-    views = ros.listen(MarkerArray, "/pav/markers", 10)
+    views, episodes = ros.listen(MarkerArray, "/pav/markers", 10), ros.listen(Episode, "/pav/episode")
     selectors = ("fixed:2", "fixed:4")
     arguments = (
         "episodes:=2",
@@ -145,6 +146,7 @@ def test_a_comparison_is_blind_and_ends_in_a_report(stack, ros):
     assert len(usage[1]) == 5
     for name in usage[1]:
         assert not leaks([one[name] for one in usage]), (name, [one[name] for one in usage])
+    assert {one.reason for one in episodes if one.event == Episode.START} == {"blind"}
     shown = [view for view in views if "=1+1" in view.markers[-1].text]
     assert shown
     assert not any("fixed" in view.markers[-1].text or "\x1b" in view.markers[-1].text for view in shown)
