@@ -7,7 +7,8 @@ uint32 format_version       # of all the recorded messages
 uint8 event
 EpisodeInfo info
 
-# The rest is set at the end. At the start, the reason is "blind" if the operator must not see the selector.
+# The rest is set at the end. At the start, the reason is "dry run: " for a dry run, or else "blind" if the
+# operator must not see the selector.
 string outcome              # success, failure, unlabelled or aborted
 string reason
 uint32 decisions            # messages published on each topic, so that a reader can tell when one is missing

@@ -70,7 +70,7 @@ class EpisodeGoal(Goal):
             now=now,
             prefetch=parts.settings.prefetch,
         )
-        parts.record.start(info)
+        parts.record.start(info, is_dry_run=parts.safety.dry_run)
         parts.logger.info(f"Episode {self._id} started: {info.instruction!r}")
         self.started = True
 

@@ -99,10 +99,10 @@ class RecordTopics:
     def all_heard(self) -> bool:
         return all(publisher.get_subscription_count() for publisher in self._publishers.values())
 
-    def start(self, info: EpisodeInfo) -> None:
+    def start(self, info: EpisodeInfo, *, is_dry_run: bool) -> None:
         self._narrator = messages.Narrator(info)
-        is_blind = self._node.count_publishers(BLIND_TOPIC) > 0
-        self._publish(self._narrator.start(self._clock.now().nanoseconds, is_blind=is_blind))
+        now, is_blind = self._clock.now().nanoseconds, self._node.count_publishers(BLIND_TOPIC) > 0
+        self._publish(self._narrator.start(now, is_dry_run=is_dry_run, is_blind=is_blind))
 
     def add(self, episode_id: str, event: Event) -> None:
         self._publish(self._narrator.tell(event, self._clock.now().nanoseconds))

@@ -9,13 +9,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from builtin_interfaces.msg import Time
-from harness import DEADLINE, Process, Processes, Ros, answer, wait_for
+from harness import DEADLINE, Process, Processes, Ros, answer, killable, wait_for
 from plain_robot import STATED, PlainRobot, Run, picture
 from rosgraph_msgs.msg import Clock
 
 from pav_core.policies.fake_server import FakePolicyServer, ramp
 from pav_core.records.errors import ErrorCode
 from pav_core.records.observation import CAMERAS
+from pav_core.rollouts.bag import read_episode
+from pav_core.rollouts.messages import STATUS_TOPIC
 from pav_msgs import msg
 from pav_msgs.action import Home
 from pav_ros.common.presence import EXECUTOR_TOPIC, LATCHED
@@ -124,6 +126,24 @@ def test_a_dry_run_shows_its_decisions_and_sends_the_arm_nothing(
     assert "dry run" in answer(ros.send_goal(Home, "/pav/home").get_result_async()).result.reason
     assert not robot.targets
     assert not robot.gripper
+
+
+def test_a_dry_run_whose_executor_is_killed_is_no_failure(
+    ros: Ros, processes: Processes, server: FakePolicyServer, tmp_path: Path
+) -> None:
+    PlainRobot(ros)
+    statuses = ros.listen(msg.RecorderStatus, STATUS_TOPIC, LATCHED)
+    recorder = processes.node("recorder", rollouts=tmp_path / "bags", min_free_gb=0.1)
+    wait_for(lambda: statuses, "the recorder")
+    with killable():
+        executor = start(processes, server, dry_run=True, needs_recorder=True)
+    Run(ros, selector="fixed:3", max_steps=5000).reach(15)
+    bag = wait_for(lambda: statuses and statuses[-1].path, "the recording")
+    executor.send_signal(signal.SIGKILL)
+    assert recorder.stop() == 0
+    record = read_episode(Path(bag))
+    assert record.decisions
+    assert record.why_not_counted == "a dry run"
 
 
 def test_by_default_no_goal_moves_a_real_arm_for_lack_of_a_table(
