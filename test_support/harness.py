@@ -163,10 +163,19 @@ class Ros:
         self._context.try_shutdown()
 
     def listen(self, kind: type[T], topic: str, qos: Any = 1000) -> list[T]:
-        """A list that grows by each message on the topic."""
+        """A list that grows by each message on the topic.
+
+        Each publisher finds it in its own time, which can be seconds, and it misses what is sent before.
+        Topics keep no order among themselves, nor with a goal's result.
+        """
         messages: list[T] = []
         self.node.create_subscription(kind, topic, messages.append, qos)
         return messages
+
+    def meet_executor(self) -> None:
+        """Wait until the executor has found every listener and client so far. DDS announces them in order."""
+        statuses = self.listen(ExecutorStatus, EXECUTOR_TOPIC, LATCHED)
+        wait_for(lambda: statuses, "the executor")
 
     def call(self, kind: Any, service: str, **fields: object) -> Any:
         if service not in self._clients:
@@ -178,12 +187,14 @@ class Ros:
         """The goal's handle, once the server has accepted or rejected it."""
         if action not in self._clients:
             self._clients[action] = ActionClient(self.node, kind, action)
-            # A server drops its reply to a client that it has not found yet. Readers are found in order.
             if action.startswith("/pav/"):
-                statuses = self.listen(ExecutorStatus, EXECUTOR_TOPIC, LATCHED)
-                wait_for(lambda: statuses, "the executor")
+                self.meet_executor()  # It drops its reply to a client that it has not found yet.
         wait_for(self._clients[action].server_is_ready, action)
         return answer(self.ask(self._clients[action].send_goal_async, kind.Goal(**fields), on_feedback))
+
+    def result(self, handle: Any) -> Any:
+        """A goal's result, once it has ended."""
+        return answer(self.ask(handle.get_result_async)).result
 
     def ask(self, send: Callable[..., T], *arguments: object) -> T:
         """Call between two spins. rclpy drops a reply that comes before its request's call has returned."""
@@ -197,6 +208,6 @@ class Ros:
 
 
 def answer(future: Any) -> Any:
-    """The result of an rclpy future, such as `handle.get_result_async()`."""
+    """The result of an rclpy future. Send its request through `Ros.ask`."""
     wait_for(future.done, "an answer")
     return future.result()

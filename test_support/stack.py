@@ -1,6 +1,8 @@
 """All of PAV's nodes through `bringup`."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,14 @@ def bring_up(processes: Processes, task: str, rollouts: Path, **arguments: objec
         f"{name}:={value}" for name, value in (arguments | {"params": params, "rollouts": rollouts}).items()
     ]
     return processes.module("pav_ros.bringup", task, *words)
+
+
+@contextmanager
+def until_moving(steps: list[Step], count: int) -> Iterator[None]:
+    """Wait for `count` steps of the episode that the block starts. The last one's may still be arriving."""
+    earlier = {step.episode_id for step in steps}
+    yield
+    wait_for(lambda: sum(step.episode_id not in earlier for step in steps) >= count, "the arm to move")
 
 
 class Lab:
@@ -53,14 +63,14 @@ class Lab:
         self.guide = ros.node.create_publisher(JointState, "/franka_sim/guide", 1)
         recorder = ros.listen(RecorderStatus, "/pav/recorder_status")
         self.launch.wait_for_output("Ready for goals")
-        wait_for(lambda: recorder and self.statuses and self.statuses[-1].ready, "the nodes")
+        ros.meet_executor()
+        wait_for(lambda: recorder and self.joints and self.statuses and self.statuses[-1].ready, "the nodes")
 
     def start(self, max_steps: int) -> Any:
         """The future of the goal's result, once the arm has taken five steps."""
-        self.steps.clear()
-        result = self.ros.send_goal(ExecuteTask, "/pav/execute_task", max_steps=max_steps).get_result_async()
-        wait_for(lambda: len(self.steps) >= 5, "five steps")
-        return result
+        with until_moving(self.steps, 5):
+            goal = self.ros.send_goal(ExecuteTask, "/pav/execute_task", max_steps=max_steps)
+            return self.ros.ask(goal.get_result_async)
 
     def pass_time(self, seconds: float) -> None:
         until = len(self.joints) + 30 * seconds

@@ -10,7 +10,7 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "test_support"))
 
 import numpy as np
 from action_msgs.msg import GoalStatusArray
-from harness import Processes, Ros, answer, private_domain, wait_for
+from harness import Processes, Ros, private_domain, wait_for
 from stack import bring_up
 from usage import MAX_GROWTH, usage_by_node
 from visualization_msgs.msg import MarkerArray
@@ -67,7 +67,7 @@ def measure(episodes: int, warm_up: int, folder: Path) -> bool:
         wait_for(lambda: markers, "the monitor")
         for number in range(1, episodes + 1):
             goal = ros.send_goal(ExecuteTask, "/pav/execute_task", selector="pav", max_steps=STEPS)
-            result = answer(goal.get_result_async()).result
+            result = ros.result(goal)
             if result.steps != STEPS:
                 sys.exit(f"Episode {number}: {result.reason}")
             if number in (warm_up, episodes):

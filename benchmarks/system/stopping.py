@@ -57,6 +57,7 @@ class Bench:
         ros.node.create_subscription(Image, "/camera/side/image_raw", self._pass_on, 2)
         self._nodes = [processes.node("franka_sim", judge=False)]
         self._start_executor()
+        self._watch_until(time.time())
 
     def trial(self, fault: str, delay: float) -> tuple[float, float]:
         """s from the fault being due to rest, and the fastest joint's rad/s when it was due."""
@@ -113,7 +114,8 @@ class Bench:
             self._relay.publish(frame)
 
     def _watch_until(self, when: float) -> None:
-        wait_for(lambda: nanoseconds(self._joints[-1].header.stamp) / 1e9 > when, "joint states")
+        joints = self._joints
+        wait_for(lambda: joints and nanoseconds(joints[-1].header.stamp) / 1e9 > when, "joint states")
 
     def _time_to_rest(self, due: float) -> tuple[float, float]:
         states = [state for state in list(self._joints) if state.name[:7] == PANDA.joint_names]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from action_msgs.msg import GoalStatus
 from diagnostic_msgs.msg import DiagnosticArray
-from harness import DEADLINE, Process, Processes, Ros, answer, wait_for
+from harness import DEADLINE, Process, Processes, Ros, wait_for
 from plain_robot import STATED, PlainRobot, Run, picture
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CompressedImage, Image
@@ -68,12 +68,22 @@ def rig(running: Rig) -> Rig:
     return running
 
 
+def heard_of(rig: Rig, run: Run, name: str) -> list:
+    """This episode's own messages. The last test's may still be arriving."""
+    return [message for message in rig.heard[name] if message.episode_id == run.result.episode_id]
+
+
 def end_of(rig: Rig, run: Run) -> msg.Episode:
+    """The episode's end, once all that it counts has been heard."""
+
     def ends() -> list[msg.Episode]:
         events = rig.heard["episode"]
         return [e for e in events if e.event == e.END and e.info.episode_id == run.result.episode_id]
 
-    return wait_for(ends, "the episode's end")[0]
+    end = wait_for(ends, "the episode's end")[0]
+    counts = {"decision": end.decisions, "step": end.steps, "boundary": end.boundaries}
+    wait_for(lambda: all(len(heard_of(rig, run, name)) >= counts[name] for name in counts), "its messages")
+    return end
 
 
 def test_a_goal_runs_to_its_step_limit_and_is_reported_whole(rig: Rig) -> None:
@@ -87,9 +97,9 @@ def test_a_goal_runs_to_its_step_limit_and_is_reported_whole(rig: Rig) -> None:
     end = end_of(rig, run)
     assert (end.info.seed, end.info.initial_state_id, end.info.task) == (7, "scene 3", "place_cube")
     assert (end.decisions, end.steps, end.boundaries) == (3, 22, 6)
-    assert [(d.step, d.horizon) for d in rig.heard["decision"]] == [(0, 10), (10, 10), (20, 10)]
-    assert [s.step for s in rig.heard["step"]] == list(range(22))
-    assert [b.step for b in rig.heard["boundary"]] == [0, 5, 10, 15, 20, 22]
+    assert [(d.step, d.horizon) for d in heard_of(rig, run, "decision")] == [(0, 10), (10, 10), (20, 10)]
+    assert [s.step for s in heard_of(rig, run, "step")] == list(range(22))
+    assert [b.step for b in heard_of(rig, run, "boundary")] == [0, 5, 10, 15, 20, 22]
     assert rig.robot.joints == pytest.approx(np.array(rig.heard["step"][-1].target[:7]))
     assert {tuple(target.joint_names) for target in rig.robot.targets} == {tuple(PANDA.joint_names)}
     assert {wish.data for wish in rig.robot.gripper} == {0.0}
@@ -98,9 +108,10 @@ def test_a_goal_runs_to_its_step_limit_and_is_reported_whole(rig: Rig) -> None:
 
 
 def test_cameras_of_any_encoding_size_and_qos_reach_the_policy_and_the_record(rig: Rig) -> None:
-    end_of(rig, Run(rig.ros, selector="fixed:1", max_steps=1, instruction="wave"))
+    run = Run(rig.ros, selector="fixed:1", max_steps=1, instruction="wave")
+    end_of(rig, run)
     request = rig.server.requests[0]
-    boundary = wait_for(lambda: rig.heard["boundary"])[0]
+    boundary = heard_of(rig, run, "boundary")[0]
     recorded = {image.header.frame_id: np.array(image.data).reshape(224, 224, 3) for image in boundary.images}
     assert request["prompt"] == "wave"
     for camera, colour in (("front", (255, 0, 0)), ("wrist", (255, 0, 0)), ("side", (0, 255, 0))):
@@ -138,7 +149,8 @@ def test_the_operator_ends_an_episode_with_an_outcome(rig: Rig) -> None:
     assert "Choose from" in rig.ros.call(EndEpisode, "/pav/end_episode", outcome="fine").message
     assert rig.ros.call(EndEpisode, "/pav/end_episode", outcome=" Success", reason="pedal").success
     assert (run.result.outcome, run.result.reason) == ("success", "pedal")
-    wait_for(lambda: rig.heard["boundary"][-1].step == run.result.steps, "the last scene")
+    end_of(rig, run)
+    assert heard_of(rig, run, "boundary")[-1].step == run.result.steps
     assert not rig.ros.call(EndEpisode, "/pav/end_episode", outcome="failure").success
 
 
@@ -173,9 +185,10 @@ def test_a_chunk_with_nan_reaches_neither_the_arm_nor_the_viewer(rig: Rig) -> No
         return {"actions": chunk}
 
     rig.server.script = with_nan
-    assert "nan at step 30, column 2" in end_of(rig, Run(rig.ros, selector="fixed:10")).reason
+    run = Run(rig.ros, selector="fixed:10")
+    assert "nan at step 30, column 2" in end_of(rig, run).reason
     assert not rig.robot.targets
-    assert not rig.heard["decision"]
+    assert not heard_of(rig, run, "decision")
     wait_for(lambda: any("nan at step 30" in array.status[0].message for array in rig.heard["diagnostics"]))
 
 
@@ -214,7 +227,7 @@ def test_learn_says_that_it_needs_a_recorder(rig: Rig) -> None:
 
 def test_homing_brings_the_arm_back(rig: Rig) -> None:
     rig.robot.joints = HOME + 0.1
-    result = answer(rig.ros.send_goal(Home, "/pav/home").get_result_async()).result
+    result = rig.ros.result(rig.ros.send_goal(Home, "/pav/home"))
     assert result.success, result.reason
     assert rig.robot.joints == pytest.approx(HOME)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from controller_manager_msgs.srv import SwitchController
-from harness import DEADLINE, Process, Processes, Ros, answer, wait_for
+from harness import DEADLINE, Process, Processes, Ros, wait_for
 from light_rig import LightDriver, default_angles, repeating, start_tool, wait_until_ready
 from plain_robot import Run
 from rclpy.action import get_action_server_names_and_types_by_node
@@ -34,7 +34,7 @@ class Rig:
     lives: list[ExecutorStatus]
 
     def home(self) -> Home.Result:
-        return answer(self.ros.send_goal(Home, "/pav/home").get_result_async()).result
+        return self.ros.result(self.ros.send_goal(Home, "/pav/home"))
 
 
 @pytest.fixture(scope="module")
@@ -120,6 +120,7 @@ def test_a_second_executor_and_a_simulator_give_way_and_name_the_first(
 
 def test_the_arm_stops_when_the_tool_that_sent_the_goal_is_killed(rig: Rig, processes: Processes) -> None:
     episodes = rig.ros.listen(Episode, "/pav/episode")
+    rig.ros.meet_executor()
     tool = start_tool(processes)
     wait_for(lambda: rig.driver.commands, "the arm to move")
     tool.send_signal(signal.SIGKILL)

@@ -102,10 +102,11 @@ def test_a_bridge_that_falls_silent_aborts(peers: Peers) -> None:
 
 
 def test_a_write_fault_aborts_and_a_full_disk_refuses_the_next_goal(peers: Peers) -> None:
-    peers.episodes.clear()
+    earlier = peers.info(Run(peers.ros, max_steps=1)).episode_id
     run = Run(peers.ros).reach(2)
+    wait_for(lambda: peers.episodes[-1].info.episode_id != earlier, "the episode's start")
     peers.recorder = msg.RecorderStatus(
-        episode_id=wait_for(lambda: [e for e in peers.episodes if e.event == e.START])[-1].info.episode_id,
+        episode_id=peers.episodes[-1].info.episode_id,
         state=msg.RecorderStatus.FAILED,
         fault="Cannot write. Free some space.",
         reason="0.1 GB are free, and 2 GB needed. Free some space.",

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from builtin_interfaces.msg import Time
-from harness import DEADLINE, Process, Processes, Ros, answer, killable, wait_for
+from harness import DEADLINE, Process, Processes, Ros, killable, wait_for
 from plain_robot import STATED, PlainRobot, Run, picture
 from rosgraph_msgs.msg import Clock
 
@@ -123,7 +123,7 @@ def test_a_dry_run_shows_its_decisions_and_sends_the_arm_nothing(
     result = Run(ros, selector="fixed:3", max_steps=9).result
     assert (result.outcome, result.steps, result.reason[:7]) == ("unlabelled", 9, "dry run")
     wait_for(lambda: decisions and decisions[-1].step == 6)
-    assert "dry run" in answer(ros.send_goal(Home, "/pav/home").get_result_async()).result.reason
+    assert "dry run" in ros.result(ros.send_goal(Home, "/pav/home")).reason
     assert not robot.targets
     assert not robot.gripper
 
@@ -152,7 +152,7 @@ def test_by_default_no_goal_moves_a_real_arm_for_lack_of_a_table(
     robot = PlainRobot(ros)
     executor = processes.node("executor", policy=server.url, selector="fixed:5")
     executor.wait_for_output("speed scale 0.25")
-    for result in (Run(ros).result, answer(ros.send_goal(Home, "/pav/home").get_result_async()).result):
+    for result in (Run(ros).result, ros.result(ros.send_goal(Home, "/pav/home"))):
         assert result.error_code == ErrorCode.INVALID_GOAL
         assert result.reason.startswith("table_height is not set")
     assert not robot.targets
@@ -195,7 +195,7 @@ def test_simulated_time_sets_the_pace_and_a_pause_sends_nothing(
     robot.running = True
     assert run.result.outcome == "unlabelled"
 
-    wait_for(lambda: steps[-1].step == 29)
+    wait_for(lambda: steps and steps[-1].step == 29)
     assert min(nanoseconds(message.header.stamp) for message in (*episodes, *steps)) >= 1000 * 10**9
     assert nanoseconds(steps[-1].header.stamp) > paused_at
     ticks = sum(1 + step.waited_ticks for step in steps[1:])

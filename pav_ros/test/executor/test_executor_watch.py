@@ -40,7 +40,7 @@ def test_a_pushed_cube_cuts_the_prefix_and_a_lost_episode_is_stopped(
             run.reach(run.feedback[-1].step + 7)
             if cuts := [check.step for check in checks if check.cut]:
                 break
-        wait_for(lambda: choices[-1].step >= cuts[0], "the next query")
+        wait_for(lambda: choices and choices[-1].step >= cuts[0], "the next query")
         asked = np.array([choice.step for choice in choices])
         assert asked[asked >= cuts[0]][0] - asked[asked < cuts[0]][-1] < BASELINE
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 from franka_msgs.action import Grasp, Move
-from harness import Process, Processes, Ros, answer, wait_for
+from harness import Process, Processes, Ros, wait_for
 from rclpy.duration import Duration
 from sensor_msgs.msg import Image, JointState
 from std_msgs.msg import Float64
@@ -167,10 +167,10 @@ def test_gripper_targets_close_and_open_the_hand(driver: Driver) -> None:
 def test_hand_goals_preempt_nothing_and_can_be_cancelled(driver: Driver) -> None:
     ros, gripper = driver.ros, driver.profile.name(driver.profile.gripper)
     slow = ros.send_goal(Move, f"{gripper}/move", width=0.0, speed=0.001)
-    waiting = ros.send_goal(Grasp, f"{gripper}/grasp", width=0.06, speed=0.1).get_result_async()
+    waiting = ros.ask(ros.send_goal(Grasp, f"{gripper}/grasp", width=0.06, speed=0.1).get_result_async)
     driver.pass_time(0.4)
     assert not waiting.done()
     slow.cancel_goal_async()
-    assert "aborted" in answer(slow.get_result_async()).result.error
+    assert "aborted" in ros.result(slow).error
     too_wide = ros.send_goal(Move, f"{gripper}/move", width=0.1, speed=0.1)
-    assert not answer(too_wide.get_result_async()).result.success
+    assert not ros.result(too_wide).success

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pytest
 from harness import Processes, killable, wait_for
-from stack import bring_up
+from stack import bring_up, until_moving
 from terminal import terminal
 from usage import leaks, usage_by_node
 from visualization_msgs.msg import Marker, MarkerArray
@@ -79,11 +79,11 @@ def test_keys_undo_a_pedal_and_resuming(stack, ros):
 
 def test_a_key_a_fault_or_a_closed_terminal_stops_the_arm(stack, ros):
     steps, episodes = ros.listen(Step, "/pav/step"), ros.listen(Episode, "/pav/episode")
+    ros.meet_executor()
 
     def start_moving():
-        steps.clear()
-        operator.start_trial()
-        wait_for(lambda: len(steps) > 1, "the arm to move")
+        with until_moving(steps, 2):
+            operator.start_trial()
 
     with terminal("pav_ros.trials", "name:=stops", "max_steps:=5000") as operator:
         start_moving()
@@ -103,12 +103,14 @@ def test_a_key_a_fault_or_a_closed_terminal_stops_the_arm(stack, ros):
         start_moving()
         operator.kill(signal.SIGHUP)
         assert operator.finish() == 130
-    wait_for(lambda: (episodes[-1].event, episodes[-1].reason) == (Episode.END, "The goal was cancelled."))
+    ends = wait_for(lambda: [one for one in episodes if one.event == Episode.END][3:], "the fourth end")
+    assert [end.reason for end in ends] == ["The goal was cancelled."]
     assert stack.outcomes("stops") == ["failure", "success", "failure", "aborted"]
 
 
 def test_the_arm_stops_when_trials_is_killed(stack, ros):
     steps, episodes = ros.listen(Step, "/pav/step"), ros.listen(Episode, "/pav/episode")
+    ros.meet_executor()
     with (
         killable(),
         terminal("pav_ros.trials", "name:=killed", "max_steps:=5000", "baseline:=fixed:20") as operator,
@@ -125,6 +127,8 @@ def test_the_arm_stops_when_trials_is_killed(stack, ros):
 
 def test_a_comparison_is_blind_and_ends_in_a_report(stack, ros):
     views, episodes = ros.listen(MarkerArray, "/pav/markers", 10), ros.listen(Episode, "/pav/episode")
+    ros.meet_executor()
+    wait_for(lambda: views, "the monitor")
     selectors = ("fixed:2", "fixed:4")
     arguments = (
         "episodes:=2",

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from harness import DEADLINE, Ros, answer, wait_for
+from harness import DEADLINE, Ros, wait_for
 from plain_robot import Run
 from sensor_msgs.msg import JointState
 from small_arms import URDFS, robot_file, small_robot
@@ -82,6 +82,8 @@ def test_an_afternoon(ros, processes, tmp_path, name, make):
 
     with FakePolicyServer(reach_and_grip) as server:
         dry = launch(dry_run=True, selector="fixed:5")
+        ros.meet_executor()
+        wait_for(lambda: states and markers and recorder, "the driver, the monitor and the recorder")
         with Ros() as other:  # A client must not outlive its executor.
             assert saved(Run(other, max_steps=5).result).reason.startswith("dry run")
         assert not targets
@@ -104,7 +106,7 @@ def test_an_afternoon(ros, processes, tmp_path, name, make):
         assert saved(stopped.result).error_code == ErrorCode.CANCELLED
         assert not np.any(targets[-1].points[-1].velocities)
 
-        homed = answer(ros.ask(ros.send_goal(Home, "/pav/home").get_result_async)).result
+        homed = ros.result(ros.send_goal(Home, "/pav/home"))
         assert homed.success, homed.reason
         joints = *robot.joint_names, robot.hand.joint
         home = pytest.approx([*robot.home, robot.hand.open], abs=1e-3)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from harness import Processes, Ros
+from harness import Processes, Ros, wait_for
 from stack import bring_up
 
 from pav_core.cli.main import main
@@ -35,13 +35,16 @@ def test_from_recorded_episodes_to_a_deployed_verifier(
         tmp_path / name for name in ("ros", "rewritten", "collected", "again")
     )
     heard = ros.listen(Decision, "/pav/decision")
-    launch = bring_up(processes, TASK, recorded, episodes=2, seed=5, selector="random", max_steps=45)
-    assert launch.wait(180) == 0
+    launch = bring_up(processes, TASK, recorded, selector="random", max_steps=45)
+    ros.meet_executor()  # With `episodes`, the launch could begin before this test hears it.
+    assert processes.node("series", episodes=2, seed=5).wait(180) == 0
+    assert launch.stop() == 0
     pav("encode", recorded, "--policy", "builtin")
     records = episodes(recorded)
     assert [record.info.initial_state_id for record in records] == ["5", "6"]
 
     # The bags hold every decision, and the decisions account for every step.
+    wait_for(lambda: len(heard) >= sum(len(record.decisions) for record in records), "the decisions")
     for record in records:
         sent = [unpack_decision(message) for message in heard if message.episode_id == record.info.episode_id]
         assert [kept.step for kept in record.decisions] == [decision.step for decision in sent]
@@ -74,7 +77,7 @@ def test_from_recorded_episodes_to_a_deployed_verifier(
     selector = PavSelector(verifier, open_policy("builtin").info)
     assert launch.wait(180) == 0
     [record] = episodes(again)
-    assert record.info.selector == "pav"
+    assert (record.info.selector, record.info.initial_state_id) == ("pav", "7")
     for decision in record.decisions:
         expected = selector.select(Proposal(decision.actions, decision.context), decision.state)
         np.testing.assert_allclose(decision.choice.scores, expected.scores, atol=1e-4)
