@@ -20,6 +20,9 @@ from pav_core.rollouts.bag import read_bag, read_episode
 from pav_core.rollouts.recording import State
 from pav_msgs.msg import RecorderStatus
 
+UNTIL_ANNOUNCED = 8
+"""Statuses, at two a second. The executor may find a recorder only at DDS's next announcement, after 3 s."""
+
 
 def test_a_killed_recorder_leaves_whole_episodes_and_aborted_ones(processes, tmp_path):
     assert kill_while_recording(processes, tmp_path, after=1.1).cut == 1
@@ -51,14 +54,14 @@ def test_a_full_disk_refuses_an_episode_and_a_failed_write_stops_the_arm(ros, pr
             **STATED | {"start_timeout": 3},
         )
         executor.wait_for_output("Ready for goals")
-        wait_for(lambda: statuses, "the recorder")
+        wait_for(lambda: len(statuses) >= UNTIL_ANNOUNCED, "the recorder")
         refused = Run(ros).result
         assert "GB free; an episode needs 1000000.00 GB" in refused.reason
         assert (refused.outcome, robot.targets, os.listdir(tmp_path)) == ("aborted", [], [])
 
         recorder.stop()
         recorder = start_recorder(processes, tmp_path)
-        wait_for(lambda: statuses[-1].ready, "the second recorder")
+        wait_for(lambda: sum(status.ready for status in statuses) >= UNTIL_ANNOUNCED, "the second recorder")
         first = Run(ros, max_steps=3).result.episode_id
         wait_for(lambda: statuses[-1].state == State.SAVED, "the first bag")
         before = digests(tmp_path)
