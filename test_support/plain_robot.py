@@ -11,7 +11,7 @@ from trajectory_msgs.msg import JointTrajectory
 
 from pav_core.arm.robot.franka import HOME, PANDA
 from pav_core.records.observation import CAMERAS
-from pav_msgs.action import ExecuteTask
+from pav_msgs.action import ExecuteTask, Home
 
 STATED = {"speed_scale": 1, "safety.workspace.table_height": "none"}
 """What the user of a real arm must state for it to move at full speed. Every limit keeps its default."""
@@ -60,6 +60,10 @@ class PlainRobot:
             if topic not in self.silent:
                 message.header.stamp = stamp
                 publisher.publish(message)
+
+
+def go_home(ros: Ros) -> Home.Result:
+    return ros.result(ros.send_goal(Home, "/pav/home"))
 
 
 class Run:

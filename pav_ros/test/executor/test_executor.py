@@ -10,7 +10,7 @@ import pytest
 from action_msgs.msg import GoalStatus
 from diagnostic_msgs.msg import DiagnosticArray
 from harness import DEADLINE, Process, Processes, Ros, wait_for
-from plain_robot import STATED, PlainRobot, Run, picture
+from plain_robot import STATED, PlainRobot, Run, go_home, picture
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CompressedImage, Image
 
@@ -227,7 +227,7 @@ def test_learn_says_that_it_needs_a_recorder(rig: Rig) -> None:
 
 def test_homing_brings_the_arm_back(rig: Rig) -> None:
     rig.robot.joints = HOME + 0.1
-    result = rig.ros.result(rig.ros.send_goal(Home, "/pav/home"))
+    result = go_home(rig.ros)
     assert result.success, result.reason
     assert rig.robot.joints == pytest.approx(HOME)
 

@@ -9,14 +9,14 @@ import pytest
 from controller_manager_msgs.srv import SwitchController
 from harness import DEADLINE, Process, Processes, Ros, wait_for
 from light_rig import LightDriver, default_angles, repeating, start_tool, wait_until_ready
-from plain_robot import Run
+from plain_robot import Run, go_home
 from rclpy.action import get_action_server_names_and_types_by_node
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
 from pav_core.arm.robot.franka import HOME
 from pav_core.policies.fake_server import FakePolicyServer, ramp
-from pav_msgs.action import ExecuteTask, Home
+from pav_msgs.action import ExecuteTask
 from pav_msgs.msg import Episode, ExecutorStatus, RobotStatus
 from pav_ros.common.presence import EXECUTOR_TOPIC, LATCHED
 from pav_ros.franka_sim.arm import OTHER_CONTROLLER
@@ -32,9 +32,6 @@ class Rig:
     server: FakePolicyServer
     statuses: list[RobotStatus]
     lives: list[ExecutorStatus]
-
-    def home(self) -> Home.Result:
-        return self.ros.result(self.ros.send_goal(Home, "/pav/home"))
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +68,7 @@ def test_the_executor_tells_where_it_stands(rig: Rig) -> None:
 def test_no_goal_starts_from_default_angles_and_the_first_command_is_at_the_true_pose(rig: Rig) -> None:
     rig.driver.tamper["joints"] = default_angles(rig.driver.robot)
     rig.driver.pass_time(0.1)
-    refusal = rig.home()
+    refusal = go_home(rig.ros)
     assert (refusal.success, refusal.error_code) == (False, CODES.JOINTS_FALSE)
     assert "The driver measures left_fr3v2_joint" in refusal.reason
     wait_for(lambda: rig.statuses[-1].error_code == CODES.JOINTS_FALSE, "the bridge to say so too")
@@ -79,7 +76,7 @@ def test_no_goal_starts_from_default_angles_and_the_first_command_is_at_the_true
 
     rig.driver.tamper.clear()
     wait_until_ready(rig.statuses)
-    result = rig.home()
+    result = go_home(rig.ros)
     assert (result.success, result.error_code) == (True, CODES.NONE)
     _, first, true_pose = rig.driver.commands[0]
     assert np.array(first.points[0].positions) == pytest.approx(true_pose, abs=0.001)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from builtin_interfaces.msg import Time
 from harness import DEADLINE, Process, Processes, Ros, killable, wait_for
-from plain_robot import STATED, PlainRobot, Run, picture
+from plain_robot import STATED, PlainRobot, Run, go_home, picture
 from rosgraph_msgs.msg import Clock
 
 from pav_core.policies.fake_server import FakePolicyServer, ramp
@@ -19,7 +19,6 @@ from pav_core.records.observation import CAMERAS
 from pav_core.rollouts.bag import read_episode
 from pav_core.rollouts.messages import STATUS_TOPIC
 from pav_msgs import msg
-from pav_msgs.action import Home
 from pav_ros.common.presence import EXECUTOR_TOPIC, LATCHED
 from pav_ros.common.running import nanoseconds
 
@@ -123,7 +122,7 @@ def test_a_dry_run_shows_its_decisions_and_sends_the_arm_nothing(
     result = Run(ros, selector="fixed:3", max_steps=9).result
     assert (result.outcome, result.steps, result.reason[:7]) == ("unlabelled", 9, "dry run")
     wait_for(lambda: decisions and decisions[-1].step == 6)
-    assert "dry run" in ros.result(ros.send_goal(Home, "/pav/home")).reason
+    assert "dry run" in go_home(ros).reason
     assert not robot.targets
     assert not robot.gripper
 
@@ -152,7 +151,7 @@ def test_by_default_no_goal_moves_a_real_arm_for_lack_of_a_table(
     robot = PlainRobot(ros)
     executor = processes.node("executor", policy=server.url, selector="fixed:5")
     executor.wait_for_output("speed scale 0.25")
-    for result in (Run(ros).result, ros.result(ros.send_goal(Home, "/pav/home"))):
+    for result in (Run(ros).result, go_home(ros)):
         assert result.error_code == ErrorCode.INVALID_GOAL
         assert result.reason.startswith("table_height is not set")
     assert not robot.targets

@@ -115,8 +115,8 @@ def test_the_arm_stops_when_trials_is_killed(stack, ros):
         killable(),
         terminal("pav_ros.trials", "name:=killed", "max_steps:=5000", "baseline:=fixed:20") as operator,
     ):
-        operator.start_trial()
-        wait_for(lambda: len(steps) > 1, "the arm to move")
+        with until_moving(steps, 2):
+            operator.start_trial()
         operator.kill(signal.SIGKILL)
     end = wait_for(lambda: episodes and episodes[-1].event == Episode.END and episodes[-1], "the end")
     assert (end.outcome, "trials" in end.reason) == ("aborted", True)

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from harness import DEADLINE, Ros, wait_for
-from plain_robot import Run
+from plain_robot import Run, go_home
 from sensor_msgs.msg import JointState
 from small_arms import URDFS, robot_file, small_robot
 from stack import bring_up
@@ -18,7 +18,6 @@ from pav_core.policies.fake_server import FakePolicyServer, ramp
 from pav_core.records.errors import ErrorCode
 from pav_core.rollouts.bag import read_bag
 from pav_core.rollouts.folder import find_bags
-from pav_msgs.action import Home
 from pav_msgs.msg import RecorderStatus
 from pav_msgs.srv import SetLabel
 
@@ -106,7 +105,7 @@ def test_an_afternoon(ros, processes, tmp_path, name, make):
         assert saved(stopped.result).error_code == ErrorCode.CANCELLED
         assert not np.any(targets[-1].points[-1].velocities)
 
-        homed = ros.result(ros.send_goal(Home, "/pav/home"))
+        homed = go_home(ros)
         assert homed.success, homed.reason
         joints = *robot.joint_names, robot.hand.joint
         home = pytest.approx([*robot.home, robot.hand.open], abs=1e-3)
